@@ -1,0 +1,1 @@
+"""Basis functions, one kind a file."""

@@ -1,0 +1,1 @@
+"""Named columns from arrays, frames, files and Dask, block by block."""

@@ -1,0 +1,69 @@
+"""What every kind of table offers: named columns, read in chunks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from bayeslin.arrays import Array
+from bayeslin.data.labels import Labels
+
+T = TypeVar("T")
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
+
+
+class Request(NamedTuple):
+    """A column, and the kind to read it as."""
+
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of the requested columns.
+
+    Numbers, booleans (0 and 1) and dates (days since 1970-01-01) are float64, NaN where missing.
+    Any column can be requested as text, and then comes as labels.
+    """
+
+    numbers: dict[str, Array]
+    labels: dict[str, Labels]
+    n_rows: int
+    # Names a row of this chunk for a message: "row 14", or "line 15 of 'sales.csv'".
+    locate: Callable[[int], str]
+
+
+class Table(Protocol):
+    """A frame, a file or a Dask frame. It can be read any number of times."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns, in order."""
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows, or an estimate where counting would take a pass."""
+
+    def resolve(self, name: str) -> str:
+        """The table's own spelling of `name`, or an InputError that lists the nearest columns."""
+
+    def kind(self, name: str) -> Kind:
+        """What the column holds."""
+
+    def chunks(self, requests: Sequence[Request], rows: int) -> Iterator[Chunk]:
+        """Every row in order, about `rows` at a time. Columns are keyed by the names as requested."""
+
+    def reduce(
+        self,
+        requests: Sequence[Request],
+        rows: int,
+        fold: Callable[[Iterator[Chunk]], T],
+        merge: Callable[[T, T], T],
+        threads: bool,
+    ) -> T:
+        """`fold` over one or more shares of the chunks, and `merge` over the results.
+
+        `fold` accepts an empty share, and both functions can be pickled. With `threads` false, a
+        process runs one `fold` at a time, because each holds much memory or uses threads itself.
+        """

@@ -1,0 +1,1 @@
+"""Priors, conditioning, the search for hyperparameters, and distributions."""

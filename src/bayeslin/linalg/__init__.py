@@ -1,0 +1,1 @@
+"""Matrices: mergeable statistics, and the solvers that factor them."""
