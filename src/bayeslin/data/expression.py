@@ -1,0 +1,337 @@
+"""Arithmetic on named columns. The text is parsed and looked up in a fixed table, and never run."""
+
+import ast
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.functions import CALENDAR, FUNCTIONS, OPERATIONS
+from bayeslin.errors import InputError
+
+MAX_TOKENS = 2_000
+MAX_DEPTH = 200
+MAX_POWER = 100
+
+# Any character beyond ASCII is a letter here: \w leaves out the marks that Thai or Hindi need.
+_LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f\s])"
+_NAME = re.compile(rf"\.?{_LETTER}(?:[0-9.]|{_LETTER})*+")
+_TOKEN = re.compile(
+    rf"(?P<name>{_NAME.pattern})"
+    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    r"|(?P<quoted>`(?:[^`]|``)*+`)"
+    r"""|(?P<string>'[^']*'|"[^"]*")"""
+    r"|(?P<symbol>\*\*|//|%%|[<>=!]=|\S)"
+)
+_SYNONYMS = {"^": "**", "%%": "%"}
+
+_COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(6)
+_OPERATORS: dict[type[ast.AST], tuple[str, int]] = {
+    ast.Lt: ("<", _COMPARISON),
+    ast.LtE: ("<=", _COMPARISON),
+    ast.Gt: (">", _COMPARISON),
+    ast.GtE: (">=", _COMPARISON),
+    ast.Eq: ("==", _COMPARISON),
+    ast.NotEq: ("!=", _COMPARISON),
+    ast.Add: ("+", _SUM),
+    ast.Sub: ("-", _SUM),
+    ast.Mult: ("*", _PRODUCT),
+    ast.Div: ("/", _PRODUCT),
+    ast.FloorDiv: ("//", _PRODUCT),
+    ast.Mod: ("%", _PRODUCT),
+    ast.Pow: ("**", _POWER),
+}
+_SYMBOLS = {"(", ")", ","} | {symbol for symbol, _ in _OPERATORS.values()}
+_ADVICE = {
+    "=": "Compare with ==. These functions take no keywords.",
+    "&": "Multiply conditions that must both hold: (x > 0)*(z < 1).",
+    "|": "For either of two conditions, write max(x > 0, z < 1).",
+}
+# Each token takes this many characters of the text given to `ast`, so an offset names its token.
+_WIDTH = 3
+
+# One step of a postfix program: push a column or a number, or apply an operation to the stack.
+_Step: TypeAlias = tuple[Literal["column", "number", "apply"], Any]
+
+
+class Token(NamedTuple):
+    kind: str  # name, quoted (in backticks), number, string or symbol
+    value: str  # without its quotes
+    start: int
+    source: str
+
+    def error(self, problem: str, advice: str = "") -> InputError:
+        """An error that says where in the source this token is."""
+        low, high = max(self.start - 60, 0), self.start + 60
+        excerpt = "…" * (low > 0) + self.source[low:high] + "…" * (high < len(self.source))
+        return InputError(f"{problem} (character {self.start + 1} of {excerpt!r}). {advice}".rstrip())
+
+    def unexpected(self) -> InputError:
+        advice = "Put a column name with spaces or symbols in backticks: `dose (mg)`."
+        if self.kind == "symbol" and self.value in "`'\"":
+            return self.error(f"This {self.value} is never closed")
+        return self.error(f"Unexpected {self.value[:60]!r}", advice)
+
+
+def tokenize(text: str) -> list[Token]:
+    tokens = []
+    for match in _TOKEN.finditer(text):
+        kind, value = str(match.lastgroup), match.group()
+        if kind == "quoted":
+            value = value[1:-1].replace("``", "`")
+        elif kind == "string":
+            value = value[1:-1]
+        tokens.append(Token(kind, value, match.start(), text))
+    return tokens
+
+
+def quote(name: str) -> str:
+    """The text of the expression that is just this column."""
+    return name if name != "pi" and _NAME.fullmatch(name) else "`" + name.replace("`", "``") + "`"
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as `value`."""
+    return repr(float(value)).removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A number for each row, computed from columns. Two expressions with one text are equal."""
+
+    text: str
+    columns: tuple[str, ...] = field(compare=False, repr=False)
+    # The exponent of each column, if the expression is a constant times a product of their powers.
+    powers: dict[str, int] | None = field(compare=False, repr=False)
+    program: tuple[_Step, ...] = field(compare=False, repr=False)
+
+    @staticmethod
+    @lru_cache(maxsize=16_384)
+    def parse(text: str) -> "Expression":
+        tokens = tokenize(text)
+        if not tokens:
+            raise InputError("The expression is empty. Name a column.")
+        return Expression.from_tokens(tokens)
+
+    @staticmethod
+    def from_tokens(tokens: Sequence[Token]) -> "Expression":
+        part = _Compiler(tokens).compile()
+        if not part.columns and any(map(_is_pi, tokens)):
+            # With no other column beside it, as in log(pi), pi can only be a column.
+            part = _Compiler([t._replace(kind="quoted") if _is_pi(t) else t for t in tokens]).compile()
+        if not part.columns:
+            raise tokens[0].error(f"{part.text} uses no column", "A name such as `2024` needs backticks.")
+        return Expression(part.text, part.columns, part.powers, part.program)
+
+    @staticmethod
+    def column(name: str) -> "Expression":
+        return Expression(quote(name), (name,), {name: 1}, (("column", name),))
+
+    @property
+    def name(self) -> str | None:
+        """The column, if the expression is nothing more."""
+        return self.columns[0] if len(self.program) == 1 else None
+
+    @property
+    def dates(self) -> tuple[str, ...]:
+        """The columns that are given as they are to year(), month() and the like."""
+        pairs = zip(self.program, self.program[1:], strict=False)
+        return tuple(a[1] for a, b in pairs if a[0] == "column" and b[0] == "apply" and b[1] in CALENDAR)
+
+    def rename(self, names: Mapping[str, str]) -> "Expression":
+        """The same arithmetic on other columns. With "pi" among the keys, the constant is a column too."""
+        if all(names.get(c, c) == c for c in self.columns) and "pi" not in names:
+            return self
+        tokens = tokenize(self.text)
+        for i, token in enumerate(tokens):
+            called = i + 1 < len(tokens) and tokens[i + 1][:2] == ("symbol", "(")
+            if token.kind in ("name", "quoted") and token.value in names and not called:
+                tokens[i] = token._replace(kind="quoted", value=names[token.value])
+        return Expression.from_tokens(tokens)
+
+    def evaluate(self, columns: Mapping[str, Array]) -> Array:
+        """The value in each row. NaN and inf pass through silently, and a bare column is not copied."""
+        if self.name is not None:
+            return np.asarray(columns[self.name], dtype=np.float64)
+        return _run(self.program, columns)
+
+
+def constant(tokens: Sequence[Token]) -> float:
+    """The value of arithmetic on numbers alone, such as 365.25/7 or 2*pi."""
+    part = _Compiler(tokens).compile()
+    if part.columns:
+        raise tokens[0].error(f"Expected a number, not {part.text}")
+    value = float(_run(part.program, {}))
+    if not math.isfinite(value):
+        raise tokens[0].error(f"{part.text} is not a finite number")
+    return value
+
+
+def _is_pi(token: Token) -> bool:
+    return token.kind == "name" and token.value == "pi"
+
+
+def _run(program: Sequence[_Step], columns: Mapping[str, Array]) -> Array:
+    stack: list[Array] = []
+    with np.errstate(all="ignore"):
+        for action, value in program:
+            if action == "apply":
+                apply, n = OPERATIONS[value]
+                stack[-n:] = [apply(*stack[-n:])]
+            else:
+                stack.append(np.asarray(columns[value] if action == "column" else value, dtype=np.float64))
+    return stack[0]
+
+
+class _Part(NamedTuple):
+    """A compiled subexpression. `powers` is empty for a constant."""
+
+    text: str
+    precedence: int
+    program: tuple[_Step, ...]
+    powers: dict[str, int] | None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(value for action, value in self.program if action == "column"))
+
+    def binding(self, precedence: int) -> str:
+        """The text, in parentheses if it binds less tightly than `precedence`."""
+        return self.text if self.precedence >= precedence else f"({self.text})"
+
+
+def _powers(operation: str, parts: Sequence[_Part]) -> dict[str, int] | None:
+    """The exponents of the result, if it is a monomial."""
+    first, last = parts[0].powers, parts[-1].powers
+    if first is None or last is None:
+        return None
+    if not (first or last) or operation in ("I", "negate") or (operation == "/" and not last):
+        return first
+    if operation == "*":
+        return {name: first.get(name, 0) + last.get(name, 0) for name in first | last}
+    if operation == "**" and not last:
+        exponent = float(_run(parts[-1].program, {}))
+        if exponent > 0 and exponent.is_integer():
+            return {name: power * int(exponent) for name, power in first.items()}
+    return None
+
+
+@dataclass(frozen=True)
+class _Compiler:
+    """`ast` sees only the shape of the text, with `_` for every name and number.
+
+    So keywords and dots in names mean nothing to it, and it cannot fold two Unicode names into one.
+    """
+
+    tokens: Sequence[Token]
+
+    def compile(self) -> _Part:
+        if len(self.tokens) == 1 and self.tokens[0].kind in ("name", "quoted", "number"):
+            return self._operand(self.tokens[0])
+        if len(self.tokens) > MAX_TOKENS:
+            raise self.tokens[0].error(
+                f"An expression may hold {MAX_TOKENS:,} names, numbers and operators at most",
+                "Compute it as a column of the table.",
+            )
+        shape = "".join(self._shape(token).ljust(_WIDTH) for token in self.tokens)
+        try:
+            tree = ast.parse(shape, mode="eval")
+        except SyntaxError as error:
+            raise self._syntax_error(error) from None
+        except (RecursionError, MemoryError):
+            raise self._too_deep() from None
+        return self._part(tree.body, 0)
+
+    def _shape(self, token: Token) -> str:
+        if token.kind == "string":
+            raise token.error(
+                f"Arithmetic cannot use the text {token.value[:60]!r}",
+                "Quote a column name with backticks, and write C(g) for the levels of g.",
+            )
+        if token.kind != "symbol":
+            return "_"
+        symbol = _SYNONYMS.get(token.value, token.value)
+        if symbol in _ADVICE:
+            raise token.error(f"Unexpected {symbol!r}", _ADVICE[symbol])
+        if symbol not in _SYMBOLS:
+            raise token.unexpected()
+        return symbol
+
+    def _syntax_error(self, error: SyntaxError) -> InputError:
+        index = ((error.offset or 0) - 1) // _WIDTH
+        if not 0 <= index < len(self.tokens):
+            return self.tokens[-1].error("The expression ends too soon")
+        if "too many nested" in error.msg:
+            return self._too_deep()
+        if "never closed" in error.msg:
+            return self.tokens[index].error("This ( is never closed")
+        # For two operands in a row, Python points at the first; the second is the surprise.
+        if "comma" in error.msg:
+            operands = [token.kind != "symbol" for token in self.tokens]
+            later = range(index + 1, len(operands))
+            index = next((i for i in later if operands[i] and operands[i - 1]), index)
+        return self.tokens[index].unexpected()
+
+    def _too_deep(self) -> InputError:
+        return self.tokens[0].error(
+            f"An expression may nest or chain {MAX_DEPTH} operations at most",
+            "Compute it as a column of the table.",
+        )
+
+    def _part(self, node: ast.expr, depth: int) -> _Part:
+        if depth > MAX_DEPTH:
+            raise self._too_deep()
+        token = self.tokens[node.col_offset // _WIDTH]
+        match node:
+            case ast.Name():
+                return self._operand(token)
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self._part(operand, depth + 1)
+            case ast.UnaryOp(ast.USub(), operand):
+                part = self._part(operand, depth + 1)
+                return self._apply(token, "negate", [part], "-" + part.binding(_SIGN), _SIGN)
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                a, b = self._part(left, depth + 1), self._part(right, depth + 1)
+                symbol, level = _OPERATORS[type(op)]
+                sides = {_POWER: (_ATOM, _SIGN), _COMPARISON: (_SUM, _SUM)}.get(level, (level, level + 1))
+                joint = f" {symbol} " if level <= _SUM else symbol
+                text = a.binding(sides[0]) + joint + b.binding(sides[1])
+                return self._apply(token, symbol, [a, b], text, level)
+            case ast.Compare():
+                raise token.error("Comparisons cannot be chained", _ADVICE["&"])
+            case ast.Call(ast.Name(), arguments, []) if token.kind == "name":
+                self._check_call(token, len(arguments))
+                parts = list(map(self._part, arguments, [depth + 1] * len(arguments)))
+                text = f"{token.value}({', '.join(part.text for part in parts)})"
+                return self._apply(token, token.value, parts, text, _ATOM)
+        raise token.error("This is not arithmetic on columns", "Is an operator missing, or a comma astray?")
+
+    def _operand(self, token: Token) -> _Part:
+        if _is_pi(token):
+            return _Part("pi", _ATOM, (("number", math.pi),), {})
+        if token.kind != "number":
+            return _Part(quote(token.value), _ATOM, (("column", token.value),), {token.value: 1})
+        value = float(token.value)
+        if math.isinf(value):
+            raise token.error("This number is too large for a float")
+        return _Part(number_text(value), _ATOM, (("number", value),), {})
+
+    def _check_call(self, token: Token, n_arguments: int) -> None:
+        name = token.value
+        if name not in FUNCTIONS:
+            raise token.error(f"Unknown function {name[:60]}()", f"Arithmetic has {', '.join(FUNCTIONS)}.")
+        if n_arguments != FUNCTIONS[name].n_arguments:
+            wanted = "one argument" if FUNCTIONS[name].n_arguments == 1 else "two arguments"
+            raise token.error(f"{name}() takes {wanted}, not {n_arguments}")
+
+    def _apply(self, token: Token, operation: str, parts: list[_Part], text: str, level: int) -> _Part:
+        powers = _powers(operation, parts)
+        if powers and max(powers.values()) > MAX_POWER:
+            raise token.error(f"A column may be raised to the power {MAX_POWER} at most")
+        program = sum((part.program for part in parts), ())
+        return _Part(text, level, (*program, ("apply", operation)), powers)

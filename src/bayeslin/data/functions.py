@@ -1,0 +1,98 @@
+"""Every operation that an expression can perform. Each works row by row and keeps NaN."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin.arrays import Array
+
+_SECONDS_A_DAY = 86_400
+# Past this, whole seconds are no longer exact in a float64.
+_LAST_SECOND = 1e15
+
+
+class Function(NamedTuple):
+    apply: Callable[..., Array]
+    n_arguments: int = 1
+
+
+def _keeping_nan(result: Any, a: Array, b: Array) -> Array:
+    return np.where(np.isnan(a) | np.isnan(b), np.nan, result)
+
+
+def _comparison(compare: np.ufunc) -> Function:
+    return Function(lambda a, b: _keeping_nan(compare(a, b), a, b), 2)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    # IEEE arithmetic has NaN⁰ = 1^NaN = 1, which would fill in a missing value.
+    safe = np.ndim(exponent) == 0 and abs(exponent) > 0
+    return base**exponent if safe else _keeping_nan(base**exponent, base, exponent)
+
+
+def _calendar(field: Callable[[Any], Any]) -> Function:
+    """A function of days since 1970-01-01, from one of datetime64 values."""
+
+    def apply(days: Array) -> Array:
+        seconds = days * _SECONDS_A_DAY
+        # 07:00 is not exact as a fraction of a day, and must not fall back to 06:59:59.
+        seconds = np.floor(seconds + 2 * np.spacing(np.abs(seconds)))
+        valid = np.abs(seconds) < _LAST_SECOND
+        times = np.where(valid, seconds, 0).astype(np.int64).astype("M8[s]")
+        return np.where(valid, field(times), np.where(np.isinf(days), days, np.nan))
+
+    return Function(apply)
+
+
+def _count(times: Any, unit: str) -> Any:
+    """Whole units since 1970-01-01."""
+    return times.astype(f"M8[{unit}]").astype(np.int64)
+
+
+CALENDAR: dict[str, Function] = {
+    "year": _calendar(lambda t: _count(t, "Y") + 1970),
+    "month": _calendar(lambda t: _count(t, "M") % 12 + 1),
+    "dayofyear": _calendar(lambda t: _count(t, "D") - _count(t.astype("M8[Y]"), "D") + 1),
+    # Monday is 0, and 1970-01-01 was a Thursday.
+    "weekday": _calendar(lambda t: (_count(t, "D") + 3) % 7),
+    "hour": _calendar(lambda t: _count(t, "h") % 24),
+}
+
+FUNCTIONS: dict[str, Function] = {
+    "I": Function(np.asarray),
+    "log": Function(np.log),
+    "log2": Function(np.log2),
+    "log10": Function(np.log10),
+    "log1p": Function(np.log1p),
+    "exp": Function(np.exp),
+    "sqrt": Function(np.sqrt),
+    "abs": Function(np.abs),
+    "sin": Function(np.sin),
+    "cos": Function(np.cos),
+    "tan": Function(np.tan),
+    "tanh": Function(np.tanh),
+    "floor": Function(np.floor),
+    "ceil": Function(np.ceil),
+    "min": Function(np.minimum, 2),
+    "max": Function(np.maximum, 2),
+    **CALENDAR,
+}
+
+OPERATIONS: dict[str, Function] = {
+    "negate": Function(np.negative),
+    "+": Function(np.add, 2),
+    "-": Function(np.subtract, 2),
+    "*": Function(np.multiply, 2),
+    "/": Function(np.divide, 2),
+    "//": Function(np.floor_divide, 2),
+    "%": Function(np.mod, 2),
+    "**": Function(_power, 2),
+    "<": _comparison(np.less),
+    "<=": _comparison(np.less_equal),
+    ">": _comparison(np.greater),
+    ">=": _comparison(np.greater_equal),
+    "==": _comparison(np.equal),
+    "!=": _comparison(np.not_equal),
+    **FUNCTIONS,
+}
