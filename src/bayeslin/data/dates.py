@@ -1,0 +1,83 @@
+"""Dates as people write them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
+_DAY = timedelta(days=1)
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_NAME = r"(?P<name>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)\.?"
+_DAY_OF_MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_FULL_YEAR = r"(?P<year>[12]\d{3})"
+_TIME = (
+    r"(?:(?:,? |t)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
+)
+_FORMS = (
+    r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+    rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<next>\d\d?)(?P=mark) ?{_YEAR}",
+    rf"{_DAY_OF_MONTH}[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
+    rf"{_NAME}[-/ ]{_DAY_OF_MONTH}(?:, ?|[-/ ]){_YEAR}",
+    rf"{_FULL_YEAR}[-/ ]{_NAME}(?:[-/ ]{_DAY_OF_MONTH})?",
+    rf"{_NAME},?[-/ ]{_FULL_YEAR}",
+    rf"{_FULL_YEAR}[-/m](?P<month>0[1-9]|1[0-2])",
+    rf"(?P<month>0?[1-9]|1[0-2])[-/]{_FULL_YEAR}",
+    rf"{_FULL_YEAR}[- ]?q(?P<quarter>[1-4])",
+)
+
+
+def date_fields(text: str) -> dict[str, str] | None:
+    """The parts of `text` if it has the shape of a date, whether or not there is such a day."""
+    text = " ".join(text.lower().split())
+    for form in _FORMS:
+        # Patterns are compiled on first use, since most tables have no such column.
+        if found := re.fullmatch(_WEEKDAY + form + _TIME, text):
+            return {name: part for name, part in found.groupdict().items() if part}
+    return None
+
+
+def parse_date(text: str, dayfirst: bool) -> float | None:
+    """Days since 1970-01-01 in UTC, or None if `text` is no date in this order."""
+    moment = _iso(text)
+    if moment is None:
+        fields = date_fields(text)
+        try:
+            moment = _moment(fields, dayfirst) if fields else None
+        except (KeyError, ValueError, OverflowError):
+            return None
+    return None if moment is None else (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) / _DAY
+
+
+def _iso(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text) if text[4:5] == "-" and text[10:11] in " T" else None
+    except ValueError:
+        return None
+
+
+def _moment(fields: dict[str, str], dayfirst: bool) -> datetime | None:
+    year = int(fields["year"])
+    if len(fields["year"]) == 2:
+        # Programs disagree about the century of these years.
+        if 30 <= year < 69:
+            return None
+        year += 2000 if year < 30 else 1900
+    day = int(fields.get("day", 1))
+    if "first" in fields:
+        day, month = (int(fields[part]) for part in (("first", "next") if dayfirst else ("next", "first")))
+    elif "quarter" in fields:
+        month = 3 * int(fields["quarter"]) - 2
+    else:
+        month = _MONTH_NUMBERS[fields["name"]] if "name" in fields else int(fields["month"])
+    hour = int(fields.get("hour", 0))
+    if "half" in fields:
+        hour = hour % 12 + 12 * (fields["half"] == "pm")
+    zone = timedelta(hours=int(fields.get("hours", 0)), minutes=int(fields.get("minutes", 0)))
+    seconds = timedelta(seconds=float(fields.get("second", "0").replace(",", ".")))
+    moment = datetime(year, month, day, hour, int(fields.get("minute", 0))) + seconds
+    return moment + zone if fields.get("sign") == "-" else moment - zone

@@ -1,0 +1,175 @@
+"""What a column of text holds, and the conventions by which it was written."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from bayeslin.data.cells import Cells, Exact
+from bayeslin.data.dates import date_fields, parse_date
+from bayeslin.data.numerals import decimal_marks, parse_boolean, parse_number
+from bayeslin.data.table import Kind
+
+# What programs write for a missing value. These are missing among a file's levels too.
+MISSING_LEVELS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"])
+# What is missing among numbers and dates, in lower case. Among levels, "None" and "-" mean something.
+_MISSING_VALUES = frozenset(
+    {text.lower() for text in MISSING_LEVELS}
+    | {
+        "",
+        "none",
+        "nil",
+        "missing",
+        "nat",
+        "-nan",
+        "n.a.",
+        "#na",
+        "(null)",
+        "-",
+        "--",
+        "–",
+        "—",
+        ".",
+        "..",
+        "?",
+    }
+)
+# A number with something around it: "5 kg", "<0.1", "12:30", "Jan-24".
+_NEARLY_A_NUMBER = re.compile(r"(?:[A-Z]{3} |[A-Z][a-z]{2}[- ])?\W{0,3}\d[\d\W]*(?:[^\W\d]\S{0,5}[\d\W]*)?")
+# With more distinct values than this, such a column is a measurement and not a few named doses.
+_MOST_NUMERIC_LEVELS = 20
+_JUDGED_TEXTS = 200
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How text is read. While `decimal` or `dayfirst` is None, a value that depends on it is refused."""
+
+    decimal: str | None = None
+    thousands: str | None = None
+    dayfirst: bool | None = None
+    na: tuple[str, ...] | None = None
+    # A file has options to offer, and no way to mark a missing level except by spelling it.
+    in_file: bool = False
+    # Semicolons separate fields where the comma is the decimal mark, so there 1.234 may be 1234.
+    semicolons: bool = False
+
+    def is_missing(self, text: str) -> bool:
+        """Whether `text` stands for no value, in a column of numbers or dates."""
+        text = text.strip()
+        return text.lower() in _MISSING_VALUES or text in (self.na or ())
+
+    def number(self, text: str) -> float | None:
+        if self.decimal is not None:
+            value = parse_number(text, self.decimal, self.thousands)
+        else:
+            value = _only({parse_number(text, mark) for mark in ".,"})
+        return parse_boolean(text) if value is None else value
+
+    def date(self, text: str) -> float | None:
+        if self.dayfirst is not None:
+            return parse_date(text, self.dayfirst)
+        value = parse_date(text, True)
+        return value if text[4:5] == "-" and text[:4].isdigit() else _only({value, parse_date(text, False)})
+
+
+def _only(values: set[float | None]) -> float | None:
+    values.discard(None)
+    return values.pop() if len(values) == 1 else None
+
+
+def judge_kind(stretches: Iterable[Cells], spelling: Spelling) -> Kind:
+    """What most values are, in the first stretch that has any."""
+    for cells in stretches:
+        counts = cells.counts()
+        used = counts.nonzero()[0]
+        # The commonest texts, and others from all over.
+        picked = {
+            *used[:: len(used) // _JUDGED_TEXTS + 1].tolist(),
+            *used[counts[used].argsort()[-5:]].tolist(),
+        }
+        rows = {cells.texts[i]: int(counts[i]) for i in picked if not spelling.is_missing(cells.texts[i])}
+        if rows:
+            return _commonest_kind(rows)
+    return "number"
+
+
+def _commonest_kind(rows: dict[str, int]) -> Kind:
+    def are_most(texts: list[str]) -> bool:
+        return 2 * len(texts) > len(rows) or 2 * sum(rows[text] for text in texts) >= sum(rows.values())
+
+    if all(parse_boolean(text) is not None for text in rows):
+        return "boolean"
+    with_digits = [text for text in rows if re.search(r"\d|^[-+]?inf$", text, re.IGNORECASE)]
+    if not are_most(with_digits):
+        return "text"
+    if are_most([text for text in with_digits if decimal_marks(text)]):
+        return "number"
+    long = [text for text in with_digits if len(text) > 5]
+    if are_most([text for text in long if parse_date(text, True) is not None or date_fields(text)]):
+        return "date"
+    nearly = [text for text in with_digits if len(text) < 40 and _NEARLY_A_NUMBER.fullmatch(text.strip())]
+    return "number" if len(nearly) > _MOST_NUMERIC_LEVELS and are_most(nearly) else "text"
+
+
+def settle_decimal(
+    spelling: Spelling, stretches: Iterator[Cells], neighbours: Callable[[], list[Cells]]
+) -> Spelling:
+    """A column's decimal mark: from its first stretch, the columns beside it, or the rest of it."""
+    if spelling.decimal is not None:
+        return spelling
+    first = next(stretches, None)
+    mark, doubts = _decimal_evidence(first) if first else (None, set())
+    if mark is None and (doubts or spelling.semicolons):
+        beside = {_decimal_evidence(cells)[0] for cells in neighbours()} - {None}
+        # "1,2" in another column may be a list. That alone does not make 1.234 a thousand.
+        if beside == {"."} or (beside == {","} and (spelling.semicolons or "." not in doubts)):
+            mark = beside.pop()
+        elif spelling.semicolons or "," in doubts or beside == {","}:
+            marks = (_decimal_evidence(cells)[0] for cells in stretches)
+            return replace(spelling, decimal=next(filter(None, marks), None))
+    # With no sign of either mark the point is assumed, and then no comma is taken for granted.
+    return replace(spelling, decimal=mark) if mark else replace(spelling, decimal=".", thousands="")
+
+
+def _decimal_evidence(cells: Cells) -> tuple[str | None, set[str]]:
+    """The mark that the first telling values need, and the marks seen in values such as 1,234."""
+    votes = {".": 0, ",": 0}
+    doubts = set()
+    for text in cells.texts:
+        if ("." in text or "," in text) and not isinstance(text, Exact):
+            marks = decimal_marks(text)
+            if len(marks) == 2:
+                doubts.add("," if "," in text else ".")
+            elif marks:
+                # A vote, so that a stray value is the one reported, even if it comes first.
+                votes[marks] += 1
+                if votes[marks] == 5:
+                    break
+    return (max(votes, key=votes.__getitem__) if any(votes.values()) else None), doubts
+
+
+def settle_order(
+    spelling: Spelling, stretches: Iterator[Cells], neighbours: Callable[[], list[Cells]]
+) -> Spelling:
+    """Whether days come before months: from the first telling value, or else the columns beside it."""
+    first = next(stretches, None)
+    if spelling.dayfirst is not None or first is None or not any(_day_and_month(first.texts[:_JUDGED_TEXTS])):
+        return spelling
+    for cells in chain([first], stretches):
+        if (dayfirst := _order_evidence(cells)) is not None:
+            return replace(spelling, dayfirst=dayfirst)
+    beside = {_order_evidence(cells) for cells in neighbours() if judge_kind([cells], spelling) == "date"}
+    beside.discard(None)
+    return replace(spelling, dayfirst=beside.pop()) if len(beside) == 1 else spelling
+
+
+def _day_and_month(texts: list[str]) -> Iterator[tuple[int, int]]:
+    """The first two numbers of each date that ends in its year."""
+    for text in texts:
+        if found := re.match(r"\D*(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d", text):
+            yield int(found[1]), int(found[2])
+
+
+def _order_evidence(cells: Cells) -> bool | None:
+    return next((a > 12 for a, b in _day_and_month(cells.texts) if (a > 12) != (b > 12)), None)
