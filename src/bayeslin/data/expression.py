@@ -120,6 +120,8 @@ class Expression:
 
     @staticmethod
     def from_tokens(tokens: Sequence[Token]) -> "Expression":
+        if len(tokens) == 1 and tokens[0].kind in ("name", "quoted"):
+            return Expression.column(tokens[0].value)
         part = _Compiler(tokens).compile()
         if not part.columns and any(map(_is_pi, tokens)):
             # With no other column beside it, as in log(pi), pi can only be a column.
@@ -143,9 +145,16 @@ class Expression:
         pairs = zip(self.program, self.program[1:], strict=False)
         return tuple(a[1] for a, b in pairs if a[0] == "column" and b[0] == "apply" and b[1] in CALENDAR)
 
+    @property
+    def log_of(self) -> "Expression | None":
+        """y, if the expression is log(y)."""
+        return (
+            Expression.parse(self.text.removeprefix("log")) if self.program[-1] == ("apply", "log") else None
+        )
+
     def rename(self, names: Mapping[str, str]) -> "Expression":
         """The same arithmetic on other columns. With "pi" among the keys, the constant is a column too."""
-        if all(names.get(c, c) == c for c in self.columns) and "pi" not in names:
+        if all(names.get(c, c) == c for c in self.columns) and not ("pi" in names and "pi" in self.text):
             return self
         tokens = tokenize(self.text)
         for i, token in enumerate(tokens):
@@ -231,7 +240,7 @@ class _Compiler:
     tokens: Sequence[Token]
 
     def compile(self) -> _Part:
-        if len(self.tokens) == 1 and self.tokens[0].kind in ("name", "quoted", "number"):
+        if len(self.tokens) == 1 and self.tokens[0].kind == "number":
             return self._operand(self.tokens[0])
         if len(self.tokens) > MAX_TOKENS:
             raise self.tokens[0].error(

@@ -1,0 +1,11 @@
+"""The most that a formula may ask for. data/expression.py has the limits on arithmetic."""
+
+MAX_LENGTH = 500_000  # characters, also once `.` is written out
+MAX_NESTING = 50  # parentheses around terms
+MAX_TERMS = 25_000
+MAX_FACTORS = 10  # in one interaction
+MAX_EXPANSION = 250_000  # terms formed on the way, counting duplicates and those taken out again
+MAX_DEGREE = 100
+MAX_SPLINE_COLUMNS = 1_000_000
+MAX_CENTRES = 10_000_000
+MAX_HARMONICS = 5_000
