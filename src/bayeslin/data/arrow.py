@@ -23,11 +23,18 @@ def arrow_kind(dtype: Any) -> Kind | None:
 
 
 def arrow_column(array: Any) -> Column:
+    whole = getattr(array, "num_chunks", 1) == 1 and not array.null_count
+    if whole and (types.is_floating(array.type) or types.is_integer(array.type)):
+        # NumPy slices many times faster than Arrow, which counts in a table of many columns.
+        return Column.of(np.asarray(arrow_raw(array)))
     return Column(arrow_kind(array.type), lambda rows: arrow_raw(array[rows]))
 
 
 def arrow_raw(array: Any) -> Raw:
     if isinstance(array, pa.ChunkedArray):
+        if array.num_chunks > 1 and types.is_dictionary(array.type):
+            # Arrow cannot join dictionaries of every type.
+            return Cells.joined(map(arrow_raw, array.chunks))
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     dtype = array.type
     if types.is_floating(dtype):
@@ -57,8 +64,17 @@ def arrow_raw(array: Any) -> Raw:
     return Cells(np.ma.filled(codes, -1) if encoded.null_count else codes, texts)
 
 
+def float_texts(values: Array) -> list[str]:
+    """The shortest texts that read back as these float64 values, several times faster than `repr`."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    texts: list[str] = (
+        pa.Array.from_buffers(pa.float64(), len(values), [None, buffer]).cast("string").to_pylist()
+    )
+    return texts
+
+
 def _is_text(dtype: Any) -> bool:
-    return bool(types.is_string(dtype) or types.is_large_string(dtype))
+    return bool(types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype))
 
 
 def _view(array: Any, dtype: str) -> Array:

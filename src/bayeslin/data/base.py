@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import dropwhile, islice
 from typing import TypeVar
 
 from bayeslin.data.cells import Cells, Raw
@@ -14,7 +15,7 @@ from bayeslin.data.table import Chunk, Kind, Request
 T = TypeVar("T")
 
 # The rows from which a column's kind is judged.
-SAMPLE_ROWS = 16384
+SAMPLE_ROWS = 4096
 # Values converted at a time, over all columns. This bounds the memory of a pass.
 BATCH_CELLS = 2**20
 
@@ -95,7 +96,9 @@ class BaseTable(ABC):
         return self._spellings[key]
 
     def _texts(self, position: int) -> Iterator[Cells]:
-        return map(Cells.of, self.stretches(position))
+        """The column's stretches, from the first that has a value."""
+        texts = map(Cells.of, self.stretches(position))
+        return dropwhile(lambda cells: all(map(self.spelling.is_missing, cells.texts)), texts)
 
     @cached_property
     def _neighbours(self) -> list[Cells]:
@@ -103,5 +106,5 @@ class BaseTable(ABC):
         if not self.spelling.in_file:
             return []
         plain = [at for at in range(len(self.header.names)) if self.stored_kind(at) is None]
-        samples = [cells for at in plain if (cells := next(self._texts(at), None))]
+        samples = [Cells.of(raw) for at in plain for raw in islice(self.stretches(at), 1)]
         return [cells for cells in samples if judge_kind([cells], self.spelling) != "text"]

@@ -59,6 +59,17 @@ class Cells:
         codes = np.array([seen.setdefault(text, len(seen)) for text in texts], dtype=np.intp)
         return Cells(codes, list(seen))
 
+    @staticmethod
+    def joined(parts: Iterable["Raw"]) -> "Cells":
+        seen: dict[str, int] = {}
+        codes = []
+        for part in map(Cells.of, parts):
+            used = part.counts().nonzero()[0].tolist()
+            recoded = np.full(len(part.texts) + 1, -1)
+            recoded[used] = [seen.setdefault(part.texts[i], len(seen)) for i in used]
+            codes.append(recoded[part.codes])
+        return Cells(np.concatenate(codes), list(seen))
+
     def counts(self) -> Array:
         """How many rows hold each text."""
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))

@@ -24,7 +24,7 @@ from bayeslin.threads import thread_map, workers
 
 T = TypeVar("T")
 
-# Up to this size, parsing a text file in Python is quicker than importing Arrow.
+# Up to this size, parsing a text file in Python is quicker than importing DuckDB and Arrow.
 SMALL_BYTES = 2**20
 
 
@@ -46,7 +46,11 @@ def open_pieces(file: File, expect: Sequence[str]) -> tuple[list[Piece], Spellin
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or file.path!r}: {error.strerror}.") from None
     semicolons = any(isinstance(piece, DelimitedPiece) and piece.layout.separator == ";" for piece in pieces)
-    return pieces, replace(file.spelling(), semicolons=semicolons)
+    spelling = replace(file.spelling(), semicolons=semicolons)
+    if file.na is None and not any(isinstance(piece, DelimitedPiece | GridPiece) for piece in pieces):
+        # Parquet has nulls of its own, so its "NA" is a level, as in a frame.
+        spelling = replace(spelling, na=())
+    return pieces, spelling
 
 
 def _open_piece(stored: Stored, file: File, expect: Sequence[str]) -> Piece:
@@ -71,17 +75,19 @@ class FileTable(BaseTable):
         super().__init__(pieces[0].header, spelling)
         self.pieces = pieces
         self._samples: dict[int, Raw] = {}
+        self._stored_kinds: dict[str, Kind | None] = {}
 
     @property
     def n_rows(self) -> int:
         return sum(piece.n_rows for piece in self.pieces)
 
     def stored_kind(self, position: int) -> Kind | None:
-        kinds = {piece.stored_kind(self._position(piece, position)) for piece in self._having(position)}
-        return kinds.pop() if len(kinds) == 1 else None
-
-    def _having(self, position: int) -> list[Piece]:
-        return [piece for piece in self.pieces if self.header.names[position] in piece.header.names]
+        name = self.header.names[position]
+        if name not in self._stored_kinds:
+            having = [piece for piece in self.pieces if name in piece.header.names]
+            kinds = {piece.stored_kind(self._position(piece, position)) for piece in having}
+            self._stored_kinds[name] = kinds.pop() if len(kinds) == 1 else None
+        return self._stored_kinds[name]
 
     def _position(self, piece: Piece, position: int) -> int:
         if piece.header.names == self.header.names:
@@ -94,13 +100,13 @@ class FileTable(BaseTable):
             first = self.pieces[0]
             block = range(position // 32 * 32, min(position // 32 * 32 + 32, len(self.header.names)))
             positions = list(block) if isinstance(first, DelimitedPiece) else [position]
-            for _, raws in first.batches(positions, SAMPLE_ROWS // 4):
+            for _, raws in first.batches(positions, SAMPLE_ROWS):
                 self._samples.update(zip(positions, raws, strict=True))
                 break
         if position in self._samples:
             yield self._samples[position]
         for piece in self.pieces:
-            for _, raws in piece.batches([self._position(piece, position)], 16 * SAMPLE_ROWS):
+            for _, raws in piece.batches([self._position(piece, position)], 64 * SAMPLE_ROWS):
                 yield raws[0]
 
     def batches(self, rows: int) -> Iterator[tuple[int, list[Raw], Locate]]:

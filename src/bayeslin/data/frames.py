@@ -60,14 +60,14 @@ def series_column(series: Any) -> Column:
 
 def _narwhals_column(series: Any) -> Column:
     import narwhals as nw
+    import pyarrow as pa
 
-    from bayeslin.data.arrow import arrow_kind, arrow_raw
+    from bayeslin.data.arrow import arrow_column
 
     if series.dtype == nw.Object:
         return Column.of(series.to_numpy())
-    if series.dtype == nw.Int128:
-        series = series.cast(nw.String)
-    return Column(arrow_kind(series[:0].to_arrow().type), lambda rows: arrow_raw(series[rows].to_arrow()))
+    # Arrow's stream interface shares the series' buffers, where `to_arrow` would join and copy them.
+    return arrow_column(pa.chunked_array(series.cast(nw.String) if series.dtype == nw.Int128 else series))
 
 
 def _pandas_column(series: Any) -> Column:

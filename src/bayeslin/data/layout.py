@@ -3,12 +3,13 @@
 import csv
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import TextIO
+from typing import Any, TextIO
 
 from bayeslin.data import duck
 from bayeslin.data.file import File, Stored
@@ -21,7 +22,7 @@ ENCODING_ADVICE = (
 )
 # The separator of a file with one column, in which a comma can only be part of a value.
 NO_SEPARATOR = "\x1f"
-LONGEST_LINE = 2_000_000
+_LONGEST_LINE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,23 @@ class Layout:
     quote: str
     lines: int
     line_bytes: float
+    # Whether the head is plain enough for any reader to find the rows by skipping `lines` lines.
+    is_regular: bool
 
-    def records(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-        return _records(lines, self.separator, self.quote)
+    def body(self, stream: TextIO, label: str) -> Iterator[tuple[int, list[str]]]:
+        """The records below the header, each with the line that it starts on."""
+        # Strictly, or a quote that is never closed would swallow the rows after it.
+        reader = _reader(islice(stream, self.lines, None), self.separator, self.quote, strict=True)
+        line = self.lines + 1
+        try:
+            for record in reader:
+                yield line, record
+                line = self.lines + reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"Cannot read line {line} of {label} ({error}). Close each quote, and write a quote "
+                "inside quotes twice."
+            ) from None
 
 
 def is_gzip(path: str) -> bool:
@@ -57,16 +72,21 @@ def open_text(stored: Stored, encoding: str | None) -> Iterator[TextIO]:
         raise InputError(f"Cannot read {stored.label}: {error}. Check that the file is whole.") from None
 
 
-def _records(lines: Iterable[str], separator: str, quote: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the number of the line that it ends on."""
-    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
-    return ((reader.line_num, record) for record in reader)
+def _reader(lines: Iterable[str], separator: str, quote: str, strict: bool = False) -> Any:
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    else:
+        # A strict reader allows no space after a closing quote.
+        padding = re.compile(f"{quote} +(?={re.escape(separator)}|$)")
+        lines = (padding.sub(quote, line) if quote in line else line for line in lines)
+    return csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=strict)
 
 
 def find_layout(stored: Stored, file: File, expect: Sequence[str]) -> Layout:
     skip = file.skip or 0
     with open_text(stored, file.encoding) as stream:
-        lines = list(islice(iter(lambda: stream.readline(LONGEST_LINE), ""), skip, skip + HEAD_ROWS))
+        head = iter(lambda: stream.readline(_LONGEST_LINE), "")
+        skipped, lines = list(islice(head, skip)), list(islice(head, HEAD_ROWS))
         if any("\0" in line for line in lines):
             raise InputError(
                 f"{stored.label} is not a CSV, Parquet or Excel file in UTF-8. {ENCODING_ADVICE}"
@@ -75,7 +95,9 @@ def find_layout(stored: Stored, file: File, expect: Sequence[str]) -> Layout:
         if not "".join(lines).strip():
             raise InputError(f"There is no header in {stored.label}. Its first line should name the columns.")
         separator, quote = _dialect(lines, file, expect)
-        ends, rows = zip(*_records(lines, separator, quote), strict=True)
+        reader = _reader(lines, separator, quote)
+        ends, rows = zip(*((reader.line_num, row) for row in reader), strict=True)
+        line_ends = stream.newlines
     top = (
         find_header(rows, expect)
         if file.skip is None
@@ -85,15 +107,24 @@ def find_layout(stored: Stored, file: File, expect: Sequence[str]) -> Layout:
         separator = NO_SEPARATOR
     names = tuple(cell.strip() for cell in rows[top]) or ("",)
     body = lines[ends[top] :] or lines
-    return Layout(names, separator, quote, skip + ends[top], sum(map(len, body)) / len(body))
+    is_regular = (
+        file.encoding is None
+        and separator != " "
+        and line_ends in ("\n", "\r\n")
+        and ends[top] == top + 1
+        and quote not in "".join([*skipped, *lines[:top]])
+    )
+    return Layout(names, separator, quote, skip + ends[top], sum(map(len, body)) / len(body), is_regular)
 
 
 def _dialect(lines: list[str], file: File, expect: Sequence[str]) -> tuple[str, str]:
     """The separator and quote under which the expected names appear. Failing that, DuckDB's guess."""
 
     def score(separator: str) -> tuple[int, int]:
-        rows = (row for _, row in _records(lines, separator, '"'))
-        return max(header_score(row, expect) for row in rows)
+        try:
+            return max(header_score(row, expect) for row in _reader(lines, separator, '"'))
+        except csv.Error:  # Under the wrong separator, a wide line is one overlong field.
+            return 0, 0
 
     scores = {separator: score(separator) for separator in file.separator or ",;\t|"}
     best = max(scores, key=scores.__getitem__)

@@ -56,9 +56,10 @@ class MemoryTable(BaseTable):
 
     def stretches(self, position: int) -> Iterator[Raw]:
         take = self.column(position).take
-        yield take(slice(0, self.n_rows, self.n_rows // SAMPLE_ROWS + 1))
-        if self.n_rows >= SAMPLE_ROWS:
-            yield from (take(span) for span in _spans(range(self.n_rows), 16 * SAMPLE_ROWS))
+        if self.n_rows > 2 * SAMPLE_ROWS:
+            starts = [self.n_rows * i // 8 for i in range(8)]
+            yield Cells.joined(take(slice(start, start + SAMPLE_ROWS // 8)) for start in starts)
+        yield from (take(span) for span in _spans(range(self.n_rows), 64 * SAMPLE_ROWS))
 
     def batches(self, rows: int) -> Iterator[tuple[int, list[Raw], Locate]]:
         for span in _spans(range(self.n_rows), rows):

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from bayeslin.data.cells import INVISIBLE
 from bayeslin.errors import InputError
@@ -13,7 +13,9 @@ _MOST_LISTED = 12
 
 
 def _loosely(name: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", name.translate(INVISIBLE)).casefold().split())
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", name.translate(INVISIBLE))
+    return "".join(name.casefold().split())
 
 
 class Header:
@@ -60,9 +62,14 @@ def width(row: Sequence[str]) -> int:
     return next((i for i in range(len(row), 0, -1) if row[i - 1].strip()), 0)
 
 
+@lru_cache(maxsize=4)
+def _loose_set(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(_loosely, names))
+
+
 def header_score(row: Sequence[str], expect: Sequence[str]) -> tuple[int, int]:
     """How many expected names `row` has, then its width: a title may be a column's name as well."""
-    return len({_loosely(cell) for cell in row} & {_loosely(name) for name in expect}), width(row)
+    return len(_loose_set(tuple(expect)).intersection(map(_loosely, row))), width(row)
 
 
 def find_header(rows: Sequence[Sequence[str]], expect: Sequence[str]) -> int:

@@ -17,6 +17,8 @@ from bayeslin.data.table import Table
 from bayeslin.data.tables import is_dask_frame
 
 _BATCH_CELLS = 2**18
+# Shorter columns are formatted before Arrow could be imported.
+_WORTH_ARROW = 5000
 _FRAME_CLASSES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
 # Spreadsheets run what starts like this, with full-width signs too.
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
@@ -102,7 +104,12 @@ def _fields(raw: Raw) -> list[str]:
 
 
 def _numbers(values: Array) -> list[str]:
-    fields = list(map(repr, values.tolist()))
+    if len(values) > _WORTH_ARROW and values.dtype == np.float64:
+        from bayeslin.data.arrow import float_texts
+
+        fields = float_texts(values)
+    else:
+        fields = [repr(value).removesuffix(".0") for value in values.tolist()]
     for row in np.flatnonzero(values != values):
         fields[row] = ""
     return fields

@@ -1,0 +1,79 @@
+import operator
+import os
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayeslin.data.cluster import map_table, on_cluster, tree_merge
+from bayeslin.data.file import File
+from bayeslin.data.table import Request
+from bayeslin.data.tables import open_table
+from bayeslin.errors import InputError
+from tests.fixtures_dask import cluster  # noqa: F401
+from tests.fixtures_tables import read, values_of
+
+# ruff: noqa: F811
+
+FRAME = pd.DataFrame(
+    {"x": np.arange(20.0), "g": list("abcd") * 5, "t": ["01/02/1970"] * 19 + ["13/01/1970"]},
+    index=range(5, 25),
+)
+DAYS = [31] * 19 + [12]
+
+
+def gather(table, name):
+    return table.reduce([Request(name, table.kind(name))], 3, values_of, operator.add, False)
+
+
+def processes(table):
+    return table.reduce([], 3, lambda chunks: {os.getpid()}, operator.or_, True)
+
+
+def test_tree_merge_keeps_order_and_is_shallow():
+    merged = tree_merge([dask.delayed(str)(i) for i in range(5)], lambda a, b: f"({a}{b})")
+    assert merged.compute(scheduler="sync") == "(((01)(23))4)"
+
+
+def test_frames_fold_on_the_workers(cluster):
+    frame = dd.from_pandas(FRAME, npartitions=5)
+    with cluster.get_client():
+        table = open_table(frame)
+        assert gather(table, "t") == read(table, "t") == DAYS
+        assert gather(table, "g") == list(FRAME.g)
+        assert gather(open_table(frame[frame.x > 16]), "x") == [17, 18, 19]
+        assert os.getpid() not in processes(table)
+        with pytest.raises(InputError, match="row 1 of partition 0"):
+            table.reduce([Request("g", "number")], 3, values_of, operator.add, True)
+
+
+def test_counting_and_mapping_are_lazy():
+    loaded = []
+
+    def load(i):
+        loaded.append(i)
+        return FRAME[4 * i : 4 * i + 4]
+
+    def days(part):
+        return {"day": np.array(read(part, "t", "date")), "late": np.array(read(part, "x")) > 9}
+
+    with dask.config.set(scheduler="sync"):
+        table = open_table(dd.from_map(load, range(5), meta=FRAME[:0]))
+        assert (table.n_rows, loaded) == (20, [0])
+        result = map_table(table, days, {"day": float, "late": bool}, [Request("t", "date")]).compute()
+    pd.testing.assert_frame_equal(result, pd.DataFrame({"day": np.array(DAYS, float), "late": FRAME.x > 9}))
+
+
+def test_workers_read_files_by_one_convention(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("bayeslin.data.cluster.TASK_ROWS", 4)
+    FRAME[:10].to_csv(tmp_path / "a.csv")
+    FRAME[10:].to_csv(tmp_path / "b.csv", sep=";")
+    FRAME.to_parquet(tmp_path / "all.parquet", row_group_size=3)
+    with cluster.get_client():
+        for pattern in ("*.csv", "*.parquet"):
+            table = on_cluster(File(tmp_path / pattern), expect=["x"])
+            assert table.names == ("x", "g", "t")
+            assert (gather(table, "x"), gather(table, "t")) == (list(FRAME.x), DAYS)
+            assert os.getpid() not in processes(table)
