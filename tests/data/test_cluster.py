@@ -45,7 +45,7 @@ def test_frames_fold_on_the_workers(cluster):
         assert gather(table, "g") == list(FRAME.g)
         assert gather(open_table(frame[frame.x > 16]), "x") == [17, 18, 19]
         assert os.getpid() not in processes(table)
-        with pytest.raises(InputError, match="row 1 of partition 0"):
+        with pytest.raises(InputError, match=r"row 1 of partition \d has"):
             table.reduce([Request("g", "number")], 3, values_of, operator.add, True)
 
 

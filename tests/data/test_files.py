@@ -160,6 +160,11 @@ def test_names_and_paths_are_only_text(write):
     assert read(write(f"{name},b\n1,2\n", "it's [1].csv"), name) == [1]
 
 
+def test_a_gap_in_aligned_columns_does_not_shift_the_row(write):
+    with pytest.raises(InputError, match=r"Line 3 .*write NA"):
+        read(write("x y z\n1 2 3\n  5 6\n"), "x")
+
+
 def test_a_row_of_totals_is_refused(tmp_path):
     path = tmp_path / "sums.csv"
     path.write_text("g,x\na,1\nb,3\nTotal,4\n")

@@ -80,6 +80,10 @@ def test_categories_are_levels_even_if_they_are_numbers(data):
     assert read(data, "g") == ["2", None, "1"]
 
 
+def test_arrow_string_views():
+    assert read(pa.table({"g": pa.array(["a", None, "b"], pa.string_view())}), "g") == ["a", None, "b"]
+
+
 def test_time_zones_and_periods():
     noon = datetime(1970, 1, 2, 12, tzinfo=timezone(timedelta(hours=6)))
     for source in (dict, pd.DataFrame, pa.table):

@@ -50,7 +50,7 @@ def arrow_raw(array: Any) -> Raw:
     if types.is_decimal(dtype) and dtype.scale:
         # Through text, since the direct cast is not correctly rounded.
         return arrow_raw(array.cast(pa.string()).cast(pa.float64()))
-    if types.is_string_view(dtype) or types.is_decimal(dtype):
+    if types.is_decimal(dtype):
         array = array.cast(pa.large_string())
     if not (types.is_dictionary(dtype) or _is_text(array.type)):
         return Cells.of_texts(map(text_of, array.to_pylist()))

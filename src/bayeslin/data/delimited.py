@@ -5,6 +5,7 @@ loaded, and takes over where DuckDB stops: at short rows, mixed line ends, other
 whose line it can name.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -29,6 +30,7 @@ class DelimitedPiece:
         self.header = Header(self.layout.names, stored.label)
         self.n_rows = estimate_rows(stored, self.layout)
         self._regular = self.layout.is_regular
+        self._verified = False
 
     def stored_kind(self, position: int) -> None:
         return None
@@ -58,12 +60,20 @@ class DelimitedPiece:
                 for size, raws in duck.read_csv(path, is_gzip(path), self.layout, positions, rows, readings):
                     yield size, raws
                     done += size
+                self._verify()
                 return
             except duck.Irregular:
                 self._regular = False
         rest = ([row[at] for at in positions] for _, row in islice(self._rows(), done, None))
         while batch := list(islice(rest, rows)):
             yield len(batch), [Cells.of_texts(texts) for texts in zip(*batch, strict=True)]
+
+    def _verify(self) -> None:
+        """Have gzip check its sum and length, once. Some versions of DuckDB take a cut-off file as whole."""
+        if not self._verified and is_gzip(self.stored.path):
+            with open_text(self.stored, self.encoding) as stream:
+                stream.buffer.seek(0, os.SEEK_END)
+        self._verified = True
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, padded to the header's width, each with the line that it starts on."""
@@ -76,6 +86,11 @@ class DelimitedPiece:
                         f"Line {line} of {self.stored.label} has {filled} fields, but the header has {size}. "
                         f"Put quotes around values that hold {self.layout.separator!r}, or pass --separator "
                         "or --skip (in Python, bl.File(path, separator=..., skip=...))."
+                    )
+                if filled and len(row) < size and self.layout.separator == " ":
+                    raise InputError(
+                        f"Line {line} of {self.stored.label} has {filled} fields, but the header has {size}. "
+                        "Spaces do not show which value is missing, so write NA in its place."
                     )
                 # In a file of one column, "" is how programs write a missing value.
                 if filled or (size == 1 and row == [""]):

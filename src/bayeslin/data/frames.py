@@ -62,12 +62,16 @@ def _narwhals_column(series: Any) -> Column:
     import narwhals as nw
     import pyarrow as pa
 
-    from bayeslin.data.arrow import arrow_column
+    from bayeslin.data.arrow import arrow_column, arrow_kind, arrow_raw
 
     if series.dtype == nw.Object:
         return Column.of(series.to_numpy())
-    # Arrow's stream interface shares the series' buffers, where `to_arrow` would join and copy them.
-    return arrow_column(pa.chunked_array(series.cast(nw.String) if series.dtype == nw.Int128 else series))
+    if series.dtype == nw.Int128:
+        series = series.cast(nw.String)
+    if series.dtype.is_float() or series.dtype.is_integer():
+        # Arrow's stream interface shares the series' buffers, where `to_arrow` would join and copy them.
+        return arrow_column(pa.chunked_array(series))
+    return Column(arrow_kind(series[:0].to_arrow().type), lambda rows: arrow_raw(series[rows].to_arrow()))
 
 
 def _pandas_column(series: Any) -> Column:
