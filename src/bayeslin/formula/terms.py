@@ -56,7 +56,9 @@ class Builder:
     def basis(self, terms: Sequence[Term], intercept: bool) -> Sum:
         bases: list[Basis] = []
         # Terms that the model can already represent. All the levels of g in x:g add up to x.
-        spanned = {frozenset(term) for term in terms} | ({frozenset()} if intercept else set())
+        spanned = {frozenset(term) for term in terms}
+        if intercept:
+            spanned.add(frozenset())
         for term in terms:
             grouped = any(slot.pooled for slot in term)
             margins = {s: frozenset(term) - {s} for s in term if not grouped and self._is_categorical(s)}
