@@ -1,1 +1,98 @@
 """Exact Bayesian linear regression with basis functions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bayeslin.errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from bayeslin.api.fit import fit as fit
+    from bayeslin.api.model import Model as Model
+    from bayeslin.api.posterior import Posterior as Posterior
+    from bayeslin.api.posterior import merge as merge
+    from bayeslin.api.stream import Stream as Stream
+    from bayeslin.bases.basis import Basis as Basis
+    from bayeslin.bases.categorical import Categorical as Categorical
+    from bayeslin.bases.custom import Custom as Custom
+    from bayeslin.bases.fourier import Fourier as Fourier
+    from bayeslin.bases.intercept import Intercept as Intercept
+    from bayeslin.bases.linear import Linear as Linear
+    from bayeslin.bases.polynomial import Polynomial as Polynomial
+    from bayeslin.bases.rbf import RBF as RBF
+    from bayeslin.bases.spline import Spline as Spline
+    from bayeslin.checks.findings import check as check
+    from bayeslin.checks.leave_one_out import loo as loo
+    from bayeslin.data.file import File as File
+    from bayeslin.display.plots import plot as plot
+    from bayeslin.display.report import report as report
+    from bayeslin.inference.distribution import Distribution as Distribution
+    from bayeslin.inference.noise.ar1 import AR1 as AR1
+    from bayeslin.inference.noise.varying import Varying as Varying
+    from bayeslin.inference.priors import ARD as ARD
+    from bayeslin.inference.priors import Flat as Flat
+    from bayeslin.inference.priors import GPrior as GPrior
+    from bayeslin.inference.priors import Normal as Normal
+    from bayeslin.inference.priors import NormalInverseGamma as NormalInverseGamma
+    from bayeslin.selection.auto import auto as auto
+    from bayeslin.selection.comparison import compare as compare
+    from bayeslin.selection.g_priors import HyperG as HyperG
+    from bayeslin.selection.g_priors import ZellnerSiow as ZellnerSiow
+    from bayeslin.selection.sensitivity import sensitivity as sensitivity
+    from bayeslin.selection.subsets import subsets as subsets
+    from bayeslin.storage import load as load
+    from bayeslin.storage import save as save
+
+# Each name is imported when it is first used, so that the command line starts quickly.
+_HOMES = {
+    "AR1": "inference.noise.ar1",
+    "ARD": "inference.priors",
+    "Basis": "bases.basis",
+    "Categorical": "bases.categorical",
+    "Custom": "bases.custom",
+    "Distribution": "inference.distribution",
+    "File": "data.file",
+    "Flat": "inference.priors",
+    "Fourier": "bases.fourier",
+    "GPrior": "inference.priors",
+    "HyperG": "selection.g_priors",
+    "Intercept": "bases.intercept",
+    "Linear": "bases.linear",
+    "Model": "api.model",
+    "Normal": "inference.priors",
+    "NormalInverseGamma": "inference.priors",
+    "Polynomial": "bases.polynomial",
+    "Posterior": "api.posterior",
+    "RBF": "bases.rbf",
+    "Spline": "bases.spline",
+    "Stream": "api.stream",
+    "Varying": "inference.noise.varying",
+    "ZellnerSiow": "selection.g_priors",
+    "auto": "selection.auto",
+    "check": "checks.findings",
+    "compare": "selection.comparison",
+    "fit": "api.fit",
+    "load": "storage",
+    "loo": "checks.leave_one_out",
+    "merge": "api.posterior",
+    "plot": "display.plots",
+    "report": "display.report",
+    "save": "storage",
+    "sensitivity": "selection.sensitivity",
+    "subsets": "selection.subsets",
+}
+
+__all__ = ["InputError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayeslin' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"bayeslin.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,136 @@
+"""From what a caller passes to a source of rows for a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.data.expression import Expression, quote
+from bayeslin.data.source import ArraySource, Source, as_rows, per_row
+from bayeslin.data.table import Table
+from bayeslin.data.table_source import Reading, TableSource
+from bayeslin.errors import InputError
+from bayeslin.inference.setup import Setup
+
+
+def columns_of(texts: Sequence[object]) -> list[str]:
+    """The columns that these expressions read."""
+    return list(
+        dict.fromkeys(name for t in texts if isinstance(t, str) for name in Expression.parse(t).columns)
+    )
+
+
+def table_for(setup: Setup, data: Any) -> Table:
+    """The table that `data` is. A model of one column also takes that column's values alone."""
+    from bayeslin.data.tables import is_table, open_table
+
+    names = columns_of([on for on, _ in setup.inputs])
+    if len(names) == 1 and not is_table(data) and np.ndim(data) < 2:
+        data = {names[0]: data}
+    return open_table(data, expect=names)
+
+
+def _feature_names(x: Any) -> tuple[str, ...] | None:
+    names = None if isinstance(x, np.ndarray) else getattr(x, "column_names", getattr(x, "columns", None))
+    return tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
+
+
+def _array_of(setup: Setup, x: Any) -> Any:
+    """A frame's columns in the order in which they were fitted."""
+    names = _feature_names(x)
+    if names is None or setup.features in (None, names):
+        return x
+    if missing := [name for name in setup.features or () if name not in names]:
+        raise InputError(f"The model was fitted with the column {missing[0]!r}, which x lacks.")
+    return np.asarray(x)[:, [names.index(name) for name in setup.features or ()]]
+
+
+def _is_dask_array(x: Any) -> bool:
+    return type(x).__module__.startswith("dask.array")
+
+
+def sized(setup: Setup, x: Any) -> tuple[Setup, Any]:
+    """The setup knowing what x is made of, and x in a form that is quick to open again."""
+    if setup.reading is not None:
+        return setup, x
+    if any(isinstance(on, str) for on, _ in setup.inputs):
+        table = table_for(setup, x)
+        kinds = {name: table.kind(name) for name in columns_of([on for on, _ in setup.inputs])}
+        return replace(setup, reading=Reading(kinds)), table
+    features = setup.features or _feature_names(x)
+    rows: Array | Sparse = x if _is_dask_array(x) else as_rows(_array_of(setup, x))
+    first = np.asarray(rows.blocks[0][:1]) if _is_dask_array(x) else rows[:1]
+    if not first.shape[0]:
+        raise InputError("x has no rows.")
+    basis = setup.basis.each(lambda term: term.sized(first))
+    return (
+        setup if basis is setup.basis and not features else replace(setup, basis=basis, features=features)
+    ), rows
+
+
+def remembering(setup: Setup, y: Any, weights: Any, counts: Any) -> Setup:
+    """The setup, knowing which of these are columns, so that later tables need not be told."""
+    named = {
+        role: quote(v)
+        for role, v in (("target", y), ("weights", weights), ("counts", counts))
+        if isinstance(v, str)
+    }
+    if setup.reading is None or not named:
+        return setup
+    return replace(setup, reading=replace(setup.reading, **named))  # type: ignore[arg-type]
+
+
+def training_rows(setup: Setup, x: Any, y: Any = None, weights: Any = None, counts: Any = None) -> Source:
+    """Rows with their target."""
+    if y is None and (setup.reading is None or setup.reading.target is None):
+        raise InputError("This model has no formula, so it needs y as well as x.")
+    if setup.reading is None:
+        return _array_rows(setup, x, y, weights, counts)
+    known = {"y": setup.reading.target, "weights": setup.reading.weights, "counts": setup.reading.counts}
+    return _table_rows(setup, table_for(setup, x), known, y=y, weights=weights, counts=counts)
+
+
+def input_rows(setup: Setup, x: Any, weights: Any = None, noise: bool = False) -> Source:
+    """Rows to predict for. A table's weights column is used for new observations if it is there."""
+    if setup.reading is None:
+        return _array_rows(setup, x, None, weights, None)
+    table, column = table_for(setup, x), setup.reading.weights if noise else None
+    try:
+        table.resolve(columns_of([column])[0]) if column else None
+    except InputError:
+        column = None
+    return _table_rows(setup, table, {"weights": column}, weights=weights)
+
+
+def _array_rows(setup: Setup, x: Any, y: Any, weights: Any, counts: Any) -> Source:
+    widths = set(filter(None, [term.n_inputs for term in setup.basis.terms]))
+    if _is_dask_array(x):
+        from bayeslin.data.cluster_arrays import DaskArraySource
+
+        source: Source = DaskArraySource.of(x, setup.inputs, y, weights, counts)
+        shape = x.shape
+    else:
+        rows = as_rows(_array_of(setup, x))
+        if rows.ndim == 1 and widths == {len(rows)} and np.size(y) == 1:
+            rows = rows[None]
+        source, shape = ArraySource.of(rows, setup.inputs, y, weights, counts), rows.shape
+    if widths - {shape[1] if len(shape) > 1 else 1}:
+        raise InputError(
+            f"x has the shape {shape}, but the model reads {max(widths)} of its columns. Give x the shape (rows, {max(widths)}), or have each basis pick its column with on=0, on=1, …"
+        )
+    return source
+
+
+def _table_rows(setup: Setup, table: Table, known: dict[str, str | None], **passed: Any) -> Source:
+    roles, given = {}, {}
+    for role, value in passed.items():
+        if isinstance(value, str):
+            roles[role] = quote(value)
+        elif (values := per_row(role, value, None)) is not None:
+            given[role] = values
+        elif column := known.get(role):
+            roles[role] = column
+    assert setup.reading is not None
+    return TableSource(table, setup.inputs, setup.reading, roles, given)

@@ -1,0 +1,143 @@
+"""The summary of a fit, as data and as text."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bayeslin.inference.defaults import LINEAR
+from bayeslin.text import format_table, printable
+
+if TYPE_CHECKING:
+    from bayeslin.api.posterior import Posterior
+
+# A term with more columns than this is summed up in one line; so are all terms past this many lines.
+_MOST_COLUMNS, _MOST_LINES = 30, 60
+
+
+class CoefficientRow(NamedTuple):
+    name: str
+    mean: float
+    sd: float
+    low: float
+    high: float
+
+
+class TermRow(NamedTuple):
+    name: str
+    columns: int
+    edf: float
+    # The learned prior sd in the data's units, or None if the prior is stated or flat.
+    scale: float | None
+    prior: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Intervals are central and hold 95%. Smooths and pooled groups list no coefficients."""
+
+    model: str
+    coefficients: Sequence[CoefficientRow]
+    terms: Sequence[TermRow]
+    noise_sd: float
+    noise: str
+    log_evidence: float
+    edf: float
+    n_rows: float
+    n_dropped: int
+    solver: str
+    hyper: str
+    hyperparameters: dict[str, float]
+    notes: Sequence[str]
+
+    def __str__(self) -> str:
+        coefficients = [[name, *(f"{value:.5g}" for value in values)] for name, *values in self.coefficients]
+        terms = [
+            [name, f"{columns:,}", f"{edf:.2f}", "" if scale is None else f"{scale:.3g}", prior]
+            for name, columns, edf, scale, prior in self.terms[:_MOST_LINES]
+        ]
+        if len(self.terms) > _MOST_LINES:
+            terms.append([f"… and {len(self.terms) - _MOST_LINES:,} more", "", "", "", ""])
+        dropped = f", {self.n_dropped:,} dropped for missing values" if self.n_dropped else ""
+        facts = {
+            "Noise sd": f"{self.noise_sd:.5g} ({self.noise})",
+            "Log evidence": f"{self.log_evidence:.2f}" + " (maximised)" * (self.hyper == "maximise"),
+            "Total edf": f"{self.edf:.2f}",
+            "Rows": f"{self.n_rows:,.10g} used{dropped}",
+            "Solver": self.solver,
+        }
+        blocks = [
+            printable(self.model),
+            format_table(["Coefficient", "mean", "sd", "2.5%", "97.5%"], coefficients)
+            if coefficients
+            else "",
+            format_table(["Term", "columns", "edf", "prior scale", "prior"], terms, left=(0, 4)),
+            "\n".join(f"{label:<14}{printable(text)}" for label, text in facts.items()),
+            "\n".join(map(printable, self.notes)),
+        ]
+        return "\n\n".join(filter(None, blocks))
+
+
+def summarise(fit: "Posterior") -> Summary:
+    state, setup = fit.state, fit.state.setup
+    basis, coordinates, sds = setup.basis, state.coordinates, state.scale_sds()
+    edfs = np.bincount(coordinates.terms, state.factor.edf, len(basis.terms))
+    terms, shown, unlisted = [], [], 0
+    for i, (name, term, prior) in enumerate(zip(basis.names, basis.terms, setup.priors, strict=True)):
+        rough = any(piece.role == "rough" for piece in term.pieces())
+        if prior is None:
+            kind = "flat" if not term.inputs else "default" if rough else "default, shared"
+            scale = sds.get(name if rough else LINEAR) if term.inputs else None
+        else:
+            kind = type(prior).__name__
+            scale = sds.get(name, sds.get("all terms")) if prior.searched else None
+        terms.append(TermRow(name, term.size, float(edfs[i]), scale, kind))
+        if not (rough and (prior is None or term.size > 12)):
+            count = max(0, min(term.size, _MOST_COLUMNS, _MOST_LINES - sum(map(len, shown))))
+            shown.append(range(basis.size)[basis.public_columns[i]][:count])
+            unlisted += term.size - count
+
+    coefficients: list[CoefficientRow] = []
+    for span in _runs(shown):
+        part = fit.coef[span.start : span.stop]
+        columns = (values.tolist() for values in (part.mean, part.sd, *part.interval(0.95)))
+        coefficients += map(CoefficientRow, part.names, *columns)
+
+    notes = [f"The evidence chose {name} {value:.4g}." for name, value in setup.chosen.items()]
+    if unlisted:
+        notes.append(f"{unlisted:,} more coefficients are in fit.coef.")
+    if state.at_rounding_level:
+        notes.append("The rows lie exactly on the fit, so the noise is floored at rounding level.")
+    if any(math.isinf(row.sd) for row in coefficients):
+        notes.append("With so few rows the tails are heavy and the sd infinite; the intervals still hold.")
+    if setup.log_target:
+        notes.append("Coefficients and noise are on the log scale; predictions are on the target's own.")
+    noise = "known" if setup.noise_sd else "learned"
+    return Summary(
+        fit.formula or " + ".join(basis.names),
+        coefficients,
+        terms,
+        fit.noise_sd,
+        f"{noise}; {setup.noise.describe()}" if setup.noise else noise,
+        fit.log_evidence,
+        fit.edf,
+        fit.n_rows,
+        fit.n_dropped,
+        fit.solver,
+        setup.hyper,
+        fit.hyperparameters,
+        notes,
+    )
+
+
+def _runs(spans: Sequence[range]) -> list[range]:
+    """The same positions, with neighbouring ranges joined."""
+    runs: list[range] = []
+    for span in filter(None, spans):
+        if runs and runs[-1].stop == span.start:
+            runs[-1] = range(runs[-1].start, span.stop)
+        else:
+            runs.append(span)
+    return runs

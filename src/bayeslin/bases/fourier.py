@@ -1,0 +1,46 @@
+"""Sines and cosines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayeslin.bases.basis import Basis, Piece, checked_on
+from bayeslin.checking import finite_array, positive_number, settle, whole_number
+from bayeslin.data.block import Block, On
+from bayeslin.linalg.design import Full, Part
+
+
+@dataclass(frozen=True, eq=False)
+class Fourier(Basis):
+    """sin(2πjx/period) and cos(2πjx/period) for j = 1, …, n. By default harmonic j has prior sd ∝ 1/j²."""
+
+    period: float
+    n: int = 6
+    on: On = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        period = positive_number("period", finite_array("period", self.period, (0,)).item())
+        settle(self, period=period, n=whole_number("n", self.n, 1, 5000), on=checked_on(self.on))
+
+    @property
+    def width(self) -> int:
+        return 2 * self.n
+
+    def design(self, block: Block) -> Part:
+        angle = np.remainder(block.vector(self.on), self.period) * (2 * np.pi / self.period)
+        values = np.empty((self.width, block.n_rows))
+        sine, cosine = np.sin(angle, out=values[0]), np.cos(angle, out=values[1])
+        for at in range(2, self.width, 2):
+            values[at] = values[at - 2] * cosine + values[at - 1] * sine
+            values[at + 1] = values[at - 1] * cosine - values[at - 2] * sine
+        return Full(values.T)
+
+    def pieces(self) -> Sequence[Piece]:
+        return (Piece("rough", np.diag(np.repeat(np.arange(1.0, self.n + 1) ** -2, 2))),)
+
+    def suffixes(self) -> Sequence[str]:
+        return [f"{wave} {j}" for j in range(1, self.n + 1) for wave in ("sin", "cos")]
+
+    def powers(self) -> dict[object, int]:
+        return {(self.on, self.period): 1}

@@ -1,0 +1,37 @@
+"""The constant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin.bases.basis import Basis, Piece
+from bayeslin.data.block import Block, Input
+from bayeslin.linalg.design import Full, Part
+
+
+@dataclass(frozen=True, eq=False)
+class Intercept(Basis):
+    """One column of ones. Its prior is flat unless `prior` names it."""
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return ()
+
+    @property
+    def width(self) -> int:
+        """None of its own: the statistics always hold the constant."""
+        return 0
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def design(self, block: Block) -> Part:
+        return Full(np.empty((block.n_rows, 0)))
+
+    def pieces(self) -> Sequence[Piece]:
+        return ()
+
+    def suffixes(self) -> Sequence[str]:
+        return [""]

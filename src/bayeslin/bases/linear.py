@@ -1,0 +1,65 @@
+"""The inputs as they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.bases.basis import Basis, checked_on, matrix_of
+from bayeslin.checking import settle
+from bayeslin.data.block import Block, Input, On
+from bayeslin.data.expression import Expression, quote
+from bayeslin.linalg.design import Compressed, Full, Part
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Basis):
+    """The columns of x, dense or SciPy sparse; or only those that `on` picks."""
+
+    on: On | tuple[On, ...] = None
+    n_columns: int | None = field(default=None, kw_only=True, repr=False)
+    is_sparse: bool = field(default=False, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        settle(self, on=checked_on(self.on, several=True))
+
+    def sized(self, first_row: Array | Sparse) -> Self:
+        if self.on is not None or self.n_columns is not None:
+            return self
+        n_columns = first_row.shape[1] if first_row.ndim == 2 else 1
+        return replace(self, n_columns=n_columns, is_sparse=not isinstance(first_row, np.ndarray))
+
+    @property
+    def n_inputs(self) -> int | None:
+        return self.n_columns
+
+    @property
+    def width(self) -> int:
+        return len(self.on) if isinstance(self.on, tuple) else self.n_columns or 1
+
+    @property
+    def local(self) -> bool:
+        return self.is_sparse
+
+    def design(self, block: Block) -> Part:
+        if self.on is None and not isinstance(block.numbers[None], np.ndarray):
+            return Compressed(block.numbers[None])
+        return Full(matrix_of(block, self.on))
+
+    def suffixes(self) -> Sequence[str]:
+        return [""] if self.width == 1 else self.column_names("")
+
+    def column_names(self, term: str) -> list[str]:
+        if self.on is None:
+            return ["x"] if self.width == 1 else [f"x{i}" for i in range(self.width)]
+        if isinstance(self.on, str):
+            return [term]
+        return [f"x{on}" if isinstance(on, int) else str(on) for on, _ in self.inputs]
+
+    def powers(self) -> dict[object, int]:
+        powers = Expression.parse(self.on).powers if isinstance(self.on, str) else None
+        if not powers or min(powers.values()) < 1:
+            return super().powers()
+        return {Input(quote(name)): power for name, power in powers.items()}

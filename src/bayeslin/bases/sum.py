@@ -1,0 +1,82 @@
+"""Bases side by side: the terms of a model."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+from bayeslin.arrays import Array
+from bayeslin.bases.basis import Basis
+from bayeslin.data.block import Block, Input, On
+from bayeslin.linalg.design import Design, Full, Part
+from bayeslin.linalg.solver import Carry
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Basis):
+    """Named terms. A model works on these one by one, so a sum is never itself a term."""
+
+    terms: tuple[Basis, ...]
+    names: tuple[str, ...]
+
+    @staticmethod
+    def of(*bases: Basis) -> "Sum":
+        """Terms are named for their kind, and numbered from the second of a kind: Spline, Spline 2."""
+        if len(bases) == 1 and isinstance(bases[0], Sum):
+            return bases[0]
+        terms = tuple(
+            term for basis in bases for term in (basis.terms if isinstance(basis, Sum) else [basis])
+        )
+        seen, names = Counter[str](), []
+        for term in terms:
+            seen[term.title] += 1
+            names.append(term.title if seen[term.title] == 1 else f"{term.title} {seen[term.title]}")
+        return Sum(terms, tuple(names))
+
+    def each(self, change: Callable[[Basis], Basis]) -> "Sum":
+        """The sum with `change` made to every term."""
+        terms = tuple(map(change, self.terms))
+        return self if all(a is b for a, b in zip(terms, self.terms, strict=True)) else Sum(terms, self.names)
+
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(dict.fromkeys(wanted for term in self.terms for wanted in term.inputs))
+
+    @cached_property
+    def columns(self) -> list[slice]:
+        """Each term's working columns."""
+        return [slice(a, b) for a, b in pairwise(accumulate([term.width for term in self.terms], initial=0))]
+
+    @cached_property
+    def public_columns(self) -> list[slice]:
+        return [slice(a, b) for a, b in pairwise(accumulate([term.size for term in self.terms], initial=0))]
+
+    @property
+    def width(self) -> int:
+        return int(self.columns[-1].stop)
+
+    @property
+    def size(self) -> int:
+        return int(self.public_columns[-1].stop)
+
+    @cached_property
+    def lanes(self) -> int:
+        return sum(term.lanes for term in self.terms)
+
+    def rows(self, block: Block) -> Design:
+        """The working columns of every term."""
+        return Design([term.design(block) for term in self.terms if term.width], block.n_rows)
+
+    def design(self, block: Block) -> Part:
+        return Full(self.rows(block).dense())
+
+    def known_levels(self) -> dict[On, Array]:
+        return {on: levels for term in self.terms for on, levels in term.known_levels().items()}
+
+    def carries(self, old: "Sum") -> list[Carry]:
+        """How each term's columns follow from those of `old`, from which this grew."""
+        return [Carry(a.width, b.width, b.carry(a)) for a, b in zip(old.terms, self.terms, strict=True)]
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.terms))

@@ -1,0 +1,141 @@
+"""Rows of a table, with the expressions that a model reads evaluated on them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.block import Block, Input, On
+from bayeslin.data.expression import Expression
+from bayeslin.data.labels import Labels
+from bayeslin.data.source import mapped_fold, screened
+from bayeslin.data.table import Chunk, Kind, Request, Table
+from bayeslin.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a model reads a table. The target, weights and counts are expressions."""
+
+    kinds: dict[str, Kind]
+    formula: str | None = None
+    target: str | None = None
+    # Whether the model is one of the target's logarithm.
+    log_target: bool = False
+    weights: str | None = None
+    counts: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Evaluator:
+    """Turns a chunk into a block. It goes to the workers, so it holds no data."""
+
+    inputs: Sequence[Input]
+    reading: Reading
+    # The expressions for those of y, weights and counts that the table holds.
+    roles: dict[str, str]
+
+    @cached_property
+    def _plan(self) -> list[tuple[Input, Expression]]:
+        return [(wanted, Expression.parse(str(wanted.on))) for wanted in self.inputs]
+
+    def requests(self) -> list[Request]:
+        found: list[Request] = []
+        for wanted, expression in [
+            *self._plan,
+            *((Input(t), Expression.parse(t)) for t in self.roles.values()),
+        ]:
+            if wanted.levels and expression.name is not None:
+                found.append(Request(expression.name, "text"))
+            else:
+                found += [
+                    Request(name, self.reading.kinds.get(name, "number")) for name in expression.columns
+                ]
+        return list(dict.fromkeys(found))
+
+    def __call__(self, chunk: Chunk, given: dict[str, Array] | None = None) -> Block:
+        numbers: dict[On, Array] = {}
+        labels: dict[On, Labels] = {}
+        computed = False
+        for (on, levels), expression in self._plan:
+            if not levels:
+                numbers[on] = expression.evaluate(chunk.numbers)
+                computed |= expression.name is None
+            elif expression.name is None:
+                labels[on] = Labels.of(expression.evaluate(chunk.numbers))
+            else:
+                labels[on] = chunk.labels[expression.name]
+        roles = {role: Expression.parse(text).evaluate(chunk.numbers) for role, text in self.roles.items()}
+        computed |= any(Expression.parse(text).name is None for text in self.roles.values())
+        roles.update(given or {})
+        missing = None
+        if computed:
+            # A NaN that an expression makes of good values, such as log(-1), is an error and not a gap.
+            missing = np.zeros(chunk.n_rows, bool)
+            for values in (*chunk.numbers.values(), *(given or {}).values()):
+                missing |= np.isnan(values)
+        y = roles.get("y")
+        if y is not None and self.reading.log_target and (y <= 0).any():
+            row = int((y <= 0).argmax())
+            raise InputError(
+                f"log({self.reading.target}) needs positive values, but {chunk.locate(row)} has {y[row]:g}. "
+                f"Model {self.reading.target} itself, or leave out that row."
+            )
+        block = Block(numbers, labels, chunk.n_rows, y, roles.get("weights"), roles.get("counts"))
+        return screened(block, missing, chunk.locate, refuse_missing=False)
+
+
+@dataclass(frozen=True, eq=False)
+class TableSource:
+    """Rows of a table. Those with a missing value are left out, and counted.
+
+    `roles` maps "y", "weights" and "counts" to expressions, and `given` maps them to arrays.
+    """
+
+    table: Table
+    inputs: Sequence[Input]
+    reading: Reading
+    roles: dict[str, str] = field(default_factory=dict)
+    given: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    @cached_property
+    def _evaluator(self) -> _Evaluator:
+        return _Evaluator(self.inputs, replace(self.reading, formula=None), self.roles)
+
+    def blocks(self, rows: int) -> Iterator[Block]:
+        at = 0
+        for chunk in self.table.chunks(self._evaluator.requests(), rows):
+            low, at = at, at + chunk.n_rows
+            self._require_length(lambda length: length >= at, "more")  # noqa: B023
+            given = {r: v[low:at] if v.ndim else np.full(at - low, v) for r, v in self.given.items()}
+            yield self._evaluator(chunk, given)
+        self._require_length(lambda length: length == at, f"{at:,}")
+        if not at:
+            nothing = Labels(np.empty(0, int), np.empty(0, int))
+            names = [request.name for request in self._evaluator.requests()]
+            yield self._evaluator(
+                Chunk(dict.fromkeys(names, np.empty(0)), dict.fromkeys(names, nothing), 0, str)
+            )
+
+    def _require_length(self, fits: Callable[[int], bool], rows: str) -> None:
+        for role, values in self.given.items():
+            if values.ndim and not fits(len(values)):
+                raise InputError(f"{role} has {len(values):,} entries, but the table has {rows} rows.")
+
+    def reduce(
+        self, rows: int, fold: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], threads: bool
+    ) -> T:
+        if self.given:
+            return fold(self.blocks(rows))
+        return self.table.reduce(
+            self._evaluator.requests(), rows, mapped_fold(fold, self._evaluator), merge, threads
+        )

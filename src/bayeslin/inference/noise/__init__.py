@@ -1,0 +1,1 @@
+"""Noise that is not independent and alike: one model a file."""

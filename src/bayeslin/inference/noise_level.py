@@ -1,0 +1,52 @@
+"""How σ enters the evidence: known, maximised, integrated out, or searched for with the scales."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+_LOG_TWO_PI = math.log(2 * math.pi)
+
+
+@dataclass(frozen=True, slots=True)
+class NoiseLevel:
+    """The part of the log evidence that depends on σ and on the penalised sum of squares.
+
+    `count` is N less the flat columns. `prior` is the shape and scale of σ²'s inverse gamma prior;
+    (0, 0) stands for p(σ) = 1/σ, and None for no prior. `floor` is the sum of squares of rounding.
+    """
+
+    rule: Literal["given", "maximised", "integrated"]
+    count: float
+    prior: tuple[float, float] | None
+    floor: float
+
+    def _log_constant(self) -> float:
+        shape, scale = self.prior or (0, 0)
+        return shape * math.log(scale) - math.lgamma(shape) if shape else -math.log(2)
+
+    def value(self, rss: Any, log_variance: Any) -> Any:
+        """`log_variance` is log σ², and matters only under the rule "given"."""
+        half, (shape, scale) = self.count / 2, self.prior or (0, 0)
+        total = (rss + self.floor) / 2 + scale
+        if self.rule == "maximised":
+            return -half * (np.log(total / half) + (_LOG_TWO_PI + 1))
+        constant = (self._log_constant() if self.prior else 0) - half * _LOG_TWO_PI
+        if self.rule == "integrated":
+            return (constant + math.lgamma(shape + half)) - (shape + half) * np.log(total)
+        return constant - (shape + half) * log_variance - total * np.exp(-log_variance)
+
+    def slopes(self, rss: float, log_variance: float) -> tuple[float, float, float, float, float]:
+        """The derivatives by rss (first, second), by log σ² (first, second), and by both."""
+        shape, scale = self.prior or (0, 0)
+        power, total = shape + self.count / 2, (rss + self.floor) / 2 + scale
+        if self.rule != "given":
+            return -power / total / 2, power / total / total / 4, 0.0, 0.0, 0.0
+        precision = math.exp(-log_variance)
+        return -precision / 2, 0.0, total * precision - power, -total * precision, precision / 2
+
+    def estimate(self, rss: float) -> float:
+        """σ² for this sum of squares."""
+        shape, scale = self.prior or (0, 0)
+        return (rss + self.floor + 2 * scale) / (self.count + 2 * shape)

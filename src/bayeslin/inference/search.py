@@ -1,0 +1,224 @@
+"""The search for the best prior scales and noise level, on the statistics alone.
+
+The evidence can have several modes. Wherever the solver gives one scale's whole profile in closed
+form, that profile is scanned; Newton steps then polish the best point to rounding.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.inference.objective import HIGHEST, LOWEST, Objective
+from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
+from bayeslin.linalg.solver import Factor, Spectrum, System
+
+_GRID = np.arange(LOWEST, HIGHEST + 1)
+_INVERSE_PENALTIES = np.exp(-_GRID)
+_SETTLED = 1e-7
+# With more scales than this, scanning each would cost more than the search.
+_MOST_SCANNED = 16
+
+
+class Mode(NamedTuple):
+    factor: Factor
+    value: float
+    # Minus the Hessian of the objective, over the free groups.
+    precision: Array
+
+
+def find_mode(system: System, objective: Objective) -> Mode:
+    point = objective.start.copy()
+    if not objective.free:
+        factor = system.factor(point)
+        return Mode(factor, objective.value(factor), np.empty((0, 0)))
+    if len(objective.free) == 1 and (spectrum := system.spectrum(point, objective.free[0])) is not None:
+        return _single(system, objective, spectrum)
+    mode = _climb(system, objective, _approach(system, objective, point))
+    for _ in range(4 if len(objective.free) <= _MOST_SCANNED else 0):
+        start = _better_start(system, objective, mode)
+        if start is None:
+            break
+        mode = _climb(system, objective, start)
+    return mode
+
+
+def _profile(objective: Objective, spectrum: Spectrum, point: Array, group: int) -> Array:
+    """The objective over the grid of one group's log λ."""
+    offset = float(objective.start[group])
+    ratios = np.multiply.outer(spectrum.s * math.exp(-offset), _INVERSE_PENALTIES)
+    ratios += 1
+    log_det, rss = np.log(ratios).sum(axis=0) + spectrum.log_det, spectrum.c @ (1 / ratios) + spectrum.rss
+    return np.asarray(objective.along(group, point, _GRID + offset, log_det, rss))
+
+
+def _single(system: System, objective: Objective, spectrum: Spectrum) -> Mode:
+    (group,), point = objective.free, objective.start.copy()
+    values = _profile(objective, spectrum, point, group)
+    # A peak can stand this far above the grid points beside it.
+    (near,) = (values >= values.max() - 1 - len(spectrum.s) / 8).nonzero()
+    heights = [-math.inf, *values.tolist(), -math.inf]
+    peaks = [i for i in near.tolist() if heights[i] < heights[i + 1] >= heights[i + 2]]
+    peaks.sort(key=lambda i: -heights[i + 1])
+    value, point[group], bend = max(
+        _polish(objective, spectrum, point, heights[i : i + 3], i) for i in peaks[:3]
+    )
+    factor = system.factor(point)
+    exact = objective.value(factor)
+    if abs(exact - value) > 1e-8 + 1e-12 * abs(value):
+        # Columns of very different sizes blur the small eigenvalues, but not the factor.
+        return _climb(system, objective, factor)
+    return Mode(factor, exact, np.array([[-bend]]))
+
+
+def _polish(
+    objective: Objective, spectrum: Spectrum, point: Array, heights: list[float], index: int
+) -> tuple[float, float, float]:
+    """The value, place and curvature of the peak beside a grid point, by Newton steps inside a bracket."""
+    (group,), (s, c, log_det, rss) = objective.free, spectrum
+    rho = LOWEST + index + float(point[group])
+    low, high = rho - (index > 0), rho + (index < len(_GRID) - 1)
+    drop = 2 * heights[1] - heights[0] - heights[2]
+    rho += (heights[2] - heights[0]) / (2 * drop) if 0 < drop < math.inf else 0
+    for _ in range(40):
+        penalty = math.exp(rho)
+        shrunk = penalty / (s + penalty)
+        kept = s * shrunk / penalty
+        pull = c * shrunk
+        total, first, both = rss + float(pull.sum()), float(pull @ kept), kept * shrunk
+        slope, bend = objective.slopes_along(
+            group,
+            point,
+            rho,
+            (-float(kept.sum()), float(both.sum())),
+            (total, first, first - 2 * float(pull @ both)),
+        )
+        low, high = (rho, high) if slope > 0 else (low, rho)
+        step = -slope / bend if bend < 0 else math.inf
+        if abs(step) < _SETTLED or abs(slope) < 1e-13 or high - low < _SETTLED:
+            break
+        rho = rho + step if low < rho + step < high else (low + high) / 2
+    return float(objective.along(group, point, rho, log_det - np.log(shrunk).sum(), total)), rho, bend
+
+
+def _approach(system: System, objective: Objective, point: Array) -> Factor:
+    """A few fixed-point steps in the manner of MacKay, which cover long distances cheaply."""
+    factor, free = system.factor(point), objective.free
+    for _ in range(8):
+        log_det, rss = factor.slopes()
+        point = factor.log_penalties.copy()
+        prior = objective.prior_slopes(point)[0]
+        up = np.maximum(prior, 0) - log_det / 2
+        down = (
+            np.maximum(-prior, 0) - objective.level.slopes(factor.rss, objective.log_variance(point))[0] * rss
+        )
+        step = np.clip(np.log(np.maximum(up, 1e-12) / np.maximum(down, 1e-12)), -8, 4)
+        if (g := objective.noise_group) in free:
+            step[g] = math.log(objective.level.estimate(factor.rss)) - point[g]
+        point[free] += step[free]
+        try:
+            moved = system.factor(_bounded(objective, point))
+        except Imprecise:
+            break
+        if objective.value(moved) <= objective.value(factor):
+            break
+        factor = moved
+        if abs(step[free]).max() < 1:
+            break
+    return factor
+
+
+def _bounded(objective: Objective, point: Array) -> Array:
+    return np.asarray(np.clip(point, objective.start + LOWEST, objective.start + HIGHEST))
+
+
+def _differenced(system: System, objective: Objective, factor: Factor, central: bool) -> Array:
+    """The Hessian from differences of the gradient."""
+    step, columns = 5e-4, []
+    for group in objective.free:
+        move = step * np.eye(1, len(factor.log_penalties), group)[0]
+        below = system.factor(factor.log_penalties - move) if central else factor
+        above = objective.gradient(system.factor(factor.log_penalties + move))
+        columns.append((above - objective.gradient(below)) / (step * (1 + central)))
+    return np.asarray((np.array(columns) + np.array(columns).T) / 2)
+
+
+def _newton_step(precision: Array, gradient: Array) -> Array:
+    """Uphill even where the surface is not concave, and shortened where it is nearly a plane."""
+    try:
+        half = invert_upper(cholesky(precision))
+        step = half @ (gradient @ half)
+    except Imprecise:
+        values, vectors = np.linalg.eigh(precision)
+        step = vectors @ (gradient @ vectors / np.maximum(abs(values), 1e-12))
+    sizes = abs(step)
+    damped = np.where(sizes > 1, np.sign(step) * np.minimum(1 + np.log(np.maximum(sizes, 1)), 8), step)
+    return np.asarray(damped if damped @ gradient > 0 else step / max(sizes.max(), 1))
+
+
+def _climb(system: System, objective: Objective, factor: Factor) -> Mode:
+    value, free, last = objective.value(factor), objective.free, math.inf
+    precision = np.empty((0, 0))
+    for _ in range(200):
+        point, gradient, exact = factor.log_penalties, objective.gradient(factor), objective.hessian(factor)
+        if exact is not None:
+            precision = -exact
+        elif last > 0.02:
+            precision = -_differenced(system, objective, factor, central=False)
+        place = (point - objective.start)[free]
+        # Scales that are at a bound, or so small that they no longer matter, stay where they are.
+        moving = np.where(gradient > 0, place < HIGHEST, place > LOWEST)
+        moving &= (abs(gradient) > 1e-10) | (precision.diagonal() > 1e-6)
+        if not moving.any():
+            break
+        step = np.zeros(len(point))
+        step[np.array(free)[moving]] = _newton_step(precision[moving][:, moving], gradient[moving])
+        size = float(abs(step).max())
+        # Small steps that have stopped shrinking are following rounding.
+        if size < _SETTLED or last / 2 < size < 1e-4:
+            break
+        moved = _uphill(system, objective, point, step, value)
+        if moved is None:
+            break
+        factor, value, last = moved, objective.value(moved), size
+    if exact is None and objective.paid:
+        precision = -_differenced(system, objective, factor, central=True)
+    return Mode(factor, value, precision)
+
+
+def _uphill(system: System, objective: Objective, point: Array, step: Array, value: float) -> Factor | None:
+    for halvings in range(8):
+        try:
+            moved = system.factor(_bounded(objective, point + step / 2**halvings))
+        except Imprecise:
+            continue
+        # Close to the top, the gain is smaller than the rounding of the value.
+        if objective.value(moved) >= value - 1e-13 * abs(value) or abs(step).max() < 1e-2:
+            return moved
+    return None
+
+
+def _better_start(system: System, objective: Objective, mode: Mode) -> Factor | None:
+    """A higher point that moving one scale alone can reach, if there is one."""
+    for group in objective.free:
+        point = mode.factor.log_penalties.copy()
+        try:
+            spectrum = system.spectrum(point, group)
+            if spectrum is None:
+                return None
+            best = _GRID[_profile(objective, spectrum, point, group).argmax()] + objective.start[group]
+            if abs(best - point[group]) > 1:
+                point[group] = best
+                if objective.value(factor := system.factor(point)) > mode.value + 1e-6:
+                    return factor
+        except Imprecise:
+            continue
+    return None
+
+
+def log_width(precision: Array) -> float:
+    """Laplace's correction: the log of the volume under a peak of height 1. No side exceeds the range searched."""
+    least = 2 * math.pi / (HIGHEST - LOWEST) ** 2
+    curvatures = precision.diagonal() if len(precision) < 2 else np.linalg.eigvalsh(precision)
+    return sum(math.log(2 * math.pi / max(curvature, least)) for curvature in curvatures.tolist()) / 2

@@ -1,0 +1,131 @@
+"""Stated priors, taken from the public columns to the working ones."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.inference.coordinates import Builder, Spare
+from bayeslin.inference.priors import Prior, Root
+from bayeslin.inference.scales import Scale
+from bayeslin.linalg.blockmap import BlockMap, Tile
+from bayeslin.linalg.factors import Imprecise, row_squares, triangle
+
+
+class Covered:
+    """The terms under one prior. A compacted term shows its working columns, which that prior cannot tell apart."""
+
+    def __init__(self, builder: Builder, indices: Sequence[int]) -> None:
+        self._builder, self.indices = builder, indices
+        self.terms = [builder.basis.terms[i] for i in indices]
+        self.n_rows, self.mean_weight = builder.n_rows, builder.mean_weight
+        self.sizes = [term.size if term.compacted_ones() is None else term.width for term in self.terms]
+        self.size = sum(self.sizes)
+        self.name = builder.basis.names[indices[0]] if len(indices) == 1 else "all terms"
+
+    @cached_property
+    def embeddings(self) -> list[BlockMap]:
+        pairs = zip(self.terms, self.sizes, strict=True)
+        return [term.embedding() or BlockMap.of(np.ones(size)) for term, size in pairs]
+
+    def names(self) -> list[str]:
+        names = self._builder.basis.names
+        return [
+            name
+            for i, term in zip(self.indices, self.terms, strict=True)
+            for name in term.column_names(names[i])
+        ]
+
+    def split(self, values: Array) -> list[Array]:
+        return np.split(values, np.cumsum(self.sizes)[:-1])
+
+    def uniform(self) -> Array:
+        own = [term.compacted_ones() for term in self.terms]
+        return np.concatenate(
+            [np.ones(n) if ones is None else ones for ones, n in zip(own, self.sizes, strict=True)]
+        )
+
+    def variances(self) -> Array:
+        found = []
+        for i, embedding in zip(self.indices, self.embeddings, strict=True):
+            columns = self._builder.basis.columns[i]
+            if columns.start == columns.stop:
+                found.append(np.ones(1))
+            elif embedding.tiles[0].values.ndim == 1:
+                found.append(embedding.after(self._builder.variances(columns)))
+            else:
+                own = row_squares(embedding.after(self._builder.spread(np.r_[columns])).T)
+                means = embedding.after(self._builder.means(columns))
+                found.append(np.where(own > 1e-28 * means**2, own, np.where(means == 0, 1, means**2)))
+        return np.concatenate(found)
+
+    def spread(self) -> Array:
+        builder = self._builder
+        columns = [np.r_[builder.basis.columns[i]] for i in self.indices]
+        if not all(map(len, columns)):
+            return np.ones((1, 1))
+        parts = np.split(
+            builder.spread(np.concatenate(columns)), np.cumsum([len(c) for c in columns])[:-1], axis=1
+        )
+        root = np.hstack(
+            [embedding.after(part) for embedding, part in zip(self.embeddings, parts, strict=True)]
+        )
+        if (
+            not builder.statistics.precise
+            and (triangle(root).diagonal() ** 2 < 1e-5 * self.variances()).any()
+        ):
+            raise Imprecise
+        return root
+
+
+def add_stated(builder: Builder, prior: Prior, indices: Sequence[int]) -> None:
+    covered = Covered(builder, indices)
+    mean = prior.centre(covered)
+    if mean is not None:
+        for i, embedding, own in zip(indices, covered.embeddings, covered.split(mean), strict=True):
+            builder.start[builder.first_row(i) :][: embedding.shape[0]] = embedding.times(own)
+    for root in prior.roots(covered):
+        if root.matrix.ndim == 2:
+            _add_joint(builder, covered, root)
+        else:
+            _add_independent(
+                builder, covered, root, float(getattr(prior, "mean", 0)) if prior.isotropic else None
+            )
+
+
+def _add_joint(builder: Builder, covered: Covered, root: Root) -> None:
+    parts = zip(covered.indices, covered.embeddings, covered.split(root.matrix), strict=True)
+    tiles = [Tile(builder.first_row(i), 0, embedding.times(part)) for i, embedding, part in parts]
+    count = root.matrix.shape[1]
+    # A square root is triangular, so each term can count its own coordinates.
+    sizes = covered.sizes if count == covered.size else [count]
+    builder.add(tiles, sizes[0], root.scale, covered.indices[0])
+    for i, size in zip(covered.indices[1:], sizes[1:], strict=False):
+        builder.add([], size, root.scale, i)
+
+
+def _add_independent(builder: Builder, covered: Covered, root: Root, common_mean: float | None) -> None:
+    at = 0
+    for i, term, embedding, sds in zip(
+        covered.indices, covered.terms, covered.embeddings, covered.split(root.matrix), strict=True
+    ):
+        scale = (
+            root.scale
+            if root.scale is None or isinstance(root.scale, Scale)
+            else root.scale[at : at + len(sds)]
+        )
+        at += len(sds)
+        if scale is None and (directions := term.directions()) is not None:
+            tiles = directions.tiles
+            if tiles[0].values.ndim == 2 and (readout := term.readout()) is not None:
+                builder.log_density += float(np.linalg.slogdet(readout.times(directions.dense))[1])
+        else:
+            tiles = [tile._replace(values=tile.values * sds[tile.columns]) for tile in embedding.tiles]
+            if isinstance(scale, Scale) and tiles[0].values.ndim == 2 and len(sds):
+                # Powers of x are nearly parallel. A rotation, largest first, parts them and keeps the prior.
+                order = np.argsort(-row_squares(tiles[0].values.T), kind="stable")
+                tiles = [Tile(0, 0, np.linalg.qr(tiles[0].values.T[order], mode="r").T)]
+        builder.add([tile.moved(builder.first_row(i), 0) for tile in tiles], len(sds), scale, i)
+        if common_mean is not None and isinstance(scale, Scale) and len(sds):
+            builder.spares[i] = Spare(builder.group(scale), float(sds[0]), common_mean)

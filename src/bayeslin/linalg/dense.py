@@ -1,0 +1,180 @@
+"""The dense solver, in weight space."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayeslin.arrays import EPSILON, Array
+from bayeslin.linalg.design import Design
+from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper, row_squares, triangle
+from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, System
+
+# From this size on, finding all eigenvectors costs much more than finding only what is needed of them.
+_LARGE = 1000
+
+
+def in_coordinates(matrix: Array, problem: Problem) -> Array:
+    """Columns [1, φ, y] become [Z, t − X·start]."""
+    result = np.empty((len(matrix), problem.transform.shape[1] + 1))
+    result[:, :-1] = problem.transform.after(matrix[:, :-1])
+    result[:, -1] = matrix[:, -1] - matrix[:, :-1] @ problem.start
+    return result
+
+
+def require_independent(pivots: Array, norms: Array, flat: Array) -> None:
+    """Raise Singular if one of the `flat` columns, of these norms, adds only rounding to those before it."""
+    dependent = abs(pivots) <= 64 * EPSILON * norms
+    if dependent.any():
+        raise Singular(int(flat[dependent.argmax()]))
+
+
+class DenseSystem(System):
+    """Works from XᵀWX by Cholesky or, if `precise`, from its root by QR."""
+
+    def __init__(self, matrix: Array, precise: bool, origin: Array, problem: Problem) -> None:
+        self.problem, self.precise, self.origin = problem, precise, origin
+        self.squares = matrix.diagonal()
+        half = in_coordinates(matrix, problem)
+        self.matrix = half if precise else in_coordinates(half.T, problem)
+        if precise:
+            flat = np.flatnonzero(problem.groups == FLAT)
+            # A column's rounding is relative to its size before the origin was subtracted.
+            levels = problem.transform.after(np.concatenate([[0], origin]))[flat] * matrix[0, 0]
+            norms = np.sqrt(row_squares(half[:, flat].T)) + abs(levels) * (half[1:, flat] != 0).any(axis=0)
+            require_independent(triangle(half[:, flat]).diagonal(), norms, flat)
+
+    def factor(self, log_penalties: Array) -> "DenseFactor":
+        return DenseFactor(self, log_penalties)
+
+    def spectrum(self, log_penalties: Array, group: int) -> Spectrum:
+        inside = self.problem.groups == group
+        (others,) = (~inside).nonzero()
+        order = np.concatenate([others, inside.nonzero()[0], [len(inside)]])
+        penalties, held = self.problem.penalties(log_penalties)[others], len(others)
+        constant = float(log_penalties[group] * (len(inside) - held) - self.problem.sizes @ log_penalties)
+        if self.precise:
+            upper = triangle(self.matrix[:, order], np.eye(held, len(order)) * np.sqrt(penalties)[:, None])
+            left, singular, _ = np.linalg.svd(upper[held:-1, held:-1])
+            log_det = 2 * np.log(abs(upper.diagonal()[:held])).sum() + constant
+            return Spectrum(singular**2, (upper[held:-1, -1] @ left) ** 2, log_det, upper[-1, -1] ** 2)
+        matrix = self.matrix if (others[-1:] < held).all() else self.matrix[order[:, None], order]
+        upper = cholesky(matrix[:held, :held] + np.diag(penalties))
+        half = invert_upper(upper).T @ matrix[:held, held:]
+        rest = matrix[held:, held:] - half.T @ half
+        s, projected = _eigen_projections(rest)
+        # Eigenvalues below the rounding of the largest hold no information.
+        s = np.maximum(s, EPSILON * s[-1] + 1e-300)
+        c = projected**2 / s
+        rss = max(rest[-1, -1] - c.sum(), EPSILON * rest[-1, -1])
+        return Spectrum(s, c, 2 * np.log(upper.diagonal()).sum() + constant, rss)
+
+
+def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
+    """For [[G, b], [bᵀ, ·]]: G's eigenvalues, and b's component along each eigenvector."""
+    if len(bordered) <= _LARGE:
+        values, vectors = np.linalg.eigh(bordered[:-1, :-1])
+        return values, bordered[-1, :-1] @ vectors
+    from scipy.linalg import eigh_tridiagonal, lapack
+
+    # Reducing from the last column leaves b a multiple of the last axis of the tridiagonal form.
+    _, diagonal, beside, _, _ = lapack.dsytrd(bordered.T, lwork=64 * len(bordered))
+    values, vectors = eigh_tridiagonal(diagonal[:-1], beside[:-1], check_finite=False)
+    return values, beside[-1] * vectors[-1]
+
+
+class DenseFactor(Factor):
+    """The triangle U with UᵀU = A."""
+
+    def __init__(self, system: DenseSystem, log_penalties: Array, less: Array | None = None) -> None:
+        """`less` is subtracted from the sums of squares: what eliminating other coordinates explains."""
+        self._system, self.problem, self.log_penalties = system, system.problem, log_penalties
+        self._penalties = self.problem.penalties(log_penalties)
+        size = len(self._penalties)
+        if system.precise:
+            upper = triangle(system.matrix, np.eye(size, size + 1) * np.sqrt(self._penalties)[:, None])
+            self.rss = float(upper[-1, -1] ** 2)
+        else:
+            matrix = system.matrix.copy() if less is None else system.matrix - less
+            matrix.reshape(-1)[: -1 : size + 2] += self._penalties
+            # Doubling the corner keeps a perfect fit from stopping the factorisation.
+            total = float(system.matrix[-1, -1])
+            matrix[-1, -1] += total or 1
+            upper = cholesky(matrix)
+            self.rss = max(float(upper[-1, -1] ** 2) - (total or 1), 4 * EPSILON * total)
+        self.upper, self._projected = upper[:-1, :-1], upper[:-1, -1]
+        self.log_det = float(
+            2 * np.log(abs(self.upper.diagonal())).sum() - self.problem.sizes @ log_penalties
+        )
+        if not np.isfinite(self.log_det):
+            raise Imprecise
+
+    @cached_property
+    def inverse(self) -> Array:
+        """U⁻¹."""
+        return invert_upper(self.upper)
+
+    @cached_property
+    def mean(self) -> Array:
+        if self._system.precise:
+            return np.linalg.solve(self.upper, self._projected)
+        return np.asarray(self.inverse @ self._projected)
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        return row_squares(self.inverse)
+
+    @cached_property
+    def edf(self) -> Array:
+        return np.asarray(1 - self._penalties * self._diagonal)
+
+    @cached_property
+    def root(self) -> Array:
+        """S with SSᵀ the covariance of the weights of x, over σ²."""
+        return self.problem.transform.times(self.inverse)
+
+    @cached_property
+    def _panels(self) -> list[tuple[int, Array, Array]]:
+        """`root` in panels of columns without the zeros below them, the last with the mean beside it."""
+        count = min(4, 1 + len(self.upper) // 48)
+        panels = np.array_split(np.column_stack([self.root, self.weights]), count, axis=1)
+        depths = [int(np.flatnonzero(panel.any(axis=1)).max(initial=0)) for panel in panels]
+        return [(d, panel[0], panel[1 : d + 1].copy()) for d, panel in zip(depths, panels, strict=True)]
+
+    def predict(self, design: Design, origin: Array) -> tuple[Array, Array]:
+        values, variances = design.dense(origin), np.zeros(design.n_rows)
+        for number, (depth, first, rest) in enumerate(self._panels, 1):
+            product = values[:, :depth] @ rest
+            product += first if design.constant is None else np.outer(design.constant, first)
+            variances += row_squares(product[:, :-1] if number == len(self._panels) else product)
+        return product[:, -1], variances
+
+    def variances(self, design: Design) -> Array:
+        return self.predict(design, self._system.origin)[1]
+
+    def covariance(self, design: Design) -> Array:
+        half = design.times(self.root, self._system.origin)
+        return np.asarray(half @ half.T)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return np.asarray(self.inverse @ rng.standard_normal((count, len(self.upper))).T)
+
+    def curvatures(self) -> tuple[Array, Array]:
+        roots = np.sqrt(self._penalties)
+        half = self.inverse * roots[:, None]
+        shrinkage = half @ half.T
+        members = (self.problem.groups[:, None] == np.arange(self.problem.n_groups)).astype(float)
+        pulls = members * (roots * self.mean)[:, None]
+        log_det = np.diag(shrinkage.diagonal() @ members) - members.T @ shrinkage**2 @ members
+        return log_det, np.diag(row_squares(pulls.T)) - 2 * pulls.T @ shrinkage @ pulls
+
+    def amplification(self) -> float:
+        system = self._system
+        if system.precise:
+            return 1.0
+        # Rounding enters twice: in the sums over rows, and in taking those to the coordinates.
+        own, squares = system.matrix.diagonal(), system.squares
+        inflation = max(
+            (own[:-1] * self._diagonal).max(initial=1), (squares[:-1] * row_squares(self.root)).max()
+        )
+        explained = own[-1] + squares[-1] + squares[:-1] @ self.weights**2
+        return float(max(inflation, explained / self.rss if self.rss else 1))

@@ -1,0 +1,220 @@
+"""A block of rows of the design matrix, with each term's columns kept in their natural form."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayeslin.arrays import Array, Sparse
+
+
+class Part(Protocol):
+    """Some adjacent columns of a design."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+
+    def dense(self) -> Array:
+        """Every entry. The result may be the caller's own data: do not write to it."""
+
+    def sparse(self) -> Sparse:
+        """The same in compressed rows."""
+
+    def columns(self, low: int, high: int) -> "Part":
+        """Columns `low` to `high` only."""
+
+    def times(self, weights: Array) -> Array:
+        """The product with a vector or a matrix."""
+
+
+def compressed_rows(*arguments: Any, **options: Any) -> Sparse:
+    """`scipy.sparse.csr_array`, imported late."""
+    from scipy.sparse import csr_array
+
+    return csr_array(*arguments, **options)
+
+
+@dataclass(frozen=True, slots=True)
+class Full:
+    """Columns with every entry stored."""
+
+    values: Array
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    def dense(self) -> Array:
+        return self.values
+
+    def sparse(self) -> Sparse:
+        return compressed_rows(self.values)
+
+    def columns(self, low: int, high: int) -> Part:
+        return Full(self.values[:, low:high])
+
+    def times(self, weights: Array) -> Array:
+        return np.asarray(self.values @ weights)
+
+
+@dataclass(frozen=True, slots=True)
+class Compressed:
+    """Columns of a SciPy sparse matrix."""
+
+    values: Sparse
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    def dense(self) -> Array:
+        return np.asarray(self.values.toarray())
+
+    def sparse(self) -> Sparse:
+        return self.values
+
+    def columns(self, low: int, high: int) -> Part:
+        return Compressed(self.values[:, low:high])
+
+    def times(self, weights: Array) -> Array:
+        return np.asarray(self.values @ weights)
+
+
+@dataclass(frozen=True, slots=True)
+class Local:
+    """Row i holds `values[i]` in the columns `start[i] + offsets`, and zero elsewhere."""
+
+    start: Array
+    offsets: Array
+    values: Array
+    width: int
+
+    def dense(self) -> Array:
+        result = np.zeros((len(self.start), self.width))
+        first = np.arange(len(self.start)) * self.width + self.start
+        result.reshape(-1)[first[:, None] + self.offsets] = self.values
+        return result
+
+    def sparse(self) -> Sparse:
+        rows, lanes = self.values.shape
+        entries = (self.values.ravel(), (self.start[:, None] + self.offsets).ravel())
+        return compressed_rows((*entries, np.arange(rows + 1) * lanes), shape=(rows, self.width))
+
+    def columns(self, low: int, high: int) -> Part:
+        return Compressed(self.sparse()).columns(low, high)
+
+    def times(self, weights: Array) -> Array:
+        if weights.ndim > 1 and len(self.offsets) > 16:
+            return np.asarray(self.sparse() @ weights)
+        picked = weights[self.start[:, None] + self.offsets]
+        return np.asarray(np.einsum("ij,ij...->i...", self.values, picked))
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """Columns made on demand by `make(low, high)`, for when all at once would be too many."""
+
+    make: Callable[[int, int], Array]
+    width: int
+
+    def dense(self) -> Array:
+        return self.make(0, self.width)
+
+    def sparse(self) -> Sparse:
+        return compressed_rows(self.dense())
+
+    def columns(self, low: int, high: int) -> Part:
+        return Full(self.make(low, high))
+
+    def times(self, weights: Array) -> Array:
+        edges = [*range(0, self.width, 2048), self.width]
+        return np.asarray(sum(self.make(a, b) @ weights[a:b] for a, b in pairwise(edges)))
+
+
+def row_products(left: Part, right: Part) -> Part:
+    """Every product of a column of `left` with one of `right`; those of `right` change fastest."""
+    a, b = (part if isinstance(part, Local) else _as_local(part) for part in (left, right))
+    values = (a.values[:, :, None] * b.values[:, None, :]).reshape(
+        len(a.start), len(a.offsets) * len(b.offsets)
+    )
+    if values.shape[1] == a.width * b.width:
+        return Full(values)
+    offsets = (a.offsets[:, None] * b.width + b.offsets).ravel()
+    return Local(a.start * b.width + b.start, offsets, values, a.width * b.width)
+
+
+def _as_local(part: Part) -> Local:
+    values = part.dense()
+    return Local(np.zeros(len(values), np.intp), np.arange(part.width), values, part.width)
+
+
+class Design:
+    """Rows [c, φ]: an entry c for the constant, then the parts side by side.
+
+    For ordinary rows c is 1 and `constant` is None. Other values of c express other linear
+    functions of the weights: a coefficient, a difference of two rows, a whitened row.
+    """
+
+    __slots__ = ("constant", "n_rows", "parts", "width")
+
+    def __init__(self, parts: Sequence[Part], n_rows: int, constant: Array | None = None) -> None:
+        self.parts = parts
+        self.n_rows = n_rows
+        self.constant = constant
+        self.width = sum(part.width for part in parts)
+
+    def ones(self) -> Array:
+        """The entries c."""
+        return np.ones(self.n_rows) if self.constant is None else self.constant
+
+    def columns(self, low: int, high: int) -> "Design":
+        """Columns `low` to `high` of φ."""
+        parts, at = [], 0
+        for part in self.parts:
+            a, b = max(low - at, 0), min(high - at, part.width)
+            if a < b:
+                parts.append(part if b - a == part.width else part.columns(a, b))
+            at += part.width
+        return Design(parts, self.n_rows, self.constant)
+
+    def dense(self, origin: Array | None = None) -> Array:
+        """φ − c·origin. The result may be the caller's own data: do not write to it."""
+        if len(self.parts) == 1:
+            values = self.parts[0].dense()
+            if origin is None or not origin.any():
+                return values
+            return np.asarray(values - (origin if self.constant is None else np.outer(self.constant, origin)))
+        # Many narrow parts copy faster into columns, a few wide ones into rows.
+        narrow = self.width < 4 * len(self.parts)
+        result = np.empty((self.n_rows, self.width), order="F" if narrow else "C")
+        at = 0
+        for part in self.parts:
+            result[:, at : at + part.width] = part.dense()
+            at += part.width
+        if origin is not None and origin.any():
+            result -= origin if self.constant is None else np.outer(self.constant, origin)
+        return result
+
+    def sparse(self) -> Sparse:
+        """φ in compressed rows."""
+        from scipy.sparse import hstack
+
+        parts = [part.sparse() for part in self.parts]
+        return parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+
+    def times(self, weights: Array, origin: Array) -> Array:
+        """[c, φ − c·origin] times a vector or matrix whose first row belongs to the constant."""
+        ones = self.ones()
+        result, at = np.multiply.outer(ones, weights[0]), 0
+        for part in self.parts:
+            shift, own = origin[at : at + part.width], weights[1 + at : 1 + at + part.width]
+            if isinstance(part, Full):
+                # Subtracting first keeps the digits of a column that lies far from zero.
+                result += Design([part], self.n_rows, self.constant).dense(shift) @ own
+            else:
+                result += part.times(own) - np.multiply.outer(ones, shift @ own)
+            at += part.width
+        return np.asarray(result)

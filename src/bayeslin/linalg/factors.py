@@ -1,0 +1,51 @@
+"""Small dense factorisations, on NumPy alone: SciPy has a second thread pool and a slow import."""
+
+import numpy as np
+
+from bayeslin.arrays import Array
+
+
+class Imprecise(ArithmeticError):
+    """Sums of squares lack the digits for this problem; an orthogonal factorisation has them."""
+
+
+def cholesky(matrix: Array) -> Array:
+    """The upper triangle U with UᵀU = matrix."""
+    try:
+        return np.linalg.cholesky(matrix).T
+    except np.linalg.LinAlgError:
+        raise Imprecise from None
+
+
+def triangle(*blocks: Array) -> Array:
+    """The square upper triangle R with RᵀR = Σ BᵀB, by QR of the stacked blocks."""
+    width = blocks[0].shape[1]
+    missing = width - sum(len(block) for block in blocks)
+    stacked = np.concatenate([*blocks, np.zeros((max(missing, 0), width))])
+    return np.asarray(np.linalg.qr(stacked, mode="r")) if width else np.zeros((0, 0))
+
+
+def root_of_gram(gram: Array) -> Array:
+    """A square F with FᵀF = gram, which may be singular."""
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    safe = np.where(norms > 0, norms, 1)
+    values, vectors = np.linalg.eigh(gram / safe / safe[:, None])
+    return np.asarray(np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * norms)
+
+
+def invert_upper(upper: Array) -> Array:
+    """The inverse of an upper triangle, by halves, so that nearly all the work is in products."""
+    size = len(upper)
+    if size <= 48:
+        return np.linalg.inv(upper)
+    half = size // 2
+    inverse = np.zeros((size, size))
+    inverse[:half, :half] = top = invert_upper(upper[:half, :half])
+    inverse[half:, half:] = bottom = invert_upper(upper[half:, half:])
+    inverse[:half, half:] = -(top @ upper[:half, half:]) @ bottom
+    return inverse
+
+
+def row_squares(matrix: Array) -> Array:
+    """The sum of squares of each row."""
+    return np.asarray(np.einsum("ij,ij->i", matrix, matrix))

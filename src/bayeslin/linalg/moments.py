@@ -1,0 +1,160 @@
+"""Mergeable statistics of dense rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.linalg.dense import DenseSystem
+from bayeslin.linalg.design import Design, Local
+from bayeslin.linalg.factors import root_of_gram, row_squares, triangle
+from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
+
+# The constant, or the target: a column that growth leaves as it is.
+KEPT = Carry(1, 1, np.zeros(1, int))
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """XᵀWX for the rows x = [1, φ − origin, y − origin], or if `precise` its triangular root."""
+
+    origin: Array
+    matrix: Array
+    precise: bool
+
+    @property
+    def weight(self) -> float:
+        corner = float(self.matrix[0, 0])
+        return corner**2 if self.precise else corner
+
+    @cached_property
+    def offsets(self) -> Array:
+        return np.asarray(self.matrix[0, 1:] / (self.matrix[0, 0] or 1))
+
+    @cached_property
+    def variances(self) -> Array:
+        if self.precise:
+            return row_squares(self.matrix[1:, 1:].T) / (self.weight or 1)
+        return np.asarray(np.maximum(self.matrix.diagonal()[1:] / (self.weight or 1) - self.offsets**2, 0))
+
+    def spread(self, columns: Array) -> Array:
+        if self.precise:
+            return np.asarray(self.matrix[1:, columns + 1] / abs(self.matrix[0, 0]))
+        offsets = self.offsets[columns]
+        squares = self.matrix[columns[:, None] + 1, columns + 1] / self.weight
+        return root_of_gram(squares - offsets[:, None] * offsets)
+
+    def system(self, problem: Problem) -> System:
+        return DenseSystem(self.matrix, self.precise, self.origin[:-1], problem)
+
+    def gram(self) -> Array:
+        return np.asarray(self.matrix.T @ self.matrix) if self.precise else self.matrix
+
+    def rooted(self) -> "Moments":
+        """The same as a root, so that nothing done to it later loses digits by squaring."""
+        return self if self.precise else Moments(self.origin, triangle(root_of_gram(self.matrix)), True)
+
+    def shifted(self, origin: Array) -> "Moments":
+        """The same rows, measured from another origin."""
+        step = np.concatenate([[0], self.origin - origin])
+        matrix = self.matrix + np.outer(self.matrix[:, 0], step)
+        if not self.precise:
+            matrix += np.outer(step, matrix[0])
+        return Moments(origin, matrix, self.precise)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The statistics of both sets of rows, from this one's origin."""
+        if not other.weight:
+            return self
+        if self.precise or other.precise:
+            roots = self.rooted().matrix, other.rooted().shifted(self.origin).matrix
+            return Moments(self.origin, triangle(*roots), True)
+        return Moments(self.origin, self.matrix + other.shifted(self.origin).matrix, False)
+
+    def carried(self, carries: Sequence[Carry]) -> "Moments":
+        """The same rows in a basis that has grown."""
+        every = [KEPT, *carries, KEPT]
+        half = carry_columns(self.matrix, every)
+        matrix = triangle(half) if self.precise else carry_columns(half.T, every)
+        return Moments(carry_columns(self.origin, every[1:]), matrix, self.precise)
+
+
+def first_origin(design: Design, y: Array, weights: Array | None) -> Array:
+    """An origin among the rows of a first block, so that sums about it do not cancel.
+
+    A constant column gets its own value, and so becomes exactly zero.
+    """
+    heaviest = 0 if weights is None else int(weights.argmax())
+    origin, at = np.zeros(design.width + 1), 0
+    origin[-1] = y[heaviest]
+    for part in design.parts:
+        if not isinstance(part, Local):
+            origin[at : at + part.width] = part.dense()[heaviest]
+        at += part.width
+    if design.n_rows > 512 and len(design.parts) == 1 and not isinstance(design.parts[0], Local):
+        # Columns that already lie about zero can go to BLAS as they are, without a copy.
+        head = design.dense()[:128]
+        if (abs(head.mean(axis=0)) < 2 * head.std(axis=0)).all():
+            origin[:-1] = 0
+    return origin
+
+
+def side_columns(design: Design, y: Array, origin: float) -> Array:
+    """The constant and the shifted target, as two rows."""
+    side = np.empty((2, len(y)))
+    side[0] = 1 if design.constant is None else design.constant
+    np.subtract(y, origin if design.constant is None else origin * design.constant, out=side[1])
+    return side
+
+
+class MomentsBuilder:
+    """Adds blocks of rows into Moments: by QR if `precise`, and otherwise as sums of squares.
+
+    With `scatter`, a compiled loop adds only the entries of local parts that are not zero.
+    """
+
+    def __init__(self, width: int, precise: bool, scatter: bool = False, origin: Array | None = None) -> None:
+        self._precise = precise
+        self._scatter = scatter and not precise
+        self.origin = origin
+        self._matrix = np.zeros((width + 2, width + 2))
+
+    def add(self, design: Design, y: Array, weights: Array | None) -> None:
+        if self.origin is None:
+            self.origin = first_origin(design, y, weights)
+        side = side_columns(design, y, self.origin[-1])
+        if self._scatter:
+            from bayeslin.linalg.scatter import add_scattered
+
+            add_scattered(self._matrix, design, self.origin, side, weights)
+            return
+        values = design.dense(self.origin[:-1])
+        if weights is not None:
+            roots = np.sqrt(weights)
+            values, side = values * roots[:, None], side * roots
+        if self._precise:
+            self._add_by_qr(values, side)
+            return
+        ends = slice(None, None, len(self._matrix) - 1)
+        self._matrix[1:-1, 1:-1] += values.T @ values
+        self._matrix[ends, 1:-1] += side @ values
+        self._matrix[ends, ends] += side @ side.T
+
+    def _add_by_qr(self, values: Array, side: Array) -> None:
+        size = len(self._matrix)
+        step = max(4 * size, 2**15 // size)
+        rows = np.column_stack([side[0], values, side[1]])
+        for low in range(0, len(rows), step):
+            self._matrix = triangle(rows[low : low + step], self._matrix)
+
+    def build(self) -> Moments:
+        matrix = self._matrix
+        if self._scatter:
+            matrix = matrix + np.triu(matrix, 1).T
+        elif not self._precise:
+            ends = slice(None, None, len(matrix) - 1)
+            matrix[1:-1, ends] = matrix[ends, 1:-1].T
+        origin = np.zeros(len(matrix) - 1) if self.origin is None else self.origin
+        return Moments(origin, matrix, self._precise)

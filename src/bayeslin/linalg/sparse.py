@@ -1,0 +1,177 @@
+"""The sparse solver: factor the sparse columns, then solve densely for the border that is left."""
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.linalg.blockmap import BlockMap
+from bayeslin.linalg.dense import DenseFactor, DenseSystem, in_coordinates
+from bayeslin.linalg.design import Design
+from bayeslin.linalg.factors import Imprecise, row_squares
+from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, System
+from bayeslin.linalg.sparse_moments import SparseMoments, split
+from bayeslin.memory import require_memory
+
+
+class SparseCholesky(Protocol):
+    """A factorisation of a sparse positive definite matrix M."""
+
+    @property
+    def pivots(self) -> Array:
+        """The diagonal of D in M = LDLᵀ, in the order of M's rows."""
+
+    def solve(self, right: Array) -> Array:
+        """M⁻¹·right, for a matrix."""
+
+    def inverse_diagonal(self) -> Array:
+        """The diagonal of M⁻¹."""
+
+    def quadratic(self, rows: Sparse) -> Array:
+        """φᵀM⁻¹φ for each row φ."""
+
+    def colour(self, normals: Array) -> Array:
+        """Columns from N(0, I) become columns from N(0, M⁻¹)."""
+
+
+class SparseSystem(System):
+    """Each sparse column is one coordinate, scaled, or is left out: its scale is then zero."""
+
+    def __init__(self, moments: SparseMoments, problem: Problem) -> None:
+        self.problem, self.moments = problem, moments
+        is_sparse = np.concatenate([[False], moments.is_sparse])
+        whole = problem.transform.sparse()
+        own = whole[is_sparse].tocoo()
+        self.scales, self.coordinates = np.zeros(own.shape[0]), np.zeros(own.shape[0], int)
+        self.scales[own.row], self.coordinates[own.row] = own.data, own.col
+        self.used = self.scales != 0
+        in_border = np.ones(len(problem.groups), bool)
+        in_border[own.col] = False
+        self.in_border = np.flatnonzero(in_border)
+
+        transform = whole[~is_sparse][:, self.in_border].toarray()
+        border = Problem(
+            BlockMap.of(transform), problem.start[~is_sparse], problem.groups[in_border], problem.n_groups
+        )
+        gram, cross, start = moments.border.gram().copy(), moments.cross.copy(), problem.start[is_sparse]
+        if start.any():
+            # The prior mean of the sparse weights moves into the target.
+            explained, product = start @ cross, self._gram_times(start)
+            gram[-1] -= explained
+            gram[:, -1] -= explained
+            gram[-1, -1] += start @ product
+            cross[:, -1] -= product
+        self.border = DenseSystem(gram, False, moments.border.origin[:-1], border)
+        self.cross = np.asfortranarray(in_coordinates(cross, border) * self.scales[:, None])
+
+    def _gram_times(self, vector: Array) -> Array:
+        gram = self.moments.gram
+        if not isinstance(gram, np.ndarray):
+            return np.asarray(gram @ vector)
+        from scipy.linalg.blas import dsbmv
+
+        return np.asarray(dsbmv(gram.shape[1] - 1, 1.0, gram.T, vector, lower=1))
+
+    def factor(self, log_penalties: Array) -> "SparseFactor":
+        return SparseFactor(self, log_penalties)
+
+
+class SparseFactor(Factor):
+    """With M the sparse block of A and C its cross block: M's factor, and that of the border less CᵀM⁻¹C."""
+
+    def __init__(self, system: SparseSystem, log_penalties: Array) -> None:
+        self._system, self.problem, self.log_penalties = system, system.problem, log_penalties
+        own = self.problem.penalties(log_penalties)[system.coordinates]
+        self._penalties = np.where(system.used, own, 1)
+        gram = system.moments.gram
+        self._block: SparseCholesky
+        try:
+            if isinstance(gram, np.ndarray):
+                from bayeslin.linalg.band import BandCholesky
+
+                self._block = BandCholesky(gram, system.scales, self._penalties)
+            else:
+                from bayeslin.linalg.ldl import GeneralCholesky
+
+                self._block = GeneralCholesky(gram, system.scales, self._penalties)
+            self._solved = self._block.solve(system.cross)
+            self._border = DenseFactor(system.border, log_penalties, system.cross.T @ self._solved)
+        except Imprecise:
+            self._blame_flat(np.inf)
+            raise
+        self._blame_flat(
+            (system.border.matrix.diagonal()[:-1] / self._border.upper.diagonal() ** 2).max(initial=1)
+        )
+        ratios = self._block.pivots / np.where(self._penalties > 0, self._penalties, 1)
+        self.log_det = self._border.log_det + float(np.log(ratios).sum())
+        self.rss = self._border.rss
+
+    def _blame_flat(self, inflation: float) -> None:
+        """Sparse columns with a flat prior that break the factorisation are dependent."""
+        system = self._system
+        if (
+            inflation > 1e13
+            and (flat := system.used & (self.problem.groups[system.coordinates] == FLAT)).any()
+        ):
+            empty = flat & (system.moments.variances[:-1][system.moments.is_sparse] == 0)
+            raise Singular(
+                int(system.coordinates[empty.argmax() if empty.any() else np.flatnonzero(flat)[-1]])
+            )
+
+    def _joined(self, border: Array, sparse: Array) -> Array:
+        system = self._system
+        result = np.zeros((len(self.problem.groups), *border.shape[1:]))
+        result[system.in_border] = border
+        result[system.coordinates[system.used]] = sparse[system.used]
+        return result
+
+    @cached_property
+    def mean(self) -> Array:
+        border = self._border.mean
+        return self._joined(border, self._solved[:, -1] - self._solved[:, :-1] @ border)
+
+    @cached_property
+    def _through_border(self) -> Array:
+        """How the border's uncertainty reaches the sparse coordinates."""
+        return np.asarray(self._solved[:, :-1] @ self._border.inverse)
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        return np.asarray(self._block.inverse_diagonal() + row_squares(self._through_border))
+
+    @cached_property
+    def edf(self) -> Array:
+        return self._joined(self._border.edf, 1 - self._penalties * self._diagonal)
+
+    def _parts(self, design: Design) -> tuple[Array, Sparse]:
+        system = self._system
+        border, sparse = split(design, system.moments.is_sparse)
+        rows = sparse.sparse().copy()
+        rows.data *= system.scales[rows.indices]
+        return border.times(self._border.root, system.border.origin) - rows @ self._through_border, rows
+
+    def variances(self, design: Design) -> Array:
+        half, rows = self._parts(design)
+        return np.asarray(row_squares(half) + np.maximum(self._block.quadratic(rows), 0))
+
+    def covariance(self, design: Design) -> Array:
+        half, rows = self._parts(design)
+        step = max(1, 2**23 // rows.shape[1])
+        result = half @ half.T
+        for low in range(0, design.n_rows, step):
+            result[:, low : low + step] += rows @ self._block.solve(rows[low : low + step].toarray().T)
+        return np.asarray(result)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        size = len(self._system.in_border)
+        require_memory(4 * count * len(self._penalties), f"{count:,} draws", "Ask for fewer at a time.")
+        normals = rng.standard_normal((count, size + len(self._penalties))).T
+        sparse = self._block.colour(normals[size:]) - self._through_border @ normals[:size]
+        return self._joined(self._border.inverse @ normals[:size], sparse)
+
+    def amplification(self) -> float:
+        system = self._system
+        squares = (system.moments.variances + system.moments.offsets**2)[:-1][system.moments.is_sparse]
+        inflation = system.moments.weight * squares * system.scales**2 * self._diagonal
+        return max(self._border.amplification(), float(inflation.max()))
