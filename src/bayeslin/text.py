@@ -1,5 +1,6 @@
-"""Plain text for terminals."""
+"""Tables and lines for terminals and notebooks. Users' text stays text in both."""
 
+import html
 import unicodedata
 from collections.abc import Sequence
 
@@ -25,3 +26,17 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Seq
         return cell + room if i in left else room + cell
 
     return "\n".join("  ".join(padded(i, cell) for i, cell in enumerate(line)).rstrip() for line in lines)
+
+
+def html_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
+    """The same table in HTML."""
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        sides = ["left" if i in left else "right" for i in range(len(cells))]
+        pairs = zip(sides, cells, strict=True)
+        return "".join(
+            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for side, cell in pairs
+        )
+
+    body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
+    return f"<table><thead><tr>{line('th', header)}</tr></thead><tbody>{body}</tbody></table>"

@@ -105,7 +105,10 @@ def summarise(fit: "Posterior") -> Summary:
         columns = (values.tolist() for values in (part.mean, part.sd, *part.interval(0.95)))
         coefficients += map(CoefficientRow, part.names, *columns)
 
-    notes = [f"The evidence chose {name} {value:.4g}." for name, value in setup.chosen.items()]
+    notes = [
+        *setup.notes,
+        *(f"The evidence chose {name} {value:.4g}." for name, value in setup.chosen.items()),
+    ]
     if unlisted:
         notes.append(f"{unlisted:,} more coefficients are in fit.coef.")
     if state.at_rounding_level:

@@ -42,6 +42,8 @@ class Setup:
     chosen: dict[str, float] = field(default_factory=dict)
     # What those choices and the noise model cost in log evidence. An update leaves it as it is.
     occam: float = 0.0
+    # Sentences for the summary about how the model was chosen.
+    notes: tuple[str, ...] = ()
 
     @property
     def log_target(self) -> bool:
