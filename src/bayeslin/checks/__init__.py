@@ -1,0 +1,1 @@
+"""Whether a fit agrees with its rows."""
