@@ -67,7 +67,8 @@ class AR1(NoiseModel):
         steps, correlation = gaps / (self.step or 1), self.correlation or 0.0
         return np.asarray(abs(correlation) ** steps * (np.cos(np.pi * steps) if correlation < 0 else 1))
 
-    def _in_order(self, block: Block) -> Block:
+    def order(self, block: Block) -> Array:
+        """The rows' positions in order of time."""
         if block.counts is not None and (block.counts != 1).any():
             raise InputError(
                 "AR(1) noise cannot take counts, since a row cannot repeat at one time. Use weights."
@@ -80,7 +81,10 @@ class AR1(NoiseModel):
                 f"{times[order][tied.argmax()]:.10g} more than once (a date counts days from 1970). "
                 "Average the rows of each time, or fit each series alone."
             )
-        return replace(block.take(order), n_dropped=block.n_dropped)
+        return order
+
+    def _in_order(self, block: Block) -> Block:
+        return replace(block.take(self.order(block)), n_dropped=block.n_dropped)
 
     def learn(self, setup: Setup, source: Source) -> State:
         rows = HeldSource(self._in_order(read_all(source)))
@@ -113,14 +117,31 @@ class AR1(NoiseModel):
         linked = self.last is not None and bool(self._follows(block).all())
         if self.last is not None and linked:
             block = concatenate([self.last, block])
-        weights = np.ones(block.n_rows) if block.weights is None else block.weights
-        correlations = np.append(0, self._over(np.diff(self._times(block))))
-        lags = correlations * np.sqrt(np.roll(weights, 1) / weights)
+        lags, precision = self._chain(block)
 
         def mix(values: Array) -> Array:
             return np.asarray((values - (lags * np.roll(values, 1, axis=0).T).T)[linked:])
 
-        return Whitening(block, (weights / (1 - correlations**2))[linked:], mix)
+        return Whitening(block, precision[linked:], mix)
+
+    def _chain(self, block: Block) -> tuple[Array, Array]:
+        """For rows in order: each one's regression on the one before, and the precision of what is left."""
+        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        correlations = np.append(0, self._over(np.diff(self._times(block))))
+        return correlations * np.sqrt(np.roll(weights, 1) / weights), weights / (1 - correlations**2)
+
+    def given_others(self, block: Block) -> Whitening:
+        """Each row less what its two neighbours' noise says of its own: a row of the noise's precision matrix."""
+        block = self._in_order(block)
+        lags, precision = self._chain(block)
+        before = lags * precision
+        diagonal = precision + np.roll(lags * before, -1)
+
+        def mix(values: Array) -> Array:
+            told = before * np.roll(values, 1, axis=0).T + np.roll(before * values.T, -1, axis=-1)
+            return np.asarray(values - (told / diagonal).T)
+
+        return Whitening(block, diagonal, mix)
 
     def gather(self, setup: Setup, source: Source, layout: Layout) -> Tally:
         block = self._in_order(read_all(source))

@@ -1,0 +1,251 @@
+"""Each row predicted from all the others, without refitting."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.api.posterior import Posterior
+from bayeslin.arrays import Array
+from bayeslin.checks import deletion
+from bayeslin.checks.deletion import Errors, Forecast
+from bayeslin.checks.residuals import rows_for
+from bayeslin.data.block import Block
+from bayeslin.data.source import HeldSource, read_all
+from bayeslin.errors import InputError
+from bayeslin.inference.distribution import Distribution, Exponentiated, Mixture, StudentT
+from bayeslin.inference.layout import lay_out
+from bayeslin.inference.noise.ar1 import AR1
+from bayeslin.inference.predictive import restored
+from bayeslin.inference.state import Conditional, State
+from bayeslin.inference.tally import census_of, gather, response
+from bayeslin.linalg.factors import Imprecise
+from bayeslin.linalg.moments import Moments
+from bayeslin.linalg.solver import Singular
+from bayeslin.memory import require_memory
+from bayeslin.text import format_table, html_table
+
+# Rows whose leverage is this close to 1 are refitted without, if that takes no more multiplications than this.
+_TIGHT, _AFFORDABLE = 1e-6, 2e10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut(Distribution):
+    """For each input row, the distribution of its y given every other row.
+
+    A row has NaN if it was not fitted, or if only it determines a coefficient with a flat prior.
+    The totals are over the other rows, each as often as its count.
+    """
+
+    rows: Distribution
+    y: Array
+    counts: Array
+
+    @property
+    def mean(self) -> Array:  # type: ignore[override]
+        return self.rows.mean
+
+    @property
+    def sd(self) -> Array:  # type: ignore[override]
+        return self.rows.sd
+
+    @property
+    def scale(self) -> Array:  # type: ignore[override]
+        return self.rows.scale
+
+    @property
+    def dof(self) -> Array:  # type: ignore[override]
+        return self.rows.dof
+
+    @property
+    def extrapolated(self) -> Array:  # type: ignore[override]
+        return self.rows.extrapolated
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:  # type: ignore[override]
+        return self.rows.draw(count, rng)
+
+    def _quantile(self, q: Array) -> Array:
+        return self.rows._quantile(q)
+
+    def _cdf(self, y: Array) -> Array:
+        return self.rows._cdf(y)
+
+    def _logpdf(self, y: Array) -> Array:
+        return self.rows._logpdf(y)
+
+    @cached_property
+    def log_densities(self) -> Array:
+        """Each row's log density at its own y."""
+        return self._logpdf(self.y)
+
+    @cached_property
+    def _scored(self) -> Array:
+        return np.asarray(~np.isnan(self.log_densities))
+
+    @property
+    def n_rows(self) -> float:
+        """How many rows the totals cover."""
+        return float(self.counts[self._scored].sum())
+
+    @property
+    def n_undetermined(self) -> int:
+        """How many fitted rows cannot be predicted from the others."""
+        return int((~self._scored & ~np.isnan(self.y)).sum())
+
+    def _average(self, values: Array) -> float:
+        return float(values[self._scored] @ self.counts[self._scored]) / (self.n_rows or math.nan)
+
+    @property
+    def elpd(self) -> float:
+        """The sum of `log_densities`. Higher is better."""
+        return self.n_rows * self._average(self.log_densities)
+
+    @property
+    def elpd_se(self) -> float:
+        """The standard error of `elpd`: √N times the sd of its terms."""
+        variance = self._average((self.log_densities - self._average(self.log_densities)) ** 2)
+        return self.n_rows * math.sqrt(variance / (self.n_rows - 1)) if self.n_rows > 1 else math.nan
+
+    @property
+    def rmse(self) -> float:
+        return math.sqrt(self._average((self.y - self.mean) ** 2))
+
+    @property
+    def coverage(self) -> float:
+        """The share of rows that lie inside their 95% intervals."""
+        return self._average(abs(self._cdf(self.y) - 0.5) <= 0.475)
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        lines = [
+            ["rows", f"{self.n_rows:,.10g}"],
+            ["log density (elpd)", f"{self.elpd:,.2f} ± {self.elpd_se:,.2f}"],
+            ["RMSE", f"{self.rmse:.4g}"],
+            ["inside 95% intervals", f"{self.coverage:.1%}"],
+        ]
+        if self.n_undetermined:
+            lines.append(["rows that the others cannot predict", f"{self.n_undetermined:,}"])
+        return ["Leave-one-out", ""], lines
+
+    def __repr__(self) -> str:
+        return format_table(*self._table())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _RowMixture(Mixture):
+    """A mixture in which each row has weights of its own: a column of `shares`."""
+
+    shares: Array
+
+    def _mixed(self, read: Callable[[Distribution], Array]) -> Array:
+        return np.asarray((self.shares * self._stacked(read)).sum(axis=0))
+
+    def _spread(self, read: Callable[[Distribution], Array]) -> Array:
+        return np.asarray(np.sqrt(self._mixed(lambda part: read(part) ** 2 + (part.mean - self.mean) ** 2)))
+
+    @cached_property
+    def mean(self) -> Array:  # type: ignore[override]
+        return self._mixed(lambda part: part.mean)
+
+    def _cdf(self, y: Array) -> Array:
+        return self._row_by_row(y, lambda one: self._mixed(lambda part: part._cdf(one)))
+
+    def _logpdf(self, y: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(self.shares)
+            return self._row_by_row(
+                y, lambda one: np.logaddexp.reduce(self._stacked(lambda part: part._logpdf(one)) + logs)
+            )
+
+
+def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> LeaveOneOut:
+    """Leave-one-out predictions for the rows that `fit` was fitted to, in any order.
+
+    The basis, the prior, its learned scales and the noise model are held. σ is estimated afresh
+    without each row wherever the fit integrates it out. A row with a count loses one copy.
+    """
+    source, state = rows_for(fit, data, y, weights, counts), fit.state
+    size = (16 + 6 * len(state.weights) + 2 * len(state.setup.inputs)) * source.n_rows
+    require_memory(size, f"Leave-one-out for {source.n_rows:,} rows", "Predict a held-out sample instead.")
+    block = read_all(source)
+    errors = _own_errors(state, block)
+    reuse = state.points is None and not isinstance(state.setup.noise, AR1)
+    forecasts = [
+        _forecast(state, c, errors if reuse else deletion.errors_of(state, c, block, True), block)
+        for c in state.conditionals()
+    ]
+    modelled = _distribution(state, block, forecasts)
+    rows = Exponentiated(modelled) if state.setup.log_target else modelled
+    return LeaveOneOut(rows, restored(block, block.target), restored(block, deletion.counts_of(block)))
+
+
+def _own_errors(state: State, block: Block) -> Errors:
+    census, fitted = census_of(state.setup, block), state.tally.census.n_rows
+    if deletion.has_same_targets(state, census.n_rows, census.digest) and block.n_rows:
+        errors = deletion.errors_of(state, state.at_mode, block)
+        if (what := deletion.difference(state, block, errors)) is None:
+            return errors
+        fault = f"these have other {what}"
+    elif math.isclose(census.n_rows, fitted):
+        fault = "these have other values of the target"
+    else:
+        fault = f"it has {fitted:,.10g} and these are {census.n_rows:,.10g}"
+    raise InputError(
+        f"loo needs the rows that the model was fitted to, but {fault}. Pass all of them, with the same "
+        "weights= and counts=. To score new rows, use fit.predict(new).logpdf(y) or bl.check."
+    )
+
+
+def _forecast(state: State, conditional: Conditional, errors: Errors, block: Block) -> Forecast:
+    """The closed form, with refits for the few rows at which it would lose its digits."""
+    forecast, width = deletion.left_out(state, conditional, errors, block), state.setup.basis.width
+    tight = np.flatnonzero(deletion.slack(errors, block) < _TIGHT)
+    work = len(tight) * ((block.n_rows + 10 * width) * width**2 + 1e7)
+    if work > _AFFORDABLE or block.n_rows < 2 or isinstance(state.setup.noise, AR1):
+        return forecast
+    for row in tight.tolist():
+        forecast.misses[row], forecast.scales[row] = _refitted(state, conditional, block, row)
+    return forecast
+
+
+def _refitted(state: State, conditional: Conditional, block: Block, row: int) -> tuple[float, float]:
+    setup, others = state.setup, HeldSource(block.take(np.arange(block.n_rows) != row))
+    layout = lay_out(setup, "dense", block.n_rows).by_qr(setup.basis.width)
+    sums = (gather if setup.noise is None else setup.noise.gather)(setup, others, layout).sums
+    assert isinstance(sums, Moments)
+    try:
+        system = sums.shifted(state.coordinates.origin).system(state.coordinates.problem)
+        factor = system.factor(conditional.factor.log_penalties)
+    except (Singular, Imprecise):
+        return math.nan, math.nan
+    alone = block.take(slice(row, row + 1))
+    errors = deletion.errors_of(state, conditional._replace(factor=factor), alone)
+    share = np.minimum(deletion.counts_of(alone), 1)
+    misses, scales, _ = deletion.after_deletion(state, conditional, errors, np.array([factor.rss]), share)
+    return misses.item(), scales.item()
+
+
+def _distribution(state: State, block: Block, forecasts: list[Forecast]) -> Distribution:
+    y = response(state.setup, block)
+    means = restored(block, np.array([y - forecast.misses for forecast in forecasts]))
+    scales = restored(block, np.array([forecast.scales for forecast in forecasts]))
+    parts = StudentT(means, scales, forecasts[0].dof, np.zeros(means.shape[1], bool), _no_joint_draws)
+    if state.points is None:
+        return replace(parts, mean=means[0], scale=scales[0])
+    # Without a row, the posterior of the hyperparameters is divided by that row's density.
+    with np.errstate(divide="ignore"):
+        logs = np.log(state.weights)[:, None] - parts._logpdf(restored(block, y))
+    shares = np.exp(logs - logs.max(axis=0))
+    return _RowMixture([parts], state.weights, _no_joint_draws, shares / shares.sum(axis=0))
+
+
+def _no_joint_draws(count: int, rng: np.random.Generator) -> Array:
+    raise InputError(
+        "Leave-one-out predictions have no joint draws, since each comes from a different fit. "
+        "Use fit.predict(data).sample(n)."
+    )

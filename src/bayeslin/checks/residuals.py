@@ -1,0 +1,97 @@
+"""Residuals, row by row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.api.posterior import Posterior
+from bayeslin.api.rows import training_rows
+from bayeslin.arrays import Array
+from bayeslin.checks import deletion
+from bayeslin.checks.deletion import Errors, Forecast
+from bayeslin.data.block import Block
+from bayeslin.data.source import Source, read_all
+from bayeslin.errors import InputError
+from bayeslin.inference.state import State
+from bayeslin.inference.tally import census_of, response
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Residuals:
+    """One entry for each complete row, on the scale on which y is modelled, at the hyperparameters' mode.
+
+    Under AR(1) noise, all but `fitted` and `raw` describe each row given the one before it.
+    """
+
+    state: State
+    block: Block
+    errors: Errors
+    # Whether the fit has not seen these rows.
+    held_out: bool
+
+    @cached_property
+    def fitted(self) -> Array:
+        if self.state.setup.noise is None:
+            return np.asarray(response(self.state.setup, self.block) - self.errors.values)
+        return deletion.fitted_values(self.state, self.block)
+
+    @cached_property
+    def raw(self) -> Array:
+        return np.asarray(response(self.state.setup, self.block) - self.fitted)
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The fit's variance at the row over its noise's: for the fit's own rows, the hat matrix's diagonal."""
+        return np.asarray(self.errors.precision * self.errors.variance)
+
+    @cached_property
+    def standardised(self) -> Array:
+        """Each residual over its own sd; zero for a row that the fit must pass through."""
+        room = 1 + self.leverage if self.held_out else deletion.slack(self.errors, self.block)
+        room = np.where(room < deletion.LEAST_SLACK, np.inf, room)
+        return np.asarray(self.errors.values * np.sqrt(self.errors.precision / room) / self.state.noise_sd)
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        if self.held_out:
+            return deletion.held_out(self.state.at_mode, self.errors)
+        return deletion.left_out(self.state, self.state.at_mode, self.errors, self.block)
+
+    @cached_property
+    def pit(self) -> Array:
+        """The probability of a lower y, given the other rows: uniform if the model is right. NaN at leverage 1."""
+        from scipy.special import stdtr
+
+        misses, scales, dof = self.forecast
+        return np.asarray(stdtr(dof, misses / scales))
+
+    def __repr__(self) -> str:
+        return f"<Residuals of {self.block.n_rows:,} {'held-out ' * self.held_out}rows>"
+
+
+def residuals(
+    fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None
+) -> Residuals:
+    """The residuals of the fit's own rows, or of any others, which count as held out."""
+    block = read_all(rows_for(fit, data, y, weights, counts))
+    census = census_of(fit.state.setup, block)
+    return residuals_of(fit.state, block, deletion.has_same_targets(fit.state, census.n_rows, census.digest))
+
+
+def rows_for(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> Source:
+    if not isinstance(fit, Posterior):
+        raise InputError(
+            f"The first argument must be a fit, such as bl.fit returns, not a {type(fit).__name__}."
+        )
+    return training_rows(fit.state.setup, data, y, weights, counts)
+
+
+def residuals_of(state: State, block: Block, same_targets: bool, whole: bool = True) -> Residuals:
+    """`whole` is false if the block is only a sample of the rows that `same_targets` speaks of."""
+    if not block.n_rows:
+        raise InputError("There is no complete row to take residuals of.")
+    errors = deletion.errors_of(state, state.at_mode, block)
+    own = same_targets and not (whole and deletion.difference(state, block, errors))
+    return Residuals(state, block, errors, not own)
