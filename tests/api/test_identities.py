@@ -55,8 +55,8 @@ BASES = {
     ),
     "slopes": (bl.Linear(on=1) * bl.Categorical(range(4), on=2, pooled=True), lambda x: x[:, 1:2] * level(x)),
     "sum": (
-        bumps(120, 0.02)[0] + bl.Spline(6, span=(0, 2), on=1),
-        lambda x: np.hstack([bumps(120, 0.02)[1](x), naive.splines(x[:, 1], 6, 0, 2)]),
+        bumps(120, 0.06)[0] + bl.Spline(6, span=(0, 2), on=1),
+        lambda x: np.hstack([bumps(120, 0.06)[1](x), naive.splines(x[:, 1], 6, 0, 2)]),
     ),
 }
 
@@ -190,6 +190,7 @@ def test_defaults_ignore_the_units_of_y_and_of_the_weights(case, solver):
 def test_counts_equal_copies(case, solver):
     basis, _, form = case
     counts = np.arange(len(Y)) % 3
-    model = bl.Model(bl.Intercept() + basis, solver=solver)
+    # Exact copies would tell a flexible basis that there is no noise.
+    model = bl.Model(bl.Intercept() + basis, noise_sd=NOISE, solver=solver)
     copies = model.fit(form(X.repeat(counts, axis=0)), Y.repeat(counts))
     assert_equal_fits(model.fit(form(X), Y, counts=counts), copies, form(NEW), 1e-6)

@@ -135,7 +135,7 @@ def _orthogonal(
     values = spread @ matrix
     before = after = sized(row_squares(values.T))
     # Rounding leaves this much of a direction that is constant over the rows.
-    noise = sized(((64 * EPSILON * abs(means)) @ abs(matrix)) ** 2)
+    noise = sized((64 * EPSILON * abs(means) * spread.any(axis=0) @ abs(matrix)) ** 2)
     gross = sized(row_squares(spread.T) @ matrix**2)
     if earlier.shape[1]:
         known = spread @ earlier

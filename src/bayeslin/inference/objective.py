@@ -47,10 +47,10 @@ class Objective:
             float(statistics.variances[-1]),
             float(statistics.origin[-1] + statistics.offsets[-1]),
         )
-        # With a scale to learn, the floor is higher, so that the prior still outweighs rounding in the factor.
-        rounding = EPSILON**2 * (mean * mean + variance * (1e6 if self.free else 1) or 1)
+        # With a scale to learn the floor is higher, so that the prior still outweighs the factor's rounding.
+        rounding = (EPSILON * mean) ** 2 + variance * (statistics.resolution if self.free else EPSILON**2)
         prior = (setup.noise_prior or (0.0, 0.0)) if self.paid else None
-        floor = max(rounding, 1e-280) * statistics.weight
+        floor = max(rounding if mean or variance else EPSILON**2, 1e-280) * statistics.weight
         if self.noise_group is None:
             self.level = NoiseLevel("integrated" if self.paid else "maximised", count, prior, floor)
         else:

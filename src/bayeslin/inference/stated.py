@@ -125,7 +125,7 @@ def _add_independent(builder: Builder, covered: Covered, root: Root, common_mean
             if isinstance(scale, Scale) and tiles[0].values.ndim == 2 and len(sds):
                 # Powers of x are nearly parallel. A rotation, largest first, parts them and keeps the prior.
                 order = np.argsort(-row_squares(tiles[0].values.T), kind="stable")
-                tiles = [Tile(0, 0, np.linalg.qr(tiles[0].values.T[order], mode="r").T)]
+                tiles = [Tile(0, 0, triangle(tiles[0].values.T[order])[: len(sds)].T)]
         builder.add([tile.moved(builder.first_row(i), 0) for tile in tiles], len(sds), scale, i)
         if common_mean is not None and isinstance(scale, Scale) and len(sds):
             builder.spares[i] = Spare(builder.group(scale), float(sds[0]), common_mean)

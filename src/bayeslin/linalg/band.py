@@ -14,7 +14,7 @@ class BandCholesky:
     """L with LLᵀ = diag(scales)·gram·diag(scales) + diag(penalties)."""
 
     def __init__(self, gram: Array, scales: Array, penalties: Array) -> None:
-        self._lower = np.empty(gram.shape)
+        self._lower: Array = np.empty(gram.shape)
         if not _factor(gram, scales, penalties, self._lower):
             raise Imprecise
 

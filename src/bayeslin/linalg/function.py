@@ -63,6 +63,10 @@ class HeldRows:
     def variances(self) -> Array:
         return np.asarray(np.maximum(self._columns[2], 0))
 
+    @property
+    def resolution(self) -> float:
+        return EPSILON
+
     def spread(self, columns: Array) -> Array:
         runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
         values = np.hstack([self.design.columns(run[0], run[-1] + 1).dense() for run in runs])

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import EPSILON, Array
 from bayeslin.linalg.dense import DenseSystem
 from bayeslin.linalg.design import Design, Local
 from bayeslin.linalg.factors import root_of_gram, row_squares, triangle
@@ -38,6 +38,10 @@ class Moments:
         if self.precise:
             return row_squares(self.matrix[1:, 1:].T) / (self.weight or 1)
         return np.asarray(np.maximum(self.matrix.diagonal()[1:] / (self.weight or 1) - self.offsets**2, 0))
+
+    @property
+    def resolution(self) -> float:
+        return (1e3 * EPSILON) ** 2
 
     def spread(self, columns: Array) -> Array:
         if self.precise:

@@ -157,6 +157,10 @@ class Statistics(Protocol):
     def precise(self) -> bool:
         """Whether it comes of an orthogonal factorisation, and not of sums of squares."""
 
+    @property
+    def resolution(self) -> float:
+        """The least share of y's variance that its solver can tell from zero while a scale is learned."""
+
     def spread(self, columns: Array) -> Array:
         """A matrix F such that FᵀF is the covariance of these columns."""
 

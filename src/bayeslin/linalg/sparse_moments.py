@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bayeslin.arrays import Array, Sparse
+from bayeslin.arrays import EPSILON, Array, Sparse
 from bayeslin.linalg.design import Design, Local, compressed_rows
 from bayeslin.linalg.moments import KEPT, Moments, MomentsBuilder, side_columns
 from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
@@ -79,6 +79,10 @@ class SparseMoments:
         squares = self.gram[:, 0] if isinstance(self.gram, np.ndarray) else self.gram.diagonal()
         sparse = squares / (self.weight or 1) - self.offsets[:-1][self.is_sparse] ** 2
         return self._interleaved(self.border.variances, np.maximum(sparse, 0))
+
+    @property
+    def resolution(self) -> float:
+        return 1e3 * EPSILON if len(self.cross) else self.border.resolution
 
     def spread(self, columns: Array) -> Array:
         """For columns of the border only: no prior that needs it leaves its columns sparse."""

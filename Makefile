@@ -1,0 +1,40 @@
+# Every target sets up what it needs in .venv, given only Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint docs bench clean
+
+demo: $(VENV)/.base
+	$(BIN)/bayeslin demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
+
+# The peers in R are Debian's r-cran-mgcv and r-cran-bms.
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/features.py
+
+clean:
+	rm -rf $(VENV) site bayeslin-demo.*
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
