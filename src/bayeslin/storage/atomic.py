@@ -1,0 +1,100 @@
+"""Writing a file so that a reader, a kill or a full disk never meets half of it."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, TypeAlias
+
+from bayeslin.errors import InputError
+
+PathName: TypeAlias = str | os.PathLike[str]
+
+
+class FileError(InputError, OSError):
+    """A file that the system would not read or write."""
+
+
+def checked_path(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file's name, not a {type(path).__name__}.")
+    name = os.path.expanduser(os.fsdecode(path))
+    if not name or "\0" in name:
+        raise InputError(f"path must be a file's name, not {name!r}.")
+    return name
+
+
+def require_writable(path: PathName) -> None:
+    """Raise now what `replacing` would raise after the work is done, as far as that can be known."""
+    name = checked_path(path)
+    folder = os.path.dirname(os.path.realpath(name))
+    if os.path.isdir(name) or name.endswith(os.sep):
+        raise FileError(f"Cannot write {name!r}: it is a folder. Name a file in it.")
+    if not _is_special(name) and not os.path.isdir(folder):
+        raise FileError(f"Cannot write {name!r}: there is no folder {folder!r}. Create it first.")
+    # A rename would go through even where the file itself is read-only.
+    needed = [name] * os.path.exists(name) + [folder] * (not _is_special(name))
+    for place in needed:
+        if not os.access(place, os.W_OK):
+            raise FileError(f"Cannot write {name!r}: {place!r} is read-only. Choose another path.")
+
+
+@contextmanager
+def replacing(path: PathName) -> Iterator[BinaryIO]:
+    """A stream whose bytes become the file at `path`, or that a link there leads to, if all goes well."""
+    name = checked_path(path)
+    require_writable(name)
+    try:
+        with open(name, "wb") if _is_special(name) else _renamed_over(os.path.realpath(name)) as stream:
+            yield stream
+    except (BrokenPipeError, FileError):
+        raise
+    except OSError as error:
+        raise FileError(f"Cannot write {name!r}: {error.strerror or error}.") from error
+
+
+def _is_special(name: str) -> bool:
+    """Whether it is a pipe or a device, which must be written to and not replaced."""
+    return os.path.exists(name) and not os.path.isfile(name)
+
+
+@contextmanager
+def _renamed_over(target: str) -> Iterator[BinaryIO]:
+    folder, own = os.path.split(target)
+    temporary = os.path.join(folder, f".{own[:40]}.{os.urandom(6).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as stream:
+            _copy_access(target, temporary)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(temporary, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
+    _sync_folder(folder)
+
+
+def _copy_access(old: str, new: str) -> None:
+    if not os.path.exists(old):
+        return
+    status = os.stat(old)
+    # A member of the file's group may keep the group; only a superuser may keep another's ownership.
+    for owner in (-1, status.st_uid) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(new, owner, status.st_gid)
+    os.chmod(new, stat.S_IMODE(status.st_mode))
+
+
+def _sync_folder(folder: str) -> None:
+    """Make the rename last through a power cut, on the systems that have a way to."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise

@@ -1,0 +1,196 @@
+"""Whether the parts of a loaded state agree. The solvers trust them, and compiled loops check no index."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bases.basis import MOST_COLUMNS, Basis
+from bayeslin.bases.panels import NODES
+from bayeslin.bases.product import Product
+from bayeslin.bases.rbf import RBF
+from bayeslin.bases.spline import MOST_GROWTH, Spline
+from bayeslin.bases.sum import Sum
+from bayeslin.data.block import Block, On
+from bayeslin.data.expression import Expression
+from bayeslin.data.labels import Labels
+from bayeslin.data.source import HeldSource
+from bayeslin.inference.layout import lay_out
+from bayeslin.inference.objective import HIGHEST, LOWEST
+from bayeslin.inference.predictive import predict
+from bayeslin.inference.setup import Setup
+from bayeslin.inference.state import State
+from bayeslin.inference.tally import Tally
+from bayeslin.linalg.moments import Moments
+from bayeslin.linalg.sparse_moments import SparseMoments
+from bayeslin.storage.archive import Damaged, blaming_the_file, require
+
+
+def validated(state: object, columns: object, has_functions: bool) -> State:
+    """Sizes are checked first, since everything after allocates by them."""
+    if not isinstance(state, State):
+        raise Damaged("it holds no fit")
+    setup, tally = state.setup, state.tally
+    # A noise model may hold a fit of its own.
+    inner = [part for part in _noise_parts(setup) if isinstance(part, State)]
+    with np.errstate(all="ignore"):
+        with blaming_the_file("its parts do not agree"):
+            for each in (state, *inner):
+                _check_basis(each.setup.basis)
+                _check_tally(each.setup, each.tally)
+            require(setup.basis.size == columns, "its basis does not have the columns that it declares")
+            _check_reading(setup)
+            _check_noise(setup, tally, inner)
+        # This is the solver's own refusal of what the machine cannot hold, and no fault of the file's.
+        lay_out(setup, tally.solver, tally.rows.n_rows if tally.rows else 0)
+        # Values of the right shape can still have no posterior. Better to say so here than at a later use.
+        with blaming_the_file("it gives no posterior"):
+            for each in (state, *inner):
+                _check_hyperparameters(each)
+            if setup.noise is not None:
+                setup.noise.describe()
+            # A user's function need not be defined at a row that no one has asked for.
+            if not has_functions:
+                _predict_a_row(state, inner)
+    return state
+
+
+def _noise_parts(setup: Setup) -> list[object]:
+    return list(vars(setup.noise).values()) if setup.noise else []
+
+
+def _require_floats(values: Any, shape: tuple[int, ...], name: str) -> None:
+    require(values.dtype == float and values.shape == shape, f"its {name} should be floats of shape {shape}")
+
+
+def _check_basis(basis: Sum) -> None:
+    require(0 < len(basis.terms) == len(set(basis.names)) == len(basis.names), "its terms and names differ")
+    for term in basis.terms:
+        factors = term.factors if isinstance(term, Product) else [term]
+        require(factors and (len(factors) == 1 or all(f.inputs for f in factors)), "a product is empty")
+        for factor in factors:
+            _check_factor(factor)
+        require(max(term.size, term.width) <= MOST_COLUMNS, f"a term has over {MOST_COLUMNS:,} columns")
+
+
+def _check_factor(factor: Basis) -> None:
+    """The fields that a fit sets, which no constructor checks."""
+    require(not isinstance(factor, Sum) and factor.unplaced() is None, "a term was never fitted")
+    if isinstance(factor, Spline):
+        require(factor.width <= MOST_GROWTH * factor.k, "a spline has too many knots")
+    if isinstance(factor, RBF) and factor.panel:
+        require(NODES < factor.panel <= factor.size, "an RBF's panels do not fit it")
+
+
+def _check_reading(setup: Setup) -> None:
+    reading = setup.reading
+    require(
+        all(isinstance(on, str) == (reading is not None) for on, _ in setup.inputs),
+        "its terms read both a table and an array",
+    )
+    if reading is None:
+        widths = {term.n_inputs for term in setup.basis.terms} - {None}
+        require(len(widths) <= 1, "its terms disagree on the shape of x")
+        return
+    roles = [(text, False) for text in (reading.target, reading.weights, reading.counts) if text is not None]
+    for on, levels in (*setup.inputs, *roles):
+        expression = Expression.parse(str(on))
+        if not levels or expression.name is None:
+            require("text" not in map(reading.kinds.get, expression.columns), "it reads text as numbers")
+
+
+def _check_tally(setup: Setup, tally: Tally) -> None:
+    width, survey = setup.basis.width, tally.census.survey
+    require(0 < tally.census.n_rows < 1e150, "its number of rows is not positive")
+    require((tally.sums is None) != (tally.rows is None), "it must hold either statistics or rows")
+    if isinstance(tally.sums, SparseMoments):
+        _check_sparse(tally.sums, width)
+    elif tally.sums is not None:
+        _check_moments(tally.sums, width)
+    if tally.standard is not None:
+        _check_moments(tally.standard, width)
+    numeric = {on for on, levels in setup.inputs if not levels}
+    require(numeric == survey.ranges.keys(), "its ranges are not those of its inputs")
+    for on, (low, high) in survey.ranges.items():
+        for end in (low, high):
+            _require_floats(end, (max(low.size, 1),) if on is None else (), "ranges")
+    if None in numeric:
+        widths = {term.n_inputs for term in setup.basis.terms}
+        require(widths <= {None, survey.ranges[None][0].size}, "its ranges are not those of its inputs")
+    for levels in survey.levels.values():
+        _check_levels(levels)
+    if tally.rows is not None:
+        _check_rows(setup, tally, tally.rows)
+
+
+def _check_moments(moments: Moments, width: int) -> None:
+    _require_floats(moments.origin, (width + 1,), "origin")
+    _require_floats(moments.matrix, (width + 2, width + 2), "statistics")
+    require(moments.weight > 0, "its rows have no weight")
+
+
+def _check_sparse(sums: SparseMoments, width: int) -> None:
+    require(sums.is_sparse.dtype == bool and sums.is_sparse.shape == (width,), "its sparse columns are wrong")
+    size = int(sums.is_sparse.sum())
+    _check_moments(sums.border, width - size)
+    _require_floats(sums.cross, (size, width - size + 2), "cross products")
+    depth = max(sums.gram.shape[1], 1) if isinstance(sums.gram, np.ndarray) else size
+    _require_floats(sums.gram, (size, depth), "sparse statistics")
+
+
+def _check_levels(levels: Array) -> None:
+    require(levels.ndim == 1 and levels.dtype.kind in "iU", "its levels are neither whole numbers nor text")
+
+
+def _check_rows(setup: Setup, tally: Tally, block: Block) -> None:
+    n_rows, ranges = block.n_rows, tally.census.survey.ranges
+    require(n_rows and block.y is not None, "its rows have no target")
+    require(block.numbers.keys() == ranges.keys(), "its rows do not have its inputs")
+    require(block.labels.keys() == {on for on, levels in setup.inputs if levels}, "its rows lack levels")
+    for on, values in block.numbers.items():
+        _require_floats(values, (n_rows, *ranges[on][0].shape), "rows")
+    for values in (block.y, block.weights, block.counts):
+        if values is not None:
+            _require_floats(values, (n_rows,), "rows")
+            positive = values is not block.y or setup.log_target
+            require(not positive or (values > 0).all(), "a row has a value that must be positive and is not")
+    for labels in block.labels.values():
+        _check_levels(labels.levels)
+        codes = labels.codes
+        require(codes.dtype.kind == "i" and codes.shape == (n_rows,), "its rows lack levels")
+        require(codes.min() >= 0 and codes.max() < len(labels.levels), "a row's level is out of range")
+
+
+def _check_noise(setup: Setup, tally: Tally, inner: Sequence[State]) -> None:
+    require(setup.noise is None or tally.solver == "dense", "a noise model needs dense statistics")
+    for part in _noise_parts(setup):
+        if isinstance(part, Block):
+            _check_rows(setup, tally, part)
+    for fit in inner:
+        require(fit.tally.solver == "dense" and fit.setup.noise is None, "its noise model's fit is not plain")
+        require(set(fit.setup.inputs) <= set(setup.inputs), "its noise model's fit has other inputs")
+
+
+def _check_hyperparameters(state: State) -> None:
+    start = state.machinery.objective.start
+    _require_floats(state.mode, start.shape, "hyperparameters")
+    require((abs(state.mode - start) <= 2 * (HIGHEST - LOWEST)).all(), "a hyperparameter is out of range")
+    require((state.points is None) == (state.point_weights is None), "its quadrature lacks a part")
+    if state.points is not None:
+        weights = state.weights
+        _require_floats(weights, (weights.size,), "quadrature weights")
+        _require_floats(state.points, (weights.size, len(start)), "quadrature points")
+        require((weights >= 0).all() and abs(weights.sum() - 1) < 1e-9, "its quadrature does not sum to 1")
+    require(0 < state.noise_sd < math.inf and math.isfinite(state.edf), "its noise level is not a number")
+
+
+def _predict_a_row(state: State, inner: Sequence[State]) -> None:
+    numbers: dict[On, Any] = {on: low[None] for on, (low, _) in state.tally.census.survey.ranges.items()}
+    labels = {
+        on: Labels(np.zeros(1, int), levels[:1])
+        for each in (state, *inner)
+        for on, levels in each.setup.basis.known_levels().items()
+    }
+    predict(state, HeldSource(Block(numbers, labels, 1)), noise=True)
