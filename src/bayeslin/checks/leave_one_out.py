@@ -28,7 +28,7 @@ from bayeslin.linalg.solver import Singular
 from bayeslin.memory import require_memory
 from bayeslin.text import format_table, html_table
 
-# Rows whose leverage is this close to 1 are refitted without, if that takes no more multiplications than this.
+# Rows with leverage this close to 1 are left out by refitting, within this many multiplications.
 _TIGHT, _AFFORDABLE = 1e-6, 2e10
 
 

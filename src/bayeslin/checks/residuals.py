@@ -43,7 +43,7 @@ class Residuals:
 
     @cached_property
     def leverage(self) -> Array:
-        """The fit's variance at the row over its noise's: for the fit's own rows, the hat matrix's diagonal."""
+        """The fit's variance at the row over its noise's; for its own rows, the hat matrix's diagonal."""
         return np.asarray(self.errors.precision * self.errors.variance)
 
     @cached_property
@@ -61,7 +61,7 @@ class Residuals:
 
     @cached_property
     def pit(self) -> Array:
-        """The probability of a lower y, given the other rows: uniform if the model is right. NaN at leverage 1."""
+        """The probability of a lower y given the other rows: uniform if all is well, NaN at leverage 1."""
         from scipy.special import stdtr
 
         misses, scales, dof = self.forecast

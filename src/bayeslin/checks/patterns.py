@@ -1,0 +1,186 @@
+"""Tests for what the mean has missed: curves along an axis, and correlation between neighbours."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.checks.axes import Axis, Bins, smooth_directions
+from bayeslin.checks.deletion import counts_of, pieces
+from bayeslin.checks.residuals import Residuals
+from bayeslin.checks.scores import Scores, Signal
+from bayeslin.checks.significance import log_f_tail, log_normal_tail
+from bayeslin.inference.functions import Query, covariance_of
+from bayeslin.linalg.design import Design, Full, compressed_rows
+
+_BINS, _FINE_BINS, _MOST_DEGREE = 96, 1500, 150
+# How many smooth directions each of the nested tests looks in.
+_NESTS = (3, 5, 9, 17, 33, 65)
+# A direction that the fit leaves less than this share of tells of the prior, and not of the basis.
+_LEAST_LEFT = 0.3
+# Beyond this many entries the design is not summed by bin, which only makes the test more lenient.
+_MOST_ENTRIES = 4e7
+
+
+@dataclass(frozen=True, eq=False)
+class CurveTest:
+    """An F test of adding smooth functions of one axis to the model, from sums over its bins."""
+
+    axis: Axis
+    bins: Bins
+    # The covariance of the fit's sums over the bins, over σ², for each copy of a row.
+    shared: Array
+
+    def run(self, scores: Scores) -> Signal:
+        """The size is the share of the residuals' variance that the curve would take."""
+        residuals, bins = scores.residuals, self.bins
+        precision = residuals.errors.precision
+        mass, sums = (
+            bins.sums(precision * scores.mass),
+            bins.sums(np.sqrt(precision) * scores.mass * scores.values),
+        )
+        own = np.maximum(mass, bins.sums(precision * scores.mass**2 * scores.allowance))
+        unit = scores.mass[0] / counts_of(residuals.block)[0]
+        covariance = np.diag(own) + self.shared * (unit**2 if residuals.held_out else -unit)
+        nests = {min(m, bins.count) for m in _NESTS if m == _NESTS[0] or m <= scores.dof / 3}
+        directions = smooth_directions(self.axis, bins, mass, max(nests))
+        sums, covariance = sums @ directions, directions.T @ covariance @ directions
+        signals = []
+        for m in nests:
+            left, turn = np.linalg.eigh(covariance[:m, :m])
+            squares, left = (sums[:m] @ turn)[left > _LEAST_LEFT] ** 2, left[left > _LEAST_LEFT]
+            if len(left):
+                signals.append(_f_test(scores, squares, left))
+        log_p, size = min(signals, default=Signal())
+        return Signal(log_p + math.log(len(signals) or 1), size)
+
+
+def _f_test(scores: Scores, squares: Array, variances: Array) -> Signal:
+    found = float((squares / variances).sum())
+    taken = found if scores.residuals.held_out else float(squares.sum())
+    dof = scores.dof - float(np.minimum(variances, 1).sum())
+    if dof < 2:
+        return Signal()
+    noise = max(scores.squares - taken, 1e-12 * scores.squares) / dof
+    if scores.residuals.held_out:
+        noise = max(noise, 1.0)
+    size = (taken - noise * len(variances)) / scores.squares
+    return Signal(log_f_tail(found / len(variances) / noise, len(variances), dof), size)
+
+
+def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
+    state, block = residuals.state, residuals.block
+    binnings = [axis.bins(_BINS) for axis in axes]
+    width = state.setup.basis.width
+    if not axes or (max(block.n_rows, _BINS * len(axes)) * width > _MOST_ENTRIES and width > 1000):
+        return [CurveTest(a, b, np.zeros((b.count, b.count))) for a, b in zip(axes, binnings, strict=True)]
+    weights = residuals.errors.precision * counts_of(block)
+    totals = [np.zeros((bins.count + 1, 1 + width)) for bins in binnings]
+    for piece in pieces(state, block):
+        design = piece.query.design
+        rows = np.column_stack([design.ones(), design.dense()])[piece.inner] * weights[piece.rows, None]
+        for bins, total in zip(binnings, totals, strict=True):
+            codes = bins.codes[piece.rows]
+            order = np.argsort(codes.astype(np.uint8), kind="stable")
+            starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+            total[codes[order[starts]]] += np.add.reduceat(rows[order], starts)
+    terms = state.setup.basis.terms
+    novel = [(i, new) for i in state.coordinates.spares if (new := terms[i].novel(block)) is not None]
+    tests = []
+    for axis, bins, total in zip(axes, binnings, totals, strict=True):
+        query = Query(Design([Full(total[:-1, 1:])], bins.count, total[:-1, 0]))
+        if novel:
+            entries = weights, (bins.codes, np.arange(block.n_rows))
+            adder = compressed_rows(entries, shape=(bins.count + 1, block.n_rows))[:-1]
+            query = query._replace(
+                novel=[(i, new._replace(features=adder @ new.features)) for i, new in novel]
+            )
+        tests.append(CurveTest(axis, bins, covariance_of(state, state.at_mode, query)))
+    return tests
+
+
+class Curve(NamedTuple):
+    """The polynomial in one axis that best describes the residuals, by the Bayesian information criterion."""
+
+    degree: int
+    # What it gains in log likelihood, less its price.
+    gain: float
+    share: float
+    # The residuals without it.
+    rest: Scores
+
+
+def best_curve(scores: Scores, axis: Axis) -> Curve:
+    bins, roots = axis.bins(_FINE_BINS), np.sqrt(scores.residuals.errors.precision)
+    sizes = np.sqrt(bins.sums(roots**2 * scores.mass))
+    count, total = float(scores.mass.sum()), float(scores.mass @ scores.values**2)
+    orders = np.arange(min(bins.count, _MOST_DEGREE + 1, max(3, int(count / 3))))
+    angles = np.arccos(np.clip(2 * axis.centres(bins) - 1, -1, 1))
+    directions = np.linalg.qr(np.cos(np.outer(angles, orders)) * sizes[:, None])[0]
+    weights = bins.sums(roots * scores.mass * scores.values) / sizes @ directions
+    left = np.maximum(1 - np.cumsum(weights**2) / total, 1e-15)
+    gains = -(count * np.log(left) + orders * math.log(count)) / 2
+    degree = int(gains[1:].argmax()) + 1
+    curve = directions[:, : degree + 1] @ weights[: degree + 1] / sizes
+    rest = replace(scores, values=scores.values - roots * bins.spread(curve))
+    return Curve(degree, float(gains[degree]), 1 - float(left[degree]), rest)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The residuals in order along an axis. Tied rows are pooled, since their order means nothing."""
+
+    scores: Scores
+    axis: Axis
+
+    @cached_property
+    def _pooled(self) -> tuple[Array, Array]:
+        """The series, and the share of each entry's variance that the fit has taken or added."""
+        scores, bins = self.scores, self.axis.bins()
+        mass = scores.mass * scores.usable
+        sizes = bins.sums(mass**2)
+        values = bins.sums(mass * scores.standardised)[sizes > 0] / np.sqrt(sizes[sizes > 0])
+        return values, np.minimum(bins.sums(abs(1 - scores.variances) * scores.usable)[sizes > 0], 0.9)
+
+    def correlation(self, lag: int = 1) -> float:
+        values = self._pooled[0]
+        return float(values[lag:] @ values[:-lag]) / (float(values @ values) or 1)
+
+    @property
+    def gain(self) -> float:
+        """What an AR(1) would gain in log likelihood, less its price."""
+        count = len(self._pooled[0]) or 1
+        return -(count * math.log1p(-(self.correlation() ** 2)) + math.log(count)) / 2
+
+    @property
+    def forgetful(self) -> bool:
+        """Whether, as in an AR(1), the residual before last adds nothing to the last."""
+        first = self.correlation() ** 2
+        return abs(self.correlation(2) - first) / (1 - first) < 0.1 + 3 / math.sqrt(len(self._pooled[0]) or 1)
+
+    def run(self) -> Signal:
+        """The size is the correlation of neighbours, beyond what fitting can cause."""
+        values, shares = self._pooled
+        if len(values) < 8:
+            return Signal()
+        products, total = values[1:] * values[:-1], float(values @ values)
+        # Fitting makes its own rows' residuals alternate, and those of other rows move together.
+        induced = float((shares / (1 - shares)).mean()) * total
+        excess, held_out = float(products.sum()), self.scores.residuals.held_out
+        if excess > 0:
+            excess = max(excess - induced * held_out, 0)
+        else:
+            gaps = np.diff(self.axis.distinct)
+            steps = gaps / np.median(gaps)
+            regular = not self.axis.tied and np.allclose(steps, np.round(steps), rtol=0, atol=1e-6)
+            excess = min(excess + induced * (not held_out), 0) * regular
+        if not excess:
+            return Signal()
+        # The products' own spread allows for unequal variances; a correlation inflates it by 1 + 2ρ².
+        size = abs(excess) / total
+        variance = max(float(products @ products) / (1 + 2 * size**2), total**2 / (len(values) + 2))
+        return Signal(log_normal_tail(abs(excess) / math.sqrt(variance)), size)

@@ -1,0 +1,69 @@
+"""Residuals in the form that the tests share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.checks.deletion import counts_of
+from bayeslin.checks.residuals import Residuals
+
+
+class Signal(NamedTuple):
+    """A test's result: the log probability of one so extreme by chance, and the size of the effect."""
+
+    log_p: float = 0.0
+    size: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Residuals over the noise's sd, whose covariance is I − H for the fit's rows and I + H for others."""
+
+    residuals: Residuals
+    values: Array
+    # By how much each row's variance is allowed to exceed the model's.
+    allowance: Array | float = 1.0
+
+    @staticmethod
+    def of(residuals: Residuals) -> "Scores":
+        errors = residuals.errors
+        return Scores(residuals, errors.values * np.sqrt(errors.precision) / residuals.state.noise_sd)
+
+    @cached_property
+    def mass(self) -> Array:
+        """Counts, scaled to sum to the effective number of rows: copies of a row bring no new evidence."""
+        counts = counts_of(self.residuals.block)
+        return np.asarray(counts * (counts.sum() / (counts @ counts)))
+
+    @cached_property
+    def variances(self) -> Array:
+        leverage = self.residuals.leverage
+        if self.residuals.held_out:
+            return np.asarray(1 + leverage)
+        return np.asarray(np.maximum(1 - counts_of(self.residuals.block) * leverage, 0))
+
+    @cached_property
+    def usable(self) -> Array:
+        """The rows whose residuals are mostly their own noise, and not the fit's error."""
+        return np.asarray((self.variances > 0.1) & (self.variances < 1.3))
+
+    @cached_property
+    def standardised(self) -> Array:
+        return np.asarray(self.values / np.sqrt(np.maximum(self.variances, 1e-3)))
+
+    @cached_property
+    def squares(self) -> float:
+        return float(self.mass @ (self.values**2 / np.maximum(self.variances, 1)))
+
+    @cached_property
+    def dof(self) -> float:
+        """What `squares` is expected to be."""
+        return float(self.mass @ np.minimum(self.variances, 1))
+
+    def clipped(self) -> "Scores":
+        """With wild values pulled in to three robust sds."""
+        limit = 4.5 * float(np.median(abs(self.standardised))) * np.sqrt(np.maximum(self.variances, 1))
+        return replace(self, values=np.clip(self.values, -limit, limit)) if limit.all() else self
