@@ -32,7 +32,7 @@ from bayeslin.linalg.design import Design
 
 # The turns are taken on this many rows at most, and then a few more on all of them.
 _SAMPLE_ROWS, _FULL_TURNS = 30_000, 2
-_MOST_TURNS = 12
+_MOST_TURNS, _SEARCHING_TURNS = 12, (0, 1, 3, 7)
 # The turns end when η moves by less than this, in root mean square.
 _SETTLED = 0.04
 # The variance of a squared standard normal, and of its logarithm.
@@ -102,19 +102,19 @@ class Varying(NoiseModel):
         whole = held if source.n_rows <= _SAMPLE_ROWS else source
         quick = replace(setup, solver="dense", hyper="laplace" if setup.hyper == "integrate" else setup.hyper)
 
-        def turn(noise: Varying, rows: Source) -> Varying:
-            mean = conditioning.condition(replace(quick, noise=noise if noise.fitted else None), rows)
-            return noise._stepped(mean, sample, rows)
-
-        noise = self._placed(whole, sample)
-        before = np.zeros(sample.n_rows)
+        noise, before, scales = self._placed(whole, sample), np.zeros(sample.n_rows), setup.held
         for number in range(_MOST_TURNS):
-            noise = turn(noise, held)
+            # The mean's scales hardly move η, so they are searched for in a few turns only.
+            scales = setup.held if number in _SEARCHING_TURNS else scales
+            mean = conditioning.condition(replace(quick, noise=noise if number else None, held=scales), held)
+            pairs = zip(mean.coordinates.scales, mean.mode.tolist(), strict=True)
+            scales = {scale.name: value for scale, value in pairs if scale.kind == "learned"}
+            noise = noise._stepped(mean, sample, held)
             before, change = (now := noise.log_variance(sample)), now - before
             if number and np.average(change**2, weights=sample.counts) < _SETTLED**2:
                 break
         for _ in range(0 if whole is held else _FULL_TURNS):
-            noise = turn(noise, whole)
+            noise = noise._stepped(conditioning.condition(replace(quick, noise=noise), whole), sample, whole)
         return conditioning.condition(replace(setup, noise=noise, occam=setup.occam + noise.occam), whole)
 
     @property
@@ -126,11 +126,6 @@ class Varying(NoiseModel):
         objective, weight = state.machinery.objective, state.tally.statistics(state.setup).weight
         constant = objective.level.value(_misfit(state), 2 * math.log(state.noise_sd))
         return float(state.log_evidence - constant - (state.tally.census.log_weights - math.log(weight)) / 2)
-
-    @property
-    def inflation(self) -> float:
-        """How much more the squared residuals scatter than Gaussian ones would; at least 1."""
-        return 1.0 if self.fitted is None else self.fitted.noise_sd**2 / _GAUSSIAN
 
     def _placed(self, source: Source, sample: Block) -> Self:
         survey = source.reduce(4 * block_rows(len(self.inputs)), Survey.fold, Survey.merge, threads=True)
@@ -146,7 +141,7 @@ class Varying(NoiseModel):
         if isinstance(source, HeldSource) and source.block is sample:
             rows: Source = HeldSource(scoring.rows(sample, own))
         else:
-            rows = MappedSource(source, partial(_working_rows, mean, scoring))
+            rows = MappedSource(source, partial(_scored, mean, scoring))
         sd = math.sqrt(scoring.dispersion)
         if self.fitted is None:
             fitted = conditioning.fit(Setup(Sum.of(self.basis), noise_sd=sd, solver="dense"), rows)
@@ -253,5 +248,12 @@ def _tempered(ratios: Array) -> Array:
     return np.asarray(np.minimum(ratios, _OUTLYING) + _OUTLYING * np.log(np.maximum(ratios / _OUTLYING, 1)))
 
 
-def _working_rows(mean: State, scoring: _Scoring, block: Block) -> Block:
+def working_rows(mean: State, block: Block) -> tuple[Block, float]:
+    """Rows whose Gaussian fit, with the sd returned, is one scoring step for the log variance."""
+    residuals = _residuals(mean, block)
+    scoring = _Scoring.of(residuals, block.counts, first=False)
+    return scoring.rows(block, residuals), math.sqrt(scoring.dispersion)
+
+
+def _scored(mean: State, scoring: _Scoring, block: Block) -> Block:
     return scoring.rows(block, _residuals(mean, block)) if block.n_rows else block

@@ -1,0 +1,40 @@
+"""A model chosen by evidence, from a table and the name of its target."""
+
+from dataclasses import replace
+from typing import Any
+
+from bayeslin.api.fit import fit
+from bayeslin.api.posterior import Posterior
+from bayeslin.data.tables import open_table
+from bayeslin.errors import InputError
+from bayeslin.selection.auto_columns import listed, sample_of
+from bayeslin.selection.auto_search import search
+from bayeslin.text import printable
+
+
+def auto(
+    data: Any, target: str, *, weights: Any = None, counts: Any = None, quiet: bool = False
+) -> Posterior:
+    """Fit the column `target` with the smooths, groups, interactions and noise model that the evidence favours.
+
+    `data`, `weights` and `counts` are as for `fit`. The formula is printed unless `quiet`, and passing it to
+    `fit` with the noise model gives the same posterior. The summary says which columns were left out.
+    """
+    if not isinstance(target, str):
+        raise InputError(f"target must be the name of a column, not a {type(target).__name__}.")
+    table = open_table(data, expect=[name for name in (target, weights, counts) if isinstance(name, str)])
+    sample = sample_of(table, table.resolve(target), weights, counts)
+    choice = search(sample)
+    state = fit(choice.formula, table, noise=choice.noise, weights=weights, counts=counts).state
+
+    used = {part for term in choice.terms for part in term.slot[: 1 + bool(term.needs)]}
+    used.update(str(on) for on, _ in state.setup.inputs)
+    notes = list(sample.notes)
+    if unused := [column.text for column in sample.columns if column.text not in used]:
+        notes.append(f"Left out for want of evidence: {listed(unused)}.")
+    if not quiet:
+        lines = [choice.formula, *([f"noise: {choice.noise}"] if choice.noise else []), *notes]
+        print("\n".join(map(printable, lines)))
+    noise = f", with noise={choice.noise!r}" if choice.noise else ""
+    setup = replace(state.setup, notes=(f"The evidence chose this formula{noise}.", *notes))
+    return Posterior(replace(state, setup=setup))

@@ -1,0 +1,187 @@
+"""Stepwise choice of terms for one regression: the mean's, or that of the noise's log variance."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin.bases.basis import Basis
+from bayeslin.bases.intercept import Intercept
+from bayeslin.bases.sum import Sum
+from bayeslin.data.block import Block
+from bayeslin.data.expression import Expression
+from bayeslin.data.labels import Labels
+from bayeslin.data.source import HeldSource
+from bayeslin.data.survey import Survey
+from bayeslin.formula import parse
+from bayeslin.inference.conditioning import condition
+from bayeslin.inference.defaults import LINEAR
+from bayeslin.inference.setup import Setup
+from bayeslin.inference.state import State
+from bayeslin.selection.auto_columns import Sample
+from bayeslin.selection.auto_screen import Additions, Removals, Shape
+from bayeslin.selection.auto_terms import Menu, Term, Terms
+
+# The search is bounded by its work and never by the clock, so that it repeats exactly.
+_MOST_ADDED_COLUMNS, _SHAPING_ROWS = 220, 1000
+
+
+class Workshop:
+    """Turns terms into bases on the sample's rows, each once."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._table, self._columns = sample.table, sample.block
+        self._numbers, self._labels = dict(sample.block.numbers), dict(sample.block.labels)
+        self._bases: dict[str, Basis] = {}
+        self._shapes: dict[str, Shape] = {}
+
+    def rows(self, like: Block, bases: Iterable[Basis]) -> Block:
+        """The inputs of these bases, with the target and weights of `like`."""
+        inputs = dict.fromkeys(wanted for basis in bases for wanted in basis.inputs)
+        numbers = {on: self._numbers[on] for on, levels in inputs if not levels}
+        labels = {on: self._labels[on] for on, levels in inputs if levels}
+        return Block(numbers, labels, like.n_rows, like.y, like.weights, like.counts)
+
+    def _basis(self, term: Term) -> Basis:
+        if term.text not in self._bases:
+            # A plain product is coded by contrasts only beside its margins.
+            texts = [own.text for own in (*(() if term.rank else term.needs), term)]
+            basis = parse(f"~ {' + '.join(texts)}").bind(self._table).basis.terms[-1]
+            for on, levels in basis.inputs:
+                if levels and on not in self._labels:
+                    self._labels[on] = Labels.of(self._numbers[on])
+                elif not levels and on not in self._numbers:
+                    expression = Expression.parse(str(on))
+                    columns = {n: self._columns.vector(Expression.column(n).text) for n in expression.columns}
+                    self._numbers[on] = expression.evaluate(columns)
+            self._bases[term.text] = basis.cover(Survey.of(self.rows(self._columns, [basis])))
+        return self._bases[term.text]
+
+    def basis(self, terms: Iterable[Term]) -> Sum:
+        """The intercept, and then these terms in order."""
+        own = {term.text: self._basis(term) for term in terms}
+        return Sum((Intercept(), *own.values()), ("1", *own))
+
+    def shape(self, term: Term) -> Shape:
+        if term.text not in self._shapes:
+            basis = self.basis([*(() if term.rank else term.needs), term])
+            self._shapes[term.text] = _shape(basis, self.rows(Block({}, {}, self._columns.n_rows), [basis]))
+        return self._shapes[term.text]
+
+
+def _shape(basis: Sum, rows: Block) -> Shape:
+    """The last term's default prior, as the engine itself would state it."""
+    rows = replace(rows, y=np.zeros(rows.n_rows)).take(slice(None, None, -(-rows.n_rows // _SHAPING_ROWS)))
+    held = dict.fromkeys([LINEAR, *basis.names], 0.0)
+    coordinates = condition(
+        Setup(basis, noise_sd=1.0, solver="dense", held=held), HeldSource(rows)
+    ).coordinates
+    (own,) = (coordinates.terms == len(basis.terms) - 1).nonzero()
+    lines = np.array([coordinates.scales[g].name == LINEAR for g in coordinates.problem.groups[own]], bool)
+    directions = coordinates.problem.transform.dense[1:, own[np.argsort(~lines, kind="stable")]]
+    return Shape(basis, directions, coordinates.origin[:-1], int(lines.sum()))
+
+
+class Found(NamedTuple):
+    terms: Terms
+    state: State
+
+    @property
+    def score(self) -> float:
+        """The log of evidence times prior odds."""
+        return self.state.log_evidence - sum(term.cost for term in self.terms.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Stepper:
+    """`setup` gives all but the basis, and `target` the rows' y, weights and counts."""
+
+    workshop: Workshop
+    menu: Menu
+    setup: Setup
+    target: Block
+
+    def rows(self, *bases: Basis) -> Block:
+        block = self.workshop.rows(self.target, bases)
+        if self.setup.noise is None:
+            return block
+        noise = self.workshop.rows(self.target, [self.setup.noise])  # type: ignore[list-item]
+        return replace(block, numbers=block.numbers | noise.numbers, labels=block.labels | noise.labels)
+
+    def fit(self, terms: Terms) -> Found:
+        basis = self.workshop.basis(terms.values())
+        return Found(terms, condition(replace(self.setup, basis=basis), HeldSource(self.rows(basis))))
+
+    def improve(self, found: Found, pairs: bool, rounds: int = 3) -> Found:
+        """Add and remove terms in turn, each round confirmed by a whole fit."""
+        for _ in range(rounds):
+            before = found
+            found = self.prune(self.grow(found, pairs))
+            if found is before:
+                break
+        return found
+
+    def _better(self, found: Found, steps: list[Terms]) -> Found:
+        """The fit after all these steps or, if that is worse, after the first alone."""
+        for terms in steps[-1:] + steps[:-1][:1]:
+            if (trial := self.fit(terms)).score > found.score:
+                return trial
+        return found
+
+    def grow(self, found: Found, pairs: bool) -> Found:
+        if found.state.at_rounding_level:
+            return found
+        terms, steps = found.terms, []
+        candidates = list(self.menu.singles())
+        if pairs:
+            residuals = Additions(found.state, self.rows(found.state.setup.basis)).residuals
+            candidates += self.menu.pairs(terms, residuals)
+        candidates = [term for term in candidates if _fits(term, terms)]
+        shapes = {term: self.workshop.shape(term) for term in candidates}
+        screen = Additions(
+            found.state, self.rows(found.state.setup.basis, *(s.basis for s in shapes.values()))
+        )
+
+        def cost(term: Term) -> float:
+            return term.cost - (terms[term.slot].cost if term.slot in terms else 0)
+
+        # Gains mostly fall as terms are added, so only the leader needs to be scored again.
+        gains = {term: screen.offer(shapes[term]).gain - cost(term) for term in candidates}
+        while gains := {term: gain for term, gain in gains.items() if gain > 0 and _fits(term, terms)}:
+            leader = max(gains, key=gains.__getitem__)
+            offer = screen.offer(shapes[leader])
+            gains[leader] = offer.gain - cost(leader)
+            if gains[leader] <= 0 or gains[leader] < max(gains.values()):
+                continue
+            del gains[leader]
+            trial = {term.slot: term for term in leader.needs} | terms | {leader.slot: leader}
+            smooths = self.workshop.basis(t for t in trial.values() if t.rank and t.slot[-1] != "levels")
+            if smooths.width <= _MOST_ADDED_COLUMNS:
+                screen.accept(offer)
+                steps.append(terms := trial)
+        return self._better(found, steps)
+
+    def prune(self, found: Found) -> Found:
+        terms, steps, screen = found.terms, [], Removals(found.state)
+        places = {slot: i for i, slot in enumerate(terms, 1)}
+
+        def gain(term: Term) -> float:
+            simpler = term.plain.cost if term.plain else 0
+            return screen.gain(places[term.slot], term.plain is not None) + term.cost - simpler
+
+        while True:
+            needed = {need.slot for term in terms.values() for need in term.needs}
+            gains = {term: gain(term) for term in terms.values() if term.plain or term.slot not in needed}
+            if max(gains.values(), default=0) <= 0:
+                return self._better(found, steps)
+            worst = max(gains, key=gains.__getitem__)
+            screen.accept(places[worst.slot], worst.plain is not None)
+            kept = ((slot, worst.plain if term is worst else term) for slot, term in terms.items())
+            steps.append(terms := {slot: term for slot, term in kept if term})
+
+
+def _fits(term: Term, terms: Terms) -> bool:
+    """Whether the term is a step up in its slot. A finer smooth is tried only once a coarser one is in."""
+    present = terms[term.slot].rank if term.slot in terms else -1
+    return term.rank > present and (term.rank < 2 or present == 1)
