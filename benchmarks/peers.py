@@ -13,8 +13,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import BAYESLIN, difference, duration, hardware, header, megabytes, peak_bytes, process, row
-from harness import rscript, run, seconds
+from harness import (
+    BAYESLIN,
+    difference,
+    duration,
+    hardware,
+    header,
+    megabytes,
+    peak_bytes,
+    process,
+    row,
+    rscript,
+    run,
+    seconds,
+)
 from scipy import sparse
 from scipy.sparse.linalg import splu
 from sklearn import gaussian_process, linear_model
@@ -54,12 +66,13 @@ def dense():
             ours, sd = seconds(lambda: fit.predict(x).sd)
             theirs, (_, peer_sd) = seconds(lambda: peer.predict(x, return_std=True))
             apart = difference(sd, peer_sd, y.std())
-            report(f"mean and sd, {n:,} × {k}", ours, "BayesianRidge", theirs, 2, apart, lambda: fit.predict(x))
+            report(
+                f"mean and sd, {n:,} × {k}", ours, "BayesianRidge", theirs, 2, apart, lambda: fit.predict(x)
+            )
 
 
 def doors():
     import polars as pl
-
     from bayeslin.sklearn import BayesianRegressor
 
     for n, k in [(10**6, 20), (200_000, 200)]:
@@ -99,7 +112,15 @@ def splines():
         frame.to_numpy().tofile(SCRATCH / "rows.bin")
         theirs, *fitted = rscript(BAM, SCRATCH / "rows.bin", n, repeats)
         apart = difference(fit.predict_mean(frame[:500]), fitted, y.std())
-        report(f"four smooths, {n:,} rows", ours, "mgcv `bam`", theirs, goal, apart, lambda: bl.fit(formula, frame))
+        report(
+            f"four smooths, {n:,} rows",
+            ours,
+            "mgcv `bam`",
+            theirs,
+            goal,
+            apart,
+            lambda: bl.fit(formula, frame),
+        )
 
 
 BMS = """
@@ -122,7 +143,9 @@ def selection():
     report("100 RBFs, all learned, 2,000 rows", ours, "GaussianProcessRegressor", theirs, 50, apart)
 
     x = rng.normal(size=(47, 15)) + rng.normal(size=(47, 1))
-    frame = pd.DataFrame({"y": x[:, :4].sum(axis=1) + 2 * rng.normal(size=47)}).join(pd.DataFrame(x).add_prefix("x"))
+    frame = pd.DataFrame({"y": x[:, :4].sum(axis=1) + 2 * rng.normal(size=47)}).join(
+        pd.DataFrame(x).add_prefix("x")
+    )
     frame.to_csv(SCRATCH / "subsets.csv", index=False)
     ours, found = seconds(lambda: bl.subsets("y ~ .", frame, prior=bl.GPrior(47)).inclusion)
     theirs, *inclusion = rscript(BMS, SCRATCH / "subsets.csv")
@@ -132,7 +155,14 @@ def selection():
     y = x[:, :25] @ rng.normal(size=25) + rng.normal(size=5000)
     ours, fit = seconds(lambda: bl.Model(LINE.basis, bl.ARD()).fit(x, y))
     theirs, peer = seconds(lambda: linear_model.ARDRegression().fit(x, y))
-    report("ARD, 5,000 × 500", ours, "ARDRegression", theirs, 3, difference(fit.predict_mean(x), peer.predict(x), y.std()))
+    report(
+        "ARD, 5,000 × 500",
+        ours,
+        "ARDRegression",
+        theirs,
+        3,
+        difference(fit.predict_mean(x), peer.predict(x), y.std()),
+    )
 
 
 def sparse_mean(x, y, n, bandwidth):
@@ -197,13 +227,22 @@ def online():
             return prediction.sigma
 
         (a, sd), (b, peer_sd) = seconds(ours), seconds(theirs)
-        report(f"predict and learn a row, K = {k}", a / 2000, "river", b / 2000, goal, difference(sd, peer_sd, y.std()))
+        report(
+            f"predict and learn a row, K = {k}",
+            a / 2000,
+            "river",
+            b / 2000,
+            goal,
+            difference(sd, peer_sd, y.std()),
+        )
 
 
 def command_line():
     rng = np.random.default_rng(0)
     x, path = np.sort(rng.uniform(2, 58, 133)), SCRATCH / "small.csv"
-    pd.DataFrame({"x": x, "y": 50 * np.sin(x / 6) + 20 * rng.normal(size=133)}).round(1).to_csv(path, index=False)
+    pd.DataFrame({"x": x, "y": 50 * np.sin(x / 6) + 20 * rng.normal(size=133)}).round(1).to_csv(
+        path, index=False
+    )
     in_r = f"library(mgcv); summary(gam(y ~ s(x), data=read.csv('{path}'), method='REML'))"
     ours, theirs = process(BAYESLIN, "fit", path, "y ~ s(x)"), process("Rscript", "-e", in_r)
     report("`bayeslin fit`, 133 rows", seconds(ours, 3)[0], "Rscript and mgcv", seconds(theirs, 3)[0], 2)
@@ -220,7 +259,9 @@ def parquet():
             x = rng.standard_normal((11, 10**6), np.float32)
             x[10] += x[:10].sum(axis=0)
             writer.write_table(pa.table(list(x), schema))
-    theirs, _ = seconds(lambda: sum(map(len, pq.ParquetFile(path, pre_buffer=False).iter_batches(2**17))), budget=0)
+    theirs, _ = seconds(
+        lambda: sum(map(len, pq.ParquetFile(path, pre_buffer=False).iter_batches(2**17))), budget=0
+    )
     ours, _ = seconds(lambda: bl.fit("y ~ .", path), budget=0)
     report("Parquet, 10⁸ × 10", ours, "reading it", theirs, 0.5, memory=lambda: bl.fit("y ~ .", path))
     path.unlink()

@@ -9,6 +9,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.errors import InputError
 
+_FLOAT = np.dtype(float)
+
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
@@ -25,6 +27,8 @@ def positive_number(name: str, value: Any) -> float:
 
 def as_floats(name: str, value: Any) -> Array:
     """Numbers as float64, and dates and durations as days. What is missing becomes NaN."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT:
+        return value
     try:
         values = np.asarray(value)
         if values.dtype.kind in "mM":

@@ -21,7 +21,11 @@ def wobble(n):
 
 def table(n=60):
     rng = np.random.default_rng(0)
-    x, z, g = np.round(rng.uniform(0, 8, n) * 64) / 64, rng.normal(size=n), np.array(list("abc"))[np.arange(n) % 3]
+    x, z, g = (
+        np.round(rng.uniform(0, 8, n) * 64) / 64,
+        rng.normal(size=n),
+        np.array(list("abc"))[np.arange(n) % 3],
+    )
     return pd.DataFrame({"x": x, "z": z, "g": g, "y": np.sin(x) + x * z / 4 + (g == "b") + 0.2 * wobble(n)})
 
 
@@ -49,7 +53,9 @@ def assert_same_fit(formula, changed, unit=1.0, shift=0.0, tolerance=1e-6):
     assert other.log_evidence + 59 * np.log(unit) == pytest.approx(plain.log_evidence, abs=100 * tolerance)
 
 
-@pytest.mark.parametrize("formula", [*FORMULAS, "y ~ x + I(x**2)", "y ~ poly(x, 3, raw=True) * g", "y ~ z + (x | g)"])
+@pytest.mark.parametrize(
+    "formula", [*FORMULAS, "y ~ x + I(x**2)", "y ~ poly(x, 3, raw=True) * g", "y ~ z + (x | g)"]
+)
 @pytest.mark.parametrize(("y_unit", "x_unit"), [(1e8, 1e-6), (1e-8, 1e6)])
 def test_units_do_not_matter(formula, y_unit, x_unit):
     assert_same_fit(formula, table().assign(y=lambda t: t.y * y_unit, x=lambda t: t.x * x_unit), y_unit)
@@ -67,7 +73,10 @@ def test_a_shift_that_a_quadratic_allows():
 @pytest.mark.parametrize("n", [8, 200_000])
 def test_a_unix_time_in_arrays(n):
     x, y = np.resize(X, n), np.resize(Y, n)
-    want, found = bl.Model(LINE).fit(x, y).predict(X), bl.Model(LINE).fit(x + 1.7e9, y + 1e8).predict(X + 1.7e9)
+    want, found = (
+        bl.Model(LINE).fit(x, y).predict(X),
+        bl.Model(LINE).fit(x + 1.7e9, y + 1e8).predict(X + 1.7e9),
+    )
     assert_allclose([found.mean - 1e8, found.sd], [want.mean, want.sd], atol=1e-7)
 
 
@@ -178,7 +187,9 @@ def test_equal_weights_change_nothing_and_counts_are_copies():
         (model.fit(X, Y), model.fit(X, Y, weights=np.full(8, 1 / 8))),
         (model.fit(X.repeat(10), Y.repeat(10)), model.fit(X, Y, counts=np.full(8, 10))),
     ]:
-        assert_allclose([*b.coef.mean, *b.coef.sd, *b.predict(X).sd], [*a.coef.mean, *a.coef.sd, *a.predict(X).sd])
+        assert_allclose(
+            [*b.coef.mean, *b.coef.sd, *b.predict(X).sd], [*a.coef.mean, *a.coef.sd, *a.predict(X).sd]
+        )
         assert (b.log_evidence, b.n_rows) == (pytest.approx(a.log_evidence), a.n_rows)
 
 
@@ -195,7 +206,9 @@ def test_a_new_pooled_level_gets_the_population(solver):
     assert_allclose(draws[:, 0], draws[:, 1])
     assert_allclose(draws[:, 2], functions({"x": [2.0], "g": ["other"]})[:, 0])
     assert_allclose(draws.std(axis=0), prediction.sd, rtol=0.06)
-    assert np.std(draws[:, 0] - draws[:, 2]) == pytest.approx(2**0.5 * fit.hyperparameters["(1 | g)"], rel=0.06)
+    assert np.std(draws[:, 0] - draws[:, 2]) == pytest.approx(
+        2**0.5 * fit.hyperparameters["(1 | g)"], rel=0.06
+    )
 
 
 def test_a_new_level_of_pooled_slopes():
@@ -276,7 +289,9 @@ def coverage(n_rows, trials, strength):
         y = 2 + x @ slopes + rng.normal(size=len(x))
         fit = bl.Model(LINE).fit(x[:n_rows], y[:n_rows])
         (low, high), (least, most) = fit.predict(x[n_rows:]).interval(), fit.coef.interval()
-        hits.append([np.mean((low < y[n_rows:]) & (y[n_rows:] < high)), *((least[1:] < slopes) & (slopes < most[1:]))])
+        hits.append(
+            [np.mean((low < y[n_rows:]) & (y[n_rows:] < high)), *((least[1:] < slopes) & (slopes < most[1:]))]
+        )
     return np.mean(hits, axis=0)
 
 

@@ -74,7 +74,9 @@ def cut(data, rows):
     return {name: values[rows] for name, values in data.items()}
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ s(x) + (1 | g) + (1 | h)", "y ~ (x | g)", "y ~ x + C(g)"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + (1 | g)", "y ~ s(x) + (1 | g) + (1 | h)", "y ~ (x | g)", "y ~ x + C(g)"]
+)
 def test_many_levels_equal_the_dense_fit_however_they_arrive(formula):
     data = groups(4000, 400)
     data = cut(data, np.argsort(data["g"], kind="stable"))
@@ -96,7 +98,9 @@ def test_many_levels_equal_the_dense_fit_however_they_arrive(formula):
 def test_flat_fixed_effects_are_the_within_estimator():
     data = groups(5000, 600)
     fit = bl.fit("y ~ x + C(g)", data, prior=bl.Flat())
-    x, y = (data[c] - (np.bincount(data["g"], data[c]) / np.bincount(data["g"]).clip(1))[data["g"]] for c in "xy")
+    x, y = (
+        data[c] - (np.bincount(data["g"], data[c]) / np.bincount(data["g"]).clip(1))[data["g"]] for c in "xy"
+    )
     slope, dof = x @ y / (x @ x), 5000 - len(np.unique(data["g"])) - 1
     error = np.sqrt(np.sum((y - slope * x) ** 2) / dof / (x @ x))
     assert fit.solver == "sparse"
@@ -167,7 +171,8 @@ def test_more_than_a_thousand_dense_columns():
 
 
 @pytest.mark.parametrize(
-    "formula", ["y ~ te(x, h, k=1000)", "y ~ s(x, k=5000) * s(h, k=5000) * s(g, k=5000)", "y ~ s(x, k=4000):C(h)"]
+    "formula",
+    ["y ~ te(x, h, k=1000)", "y ~ s(x, k=5000) * s(h, k=5000) * s(g, k=5000)", "y ~ s(x, k=4000):C(h)"],
 )
 def test_a_model_past_the_limits_is_refused(formula):
     with pytest.raises(bl.InputError, match=r"limit|at most|GB"):

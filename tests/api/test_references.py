@@ -34,7 +34,9 @@ def test_olympic_evidence_for_orders_0_to_8(answers, olympics):
         models = [bl.Model(bl.Polynomial(order), prior, noise_sd) for order in range(9)]
         found = [model.fit(*olympics).log_evidence for model in models]
         assert_allclose(found, case["log_evidence"], rtol=0, atol=1e-7)
-        assert one_by_one(models[8], *olympics).log_evidence == pytest.approx(case["log_evidence"][8], abs=1e-7)
+        assert one_by_one(models[8], *olympics).log_evidence == pytest.approx(
+            case["log_evidence"][8], abs=1e-7
+        )
 
 
 def test_olympic_posterior_as_rows_arrive(answers, olympics):
@@ -79,7 +81,9 @@ def test_mcycle(answers, reference):
     fit = bl.Model(bl.Spline(knots=setting["knots"]), prior, hyper="maximise").fit(table.times, table.accel)
     curve = fit.predict(setting["grid"], noise=False)
     penalty = (fit.noise_sd / fit.hyperparameters["Spline"]) ** 2
-    assert_allclose([fit.edf, fit.noise_sd, penalty], [want["edf_total"], want["sigma"], want["lambda_raw"]], atol=1e-5)
+    assert_allclose(
+        [fit.edf, fit.noise_sd, penalty], [want["edf_total"], want["sigma"], want["lambda_raw"]], atol=1e-5
+    )
     assert_allclose([curve.mean, curve.sd], [want["mean"], want["se"]], rtol=0, atol=1e-5)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
 from bayeslin.checking import whole_number
 from bayeslin.data.block import Block, Input, On
 from bayeslin.data.survey import Survey
@@ -68,7 +69,7 @@ class Basis(ABC):
 
         return multiply(self, other) if isinstance(other, Basis) else NotImplemented
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[Input, ...]:
         """What it reads: by default the numbers named by its field `on`."""
         on = getattr(self, "on", None)
@@ -191,9 +192,11 @@ class Basis(ABC):
 
 def checked_on(on: Any, several: bool = False) -> Any:
     """A valid `on`: None, a column's position, an expression, or with `several` a tuple of those."""
+    if on is None or isinstance(on, str):
+        return on
     if several and isinstance(on, list | tuple | range) and len(on):
         return tuple(checked_on(one) for one in on)
-    return on if on is None or isinstance(on, str) else whole_number("on", on, 0, MOST_COLUMNS)
+    return whole_number("on", on, 0, MOST_COLUMNS)
 
 
 def matrix_of(block: Block, on: On | tuple[On, ...]) -> Array:

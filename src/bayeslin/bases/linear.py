@@ -1,7 +1,7 @@
 """The inputs as they are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -29,7 +29,7 @@ class Linear(Basis):
         if self.on is not None or self.n_columns is not None:
             return self
         n_columns = first_row.shape[1] if first_row.ndim == 2 else 1
-        return replace(self, n_columns=n_columns, is_sparse=not isinstance(first_row, np.ndarray))
+        return type(self)(n_columns=n_columns, is_sparse=not isinstance(first_row, np.ndarray))
 
     @property
     def n_inputs(self) -> int | None:

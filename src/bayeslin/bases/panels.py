@@ -6,11 +6,12 @@ polynomials. So weights that are independent at the points are independent in th
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.linalg.blockmap import BlockMap, Tile
 
 # Enough to follow a Gaussian bump to 3e-12 across four bandwidths.

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import MOST_COLUMNS, Basis, Choice, Piece, checked_on, matrix_of
 from bayeslin.bases.panels import NODES, Panels
+from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array, interval, positive_number, settle, whole_number
 from bayeslin.data.block import Block, On
 from bayeslin.data.survey import Survey

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, Novel, Piece, checked_on
+from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array, interval, settle, whole_number
 from bayeslin.data.block import Block, On, describe
 from bayeslin.data.survey import Survey

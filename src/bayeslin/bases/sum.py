@@ -1,13 +1,13 @@
 """Bases side by side: the terms of a model."""
 
-from collections import Counter
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, pairwise
 
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
+from bayeslin.caching import cached_property
 from bayeslin.data.block import Block, Input, On
 from bayeslin.linalg.design import Design, Full, Part
 from bayeslin.linalg.solver import Carry
@@ -28,16 +28,17 @@ class Sum(Basis):
         terms = tuple(
             term for basis in bases for term in (basis.terms if isinstance(basis, Sum) else [basis])
         )
-        seen, names = Counter[str](), []
-        for term in terms:
-            seen[term.title] += 1
-            names.append(term.title if seen[term.title] == 1 else f"{term.title} {seen[term.title]}")
+        seen: dict[str, int] = {}
+        names = []
+        for title in [term.title for term in terms]:
+            seen[title] = number = seen.get(title, 0) + 1
+            names.append(title if number == 1 else f"{title} {number}")
         return Sum(terms, tuple(names))
 
     def each(self, change: Callable[[Basis], Basis]) -> "Sum":
         """The sum with `change` made to every term."""
         terms = tuple(map(change, self.terms))
-        return self if all(a is b for a, b in zip(terms, self.terms, strict=True)) else Sum(terms, self.names)
+        return self if all(map(operator.is_, terms, self.terms)) else Sum(terms, self.names)
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -52,7 +53,7 @@ class Sum(Basis):
     def public_columns(self) -> list[slice]:
         return [slice(a, b) for a, b in pairwise(accumulate([term.size for term in self.terms], initial=0))]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return int(self.columns[-1].stop)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslin.arrays import Array, Sparse
 from bayeslin.checking import as_floats
-from bayeslin.data.block import Block, Input, On, column_ranges, concatenate, describe
+from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.labels import Labels
 from bayeslin.errors import InputError
 from bayeslin.threads import shares, thread_map
@@ -49,15 +49,10 @@ def screened(
 
     If `missing` is None, a NaN is what marks a row as incomplete.
     """
-    named: list[tuple[str, Any, Array, Array]] = [
-        (describe(on), block.numbers[on], *limits) for on, limits in block.ranges.items()
-    ]
     sizes = [(name, v) for name, v in (("weights", block.weights), ("counts", block.counts)) if v is not None]
-    named += [(name, v, *column_ranges(v)) for name, v in [("the target", block.y), *sizes] if v is not None]
-    suspects = [
-        (name, values)
-        for name, values, low, high in named
-        if not ((low.min() if low.ndim else low) > -LARGEST and (high.max() if high.ndim else high) < LARGEST)
+    suspects = [(describe(on), block.numbers[on]) for on, ends in block.ranges.items() if not _usable(*ends)]
+    suspects += [
+        (name, v) for name, v in [("the target", block.y), *sizes] if v is not None and not _usable(v, v)
     ]
     unnamed = [(on, labels) for on, labels in block.labels.items() if labels.codes.min(initial=0) < 0]
     if not (suspects or unnamed or sizes):
@@ -95,6 +90,14 @@ def screened(
     return block if keep.all() else replace(block.take(keep), kept=keep, n_dropped=int(gaps.sum()))
 
 
+def _usable(low: Array, high: Array) -> bool:
+    """Whether the least of `low` and the greatest of `high` are numbers that can be squared."""
+    if low.ndim:
+        # Both functions stop at a NaN, and are quicker to call than min and max.
+        return not low.size or bool(low[low.argmin()] > -LARGEST and high[high.argmax()] < LARGEST)
+    return bool(low > -LARGEST and high < LARGEST)
+
+
 def _spelled(value: float) -> str:
     return "NaN" if math.isnan(value) else f"{value:g}"
 
@@ -116,6 +119,8 @@ def per_row(name: str, values: Any, n_rows: int | None) -> Array | None:
 
 def as_rows(x: Any) -> Array | Sparse:
     """The caller's inputs, of shape (rows,) or (rows, columns), not yet converted."""
+    if type(x) is np.ndarray and 1 <= x.ndim <= 2 and x.size:
+        return x
     if hasattr(x, "tocsr"):
         from scipy.sparse import csr_array
 

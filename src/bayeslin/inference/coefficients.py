@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.errors import InputError
 from bayeslin.inference.distribution import Distribution
 from bayeslin.inference.functions import Draws, Query, mean_weights, spare_sd

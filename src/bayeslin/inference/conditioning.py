@@ -101,7 +101,7 @@ def condition(setup: Setup, source: Source, earlier: State | None = None) -> Sta
         try:
             state = attempt(layout)
             stuck = solver == "sparse" and (work > _AFFORDABLE or old is not None or setup.solver != "auto")
-            if stuck or state.factor.amplification() < (1e5 if work < _CHEAP else 1e7):
+            if stuck or state.amplification < (1e5 if work < _CHEAP else 1e7):
                 return state
         except Imprecise:
             pass
@@ -163,7 +163,7 @@ def merge(states: Sequence[State]) -> State:
     tally = reduce(Tally.merge, [_moved(state, setup, layout) for state in states])
     try:
         state = State.infer(setup, tally)
-        if solver == "sparse" or state.factor.amplification() < 1e7:
+        if solver == "sparse" or state.amplification < 1e7:
             return state
     except Imprecise:
         if solver == "sparse":

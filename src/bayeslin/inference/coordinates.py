@@ -12,6 +12,8 @@ from bayeslin.inference.scales import Scale
 from bayeslin.linalg.blockmap import BlockMap, Tile, joined
 from bayeslin.linalg.solver import FLAT, Problem, Statistics
 
+_ONE = np.ones((1, 1))
+
 
 class Spare(NamedTuple):
     """The prior of a term's weights that no row has touched: mean, and sd `unit` on its group's scale."""
@@ -41,9 +43,7 @@ class Coordinates:
     # The log density of the flat coordinates, where the public weights have density 1.
     log_density: float
 
-    @property
-    def n_flat(self) -> int:
-        return len(self.problem.groups) - int(self.problem.sizes.sum())
+    n_flat: int
 
 
 class Builder:
@@ -83,7 +83,7 @@ class Builder:
 
     def add_flat_constant(self, owner: Owner) -> None:
         self.owner, self.absorbs = owner, True
-        self.add([Tile(0, 0, np.ones((1, 1)))], 1, None, owner.term)
+        self.add([Tile(0, 0, _ONE)], 1, None, owner.term)
 
     def means(self, columns: slice | Array) -> Array:
         return np.asarray(self.statistics.origin[columns] + self.statistics.offsets[columns])
@@ -91,16 +91,16 @@ class Builder:
     def constant(self, columns: slice) -> Array:
         """Which working columns vary by no more than rounding."""
         statistics = self.statistics
-        noise = (64 * EPSILON * statistics.origin[columns]) ** 2 + 256 * EPSILON * statistics.offsets[
-            columns
-        ] ** 2
-        return np.asarray(statistics.variances[columns] <= noise)
+        noise = np.hypot(
+            64 * EPSILON * statistics.origin[columns], 16 * EPSILON**0.5 * statistics.offsets[columns]
+        )
+        return np.asarray(statistics.variances[columns] <= noise * noise)
 
     def variances(self, columns: slice) -> Array:
         """How much each working column can matter: about its mean if the model has a constant. Never zero."""
         variances = self.statistics.variances[columns]
         plain = self.constant(columns) if self.owner else np.True_
-        if not plain.any():
+        if not np.count_nonzero(plain):
             return variances
         variances = np.where(plain, variances + self.means(columns) ** 2, variances)
         return np.where(variances > 0, variances, 1)
@@ -120,14 +120,10 @@ class Builder:
                 transform.shape, [*transform.tiles, Tile(0, 0, transform.after(shift)[None])]
             )
             self.start[0] += shift @ self.start - origin[-1]
-        counts, groups, terms = np.array(self._runs, int).reshape(-1, 3).T
-        problem = Problem(transform, self.start, groups.repeat(counts), len(self.scales))
+        runs = np.array(self._runs, int).reshape(-1, 3).T
+        groups, terms = runs[1:].repeat(runs[0], axis=1)
+        problem = Problem(transform, self.start, groups, len(self.scales))
+        n_flat = sum([count for count, group, _ in self._runs if group == FLAT])
         return Coordinates(
-            problem,
-            list(self.scales),
-            origin,
-            terms.repeat(counts),
-            self.spares,
-            self.owner,
-            self.log_density,
+            problem, list(self.scales), origin, terms, self.spares, self.owner, self.log_density, n_flat
         )

@@ -29,7 +29,7 @@ class NoiseLevel:
     def value(self, rss: Any, log_variance: Any) -> Any:
         """`log_variance` is log σ², and matters only under the rule "given"."""
         half, (shape, scale) = self.count / 2, self.prior or (0, 0)
-        total = (rss + self.floor) / 2 + scale
+        total = rss / 2 + (self.floor / 2 + scale)
         if self.rule == "maximised":
             return -half * (np.log(total / half) + (_LOG_TWO_PI + 1))
         constant = (self._log_constant() if self.prior else 0) - half * _LOG_TWO_PI

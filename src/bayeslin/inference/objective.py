@@ -1,12 +1,12 @@
 """The log evidence as a function of the hyperparameters, plus their log prior."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
+from bayeslin.caching import cached_property
 from bayeslin.errors import InputError
 from bayeslin.inference.coordinates import Coordinates
 from bayeslin.inference.noise_level import NoiseLevel
@@ -27,7 +27,7 @@ class Objective:
         self.noise_group = scales.index(ABSOLUTE) if ABSOLUTE in scales else None
         self.start = np.zeros(len(scales))
         self.free = [g for g, s in enumerate(scales) if s.kind == "learned" and s.name not in setup.held]
-        self._learned = np.array(self.free, int)
+        self._learned = self.free.copy()
         for g, scale in enumerate(scales if setup.held else ()):
             self.start[g] = setup.held.get(scale.name, 0)
 
@@ -71,7 +71,7 @@ class Objective:
         """The learned groups by kind of hyperprior, with their shifts."""
         found = []
         for light in (False, True):
-            groups = [g for g in self._learned.tolist() if self.scales[g].light == light]
+            groups = [g for g in self._learned if self.scales[g].light == light]
             if groups and self.paid:
                 found.append((np.array(groups), np.array([self.scales[g].shift for g in groups]), light))
         return found

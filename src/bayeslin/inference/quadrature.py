@@ -31,7 +31,7 @@ def integrate(system: System, objective: Objective, mode: Mode) -> tuple[float, 
     seen, points, values = set(waiting), [], []
     while waiting:
         index = waiting.pop()
-        point = mode.factor.log_penalties.copy()
+        point = mode.point.copy()
         point[free] += axes @ (lengths * index)
         if not LOWEST <= (point - objective.start).min() <= (point - objective.start).max() <= HIGHEST:
             continue

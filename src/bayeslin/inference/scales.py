@@ -9,6 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bayeslin.caching import cached_property
+
+_LOG_PI = math.log(math.pi)
+
 
 @dataclass(frozen=True, eq=False)
 class Scale:
@@ -24,7 +28,7 @@ class Scale:
     typical: float = 1.0
     light: bool = False
 
-    @property
+    @cached_property
     def shift(self) -> float:
         return math.log(self.typical**2 / (2 if self.light else 1))
 
@@ -36,14 +40,14 @@ RELATIVE = Scale("relative")
 def log_hyperprior(v: Any, light: bool) -> Any:
     """The log density of ρ, at v = ρ + shift."""
     if light:
-        return v / 2 - np.exp(v) - math.log(math.pi) / 2
-    return -np.logaddexp(v / 2, -v / 2) - math.log(math.pi)
+        return (v - _LOG_PI) / 2 - np.exp(v)
+    return -np.logaddexp(v / 2, -v / 2) - _LOG_PI
 
 
 def hyperprior_slopes(v: Any, light: bool) -> tuple[Any, Any]:
     """Its first and second derivatives."""
     if light:
-        power = np.exp(v)
+        power = math.exp(v) if isinstance(v, float) else np.exp(v)
         return 0.5 - power, -power
     bend = np.tanh(v / 2)
     return -bend / 2, (bend**2 - 1) / 4

@@ -14,25 +14,31 @@ from bayeslin.inference.objective import HIGHEST, LOWEST, Objective
 from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
 from bayeslin.linalg.solver import Factor, Spectrum, System
 
-_GRID = np.arange(LOWEST, HIGHEST + 1)
+# Peaks are found by steps of 1 in log λ; far out, the objective is a few straight lines that meet at one top.
+_GRID = np.concatenate([np.arange(LOWEST, -40, 5), np.arange(-40, 25), np.arange(25, HIGHEST + 1, 5)])
+_PLACES = [LOWEST, *_GRID.tolist(), HIGHEST]
 _INVERSE_PENALTIES = np.exp(-_GRID)
 _SETTLED = 1e-7
+# A spectrum that magnifies rounding by less than this needs no factor to confirm it.
+_TRUSTED = 1e5
 # With more scales than this, scanning each would cost more than the search.
 _MOST_SCANNED = 16
 
 
 class Mode(NamedTuple):
-    factor: Factor
+    point: Array
     value: float
     # Minus the Hessian of the objective, over the free groups.
     precision: Array
+    # None if the mode was found without one, and is known to be accurate.
+    factor: Factor | None
 
 
 def find_mode(system: System, objective: Objective) -> Mode:
     point = objective.start.copy()
     if not objective.free:
         factor = system.factor(point)
-        return Mode(factor, objective.value(factor), np.empty((0, 0)))
+        return Mode(point, objective.value(factor), np.empty((0, 0)), factor)
     if len(objective.free) == 1 and (spectrum := system.spectrum(point, objective.free[0])) is not None:
         return _single(system, objective, spectrum)
     mode = _climb(system, objective, _approach(system, objective, point))
@@ -47,59 +53,62 @@ def find_mode(system: System, objective: Objective) -> Mode:
 def _profile(objective: Objective, spectrum: Spectrum, point: Array, group: int) -> Array:
     """The objective over the grid of one group's log λ."""
     offset = float(objective.start[group])
-    ratios = np.multiply.outer(spectrum.s * math.exp(-offset), _INVERSE_PENALTIES)
+    ratios = (spectrum.s * math.exp(-offset) if offset else spectrum.s)[:, None] * _INVERSE_PENALTIES
     ratios += 1
-    log_det, rss = np.log(ratios).sum(axis=0) + spectrum.log_det, spectrum.c @ (1 / ratios) + spectrum.rss
+    log_det = np.add.reduce(np.log(ratios), initial=spectrum.log_det)
+    rss = spectrum.c.dot(np.reciprocal(ratios)) + spectrum.rss
     return np.asarray(objective.along(group, point, _GRID + offset, log_det, rss))
 
 
 def _single(system: System, objective: Objective, spectrum: Spectrum) -> Mode:
     (group,), point = objective.free, objective.start.copy()
     values = _profile(objective, spectrum, point, group)
-    # A peak can stand this far above the grid points beside it.
-    (near,) = (values >= values.max() - 1 - len(spectrum.s) / 8).nonzero()
     heights = [-math.inf, *values.tolist(), -math.inf]
+    # A peak can stand this far above the grid points beside it.
+    (near,) = (values >= heights[values.argmax() + 1] - 2 - len(spectrum.s)).nonzero()
     peaks = [i for i in near.tolist() if heights[i] < heights[i + 1] >= heights[i + 2]]
     peaks.sort(key=lambda i: -heights[i + 1])
-    value, point[group], bend = max(
-        _polish(objective, spectrum, point, heights[i : i + 3], i) for i in peaks[:3]
-    )
+    value, rho, bend, rss = max([_polish(objective, spectrum, heights[i : i + 3], i) for i in peaks[:3]])
+    point[group] = rho
+    if spectrum.amplification(math.exp(rho), rss) < _TRUSTED:
+        return Mode(point, value, np.array([[-bend]]), None)
     factor = system.factor(point)
     exact = objective.value(factor)
     if abs(exact - value) > 1e-8 + 1e-12 * abs(value):
         # Columns of very different sizes blur the small eigenvalues, but not the factor.
         return _climb(system, objective, factor)
-    return Mode(factor, exact, np.array([[-bend]]))
+    return Mode(point, exact, np.array([[-bend]]), factor)
 
 
 def _polish(
-    objective: Objective, spectrum: Spectrum, point: Array, heights: list[float], index: int
-) -> tuple[float, float, float]:
-    """The value, place and curvature of the peak beside a grid point, by Newton steps inside a bracket."""
-    (group,), (s, c, log_det, rss) = objective.free, spectrum
-    rho = LOWEST + index + float(point[group])
-    low, high = rho - (index > 0), rho + (index < len(_GRID) - 1)
+    objective: Objective, spectrum: Spectrum, heights: list[float], index: int
+) -> tuple[float, float, float, float]:
+    """The value, place, curvature and rss of the peak beside a grid point, by bracketed Newton steps."""
+    (group,), point, s, c = objective.free, objective.start, spectrum.s, spectrum.c
+    low, rho, high = (place + float(point[group]) for place in _PLACES[index : index + 3])
     drop = 2 * heights[1] - heights[0] - heights[2]
     rho += (heights[2] - heights[0]) / (2 * drop) if 0 < drop < math.inf else 0
+    ones = s**0
     for _ in range(40):
+        # With t = λ/(s + λ), dt/dρ = t − t², so every derivative is made of sums of powers of t.
         penalty = math.exp(rho)
         shrunk = penalty / (s + penalty)
-        kept = s * shrunk / penalty
-        pull = c * shrunk
-        total, first, both = rss + float(pull.sum()), float(pull @ kept), kept * shrunk
+        squared = shrunk * shrunk
+        t1, t2, c1, c2 = map(float, (shrunk.dot(ones), shrunk.dot(shrunk), c.dot(shrunk), c.dot(squared)))
+        c3 = float(squared.dot(c * shrunk))
+        rss = spectrum.rss + c1
         slope, bend = objective.slopes_along(
-            group,
-            point,
-            rho,
-            (-float(kept.sum()), float(both.sum())),
-            (total, first, first - 2 * float(pull @ both)),
+            group, point, rho, (t1 - len(s), t1 - t2), (rss, c1 - c2, c1 - 3 * c2 + 2 * c3)
         )
         low, high = (rho, high) if slope > 0 else (low, rho)
         step = -slope / bend if bend < 0 else math.inf
-        if abs(step) < _SETTLED or abs(slope) < 1e-13 or high - low < _SETTLED:
+        if abs(step) < _SETTLED or abs(slope) < 1e-12 or high - low < _SETTLED:
             break
+        # A peak mostly has the shape aρ − b·exp(ρ), for which this step is exact.
+        step = math.log1p(step) if step > -0.5 else step
         rho = rho + step if low < rho + step < high else (low + high) / 2
-    return float(objective.along(group, point, rho, log_det - np.log(shrunk).sum(), total)), rho, bend
+    log_det = spectrum.log_det - float(np.log(shrunk).dot(ones))
+    return float(objective.along(group, point, rho, log_det, rss)), rho, bend, rss
 
 
 def _approach(system: System, objective: Objective, point: Array) -> Factor:
@@ -184,7 +193,7 @@ def _climb(system: System, objective: Objective, factor: Factor) -> Mode:
         factor, value, last = moved, objective.value(moved), size
     if exact is None and objective.paid:
         precision = -_differenced(system, objective, factor, central=True)
-    return Mode(factor, value, precision)
+    return Mode(factor.log_penalties, value, precision, factor)
 
 
 def _uphill(system: System, objective: Objective, point: Array, step: Array, value: float) -> Factor | None:
@@ -202,7 +211,7 @@ def _uphill(system: System, objective: Objective, point: Array, step: Array, val
 def _better_start(system: System, objective: Objective, mode: Mode) -> Factor | None:
     """A higher point that moving one scale alone can reach, if there is one."""
     for group in objective.free:
-        point = mode.factor.log_penalties.copy()
+        point = mode.point.copy()
         try:
             spectrum = system.spectrum(point, group)
             if spectrum is None:

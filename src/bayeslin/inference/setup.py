@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.sum import Sum
+from bayeslin.caching import cached_property
 from bayeslin.data.block import Input
 from bayeslin.data.table_source import Reading
 from bayeslin.errors import InputError
@@ -45,11 +45,17 @@ class Setup:
     # Sentences for the summary about how the model was chosen.
     notes: tuple[str, ...] = ()
 
+    def but(self, **changes: Any) -> "Setup":
+        """`dataclasses.replace`, at a fifth of the cost."""
+        changed, own = object.__new__(Setup), vars(self)
+        vars(changed).update({name: own[name] for name in self.__dataclass_fields__}, **changes)
+        return changed
+
     @property
     def log_target(self) -> bool:
         return self.reading is not None and self.reading.log_target
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[Input, ...]:
         """What the basis and the noise model read."""
         if self.noise is None:
@@ -96,6 +102,9 @@ class Setup:
 
     def compacted(self, beyond: int) -> Sum:
         """The basis, with terms of over `beyond` columns reduced where their priors allow."""
+
+        if self.basis.width <= beyond:
+            return self.basis
 
         def reduced(term: Basis, prior: Prior | None) -> Basis:
             return term.compact(beyond) if prior is None or prior.isotropic else term

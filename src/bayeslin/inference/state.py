@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.errors import InputError
 from bayeslin.inference.coordinates import Builder, Coordinates
 from bayeslin.inference.defaults import add_defaults
@@ -95,8 +95,9 @@ class State:
         if setup.log_target:
             # This scores g·log y, with g the geometric mean, which has the units of y.
             value -= (census.n_rows - coordinates.n_flat) * census.log_targets / census.n_rows
-        state = State(setup, tally, mode.factor.log_penalties, value, points, weights)
-        vars(state).update(machinery=machinery, factor=mode.factor)
+        state = State(setup, tally, mode.point, float(value), points, weights)
+        known = {"amplification": 1.0} if mode.factor is None else {"factor": mode.factor}
+        vars(state).update(known, machinery=machinery)
         return state
 
     def __getstate__(self) -> dict[str, object]:
@@ -114,6 +115,11 @@ class State:
     def factor(self) -> Factor:
         """The factor at the mode."""
         return self.machinery.system.factor(self.mode)
+
+    @cached_property
+    def amplification(self) -> float:
+        """See `Factor.amplification`."""
+        return self.factor.amplification()
 
     @property
     def noise_sd(self) -> float:

@@ -1,11 +1,11 @@
 """Stated priors, taken from the public columns to the working ones."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.inference.coordinates import Builder, Spare
 from bayeslin.inference.priors import Prior, Root
 from bayeslin.inference.scales import Scale

@@ -19,6 +19,8 @@ from bayeslin.linalg.moments import Moments, MomentsBuilder
 from bayeslin.linalg.solver import Statistics
 from bayeslin.linalg.sparse_moments import SparseBuilder, SparseMoments
 
+_SHIFT, _ODD = np.array(31, np.uint64), np.array(1, np.uint64)
+
 
 @dataclass(frozen=True, eq=False)
 class Census:
@@ -109,13 +111,13 @@ def census_of(setup: Setup, block: Block) -> Census:
         return float(np.log(values).sum() if counts is None else np.log(values) @ counts)
 
     bits = (block.target + 0.0).view(np.uint64)
-    bits ^= bits >> np.uint64(31)
+    bits ^= bits >> _SHIFT
     return Census(
         float(block.n_rows if counts is None else counts.sum()),
         block.n_dropped,
         0.0 if block.weights is None else total_log(block.weights),
         total_log(block.target) if setup.log_target else 0.0,
-        int(np.dot(bits, bits | np.uint64(1))),
+        int(bits.dot(bits | _ODD)),
         Survey(block.ranges),
     )
 

@@ -1,11 +1,10 @@
 """Cholesky factors of band matrices. Entry [i, d] of a band is the matrix's entry (i + d, i)."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import lapack
 
 from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
 from bayeslin.linalg.compiled import compiled
 from bayeslin.linalg.factors import Imprecise
 

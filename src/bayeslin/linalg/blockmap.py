@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
 from bayeslin.linalg.design import compressed_rows
 
 # Below this many entries, one dense product beats a loop over blocks.
@@ -73,7 +73,7 @@ class BlockMap:
     def times(self, other: Array) -> Array:
         """self @ other, for a vector or a matrix."""
         if self.shape[0] * self.shape[1] <= _SMALL:
-            return np.asarray(self.dense @ other)
+            return np.asarray(self.dense.dot(other))
         result = np.zeros((self.shape[0], *other.shape[1:]))
         for tile in self.tiles:
             part = other[tile.columns]
@@ -83,7 +83,7 @@ class BlockMap:
     def after(self, other: Array) -> Array:
         """other @ self, for a vector or a matrix."""
         if self.shape[0] * self.shape[1] <= _SMALL:
-            return np.asarray(other @ self.dense)
+            return np.asarray(other.dot(self.dense))
         result = np.zeros((*other.shape[:-1], self.shape[1]))
         for tile in self.tiles:
             part = other[..., tile.rows]

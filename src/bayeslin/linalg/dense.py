@@ -1,24 +1,17 @@
 """The dense solver, in weight space."""
 
-from functools import cached_property
+import math
 
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
+from bayeslin.caching import cached_property
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper, row_squares, triangle
 from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, System
 
 # From this size on, finding all eigenvectors costs much more than finding only what is needed of them.
 _LARGE = 1000
-
-
-def in_coordinates(matrix: Array, problem: Problem) -> Array:
-    """Columns [1, φ, y] become [Z, t − X·start]."""
-    result = np.empty((len(matrix), problem.transform.shape[1] + 1))
-    result[:, :-1] = problem.transform.after(matrix[:, :-1])
-    result[:, -1] = matrix[:, -1] - matrix[:, :-1] @ problem.start
-    return result
 
 
 def require_independent(pivots: Array, norms: Array, flat: Array) -> None:
@@ -34,8 +27,8 @@ class DenseSystem(System):
     def __init__(self, matrix: Array, precise: bool, origin: Array, problem: Problem) -> None:
         self.problem, self.precise, self.origin = problem, precise, origin
         self.squares = matrix.diagonal()
-        half = in_coordinates(matrix, problem)
-        self.matrix = half if precise else in_coordinates(half.T, problem)
+        half = problem.bordered.after(matrix)
+        self.matrix = half if precise else problem.bordered.after(half.T)
         if precise:
             flat = np.flatnonzero(problem.groups == FLAT)
             # A column's rounding is relative to its size before the origin was subtracted.
@@ -47,6 +40,13 @@ class DenseSystem(System):
         return DenseFactor(self, log_penalties)
 
     def spectrum(self, log_penalties: Array, group: int) -> Spectrum:
+        groups, matrix = self.problem.groups, self.matrix
+        if not self.precise and groups.tolist() == [FLAT] + [group] * (len(groups) - 1) and matrix[0, 0]:
+            # The commonest model, an intercept and one group, needs only to be centred.
+            weight, *squares, total = matrix.diagonal().tolist()
+            rest = matrix[1:, 1:] - matrix[1:, :1].dot(matrix[:1, 1:] / weight)
+            scaled_only = all(tile.values.ndim == 1 for tile in self.problem.transform.tiles[1:])
+            return _spectrum(rest, math.log(weight), (max(squares), total) if scaled_only else None)
         inside = self.problem.groups == group
         (others,) = (~inside).nonzero()
         order = np.concatenate([others, inside.nonzero()[0], [len(inside)]])
@@ -57,23 +57,28 @@ class DenseSystem(System):
             left, singular, _ = np.linalg.svd(upper[held:-1, held:-1])
             log_det = 2 * np.log(abs(upper.diagonal()[:held])).sum() + constant
             return Spectrum(singular**2, (upper[held:-1, -1] @ left) ** 2, log_det, upper[-1, -1] ** 2)
-        matrix = self.matrix if (others[-1:] < held).all() else self.matrix[order[:, None], order]
+        matrix = matrix[order][:, order]
         upper = cholesky(matrix[:held, :held] + np.diag(penalties))
         half = invert_upper(upper).T @ matrix[:held, held:]
         rest = matrix[held:, held:] - half.T @ half
-        s, projected = _eigen_projections(rest)
-        # Eigenvalues below the rounding of the largest hold no information.
-        s = np.maximum(s, EPSILON * s[-1] + 1e-300)
-        c = projected**2 / s
-        rss = max(rest[-1, -1] - c.sum(), EPSILON * rest[-1, -1])
-        return Spectrum(s, c, 2 * np.log(upper.diagonal()).sum() + constant, rss)
+        return _spectrum(rest, 2 * np.log(upper.diagonal()).sum() + constant, None)
+
+
+def _spectrum(bordered: Array, log_det: float, sizes: tuple[float, float] | None) -> Spectrum:
+    """From the sums of squares of the group and the target, with all else eliminated."""
+    s, projected = _eigen_projections(bordered)
+    # Eigenvalues below the rounding of the largest hold no information.
+    s = np.maximum(s, EPSILON * float(s[-1]) + 1e-300)
+    slopes, total = projected / s, float(bordered[-1, -1])
+    rss = max(total - float(slopes.dot(projected)), EPSILON * total)
+    return Spectrum(s, slopes * projected, log_det, rss, sizes)
 
 
 def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
     """For [[G, b], [bᵀ, ·]]: G's eigenvalues, and b's component along each eigenvector."""
     if len(bordered) <= _LARGE:
         values, vectors = np.linalg.eigh(bordered[:-1, :-1])
-        return values, bordered[-1, :-1] @ vectors
+        return values, bordered[-1, :-1].dot(vectors)
     from scipy.linalg import eigh_tridiagonal, lapack
 
     # Reducing from the last column leaves b a multiple of the last axis of the tridiagonal form.

@@ -184,7 +184,7 @@ class Design:
         """φ − c·origin. The result may be the caller's own data: do not write to it."""
         if len(self.parts) == 1:
             values = self.parts[0].dense()
-            if origin is None or not origin.any():
+            if origin is None or not np.count_nonzero(origin):
                 return values
             return np.asarray(values - (origin if self.constant is None else np.outer(self.constant, origin)))
         # Many narrow parts copy faster into columns, a few wide ones into rows.

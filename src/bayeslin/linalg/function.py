@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
+from bayeslin.caching import cached_property
 from bayeslin.linalg.dense import require_independent
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import cholesky, invert_upper, row_squares, triangle

@@ -1,13 +1,13 @@
 """LDLᵀ factors of general sparse matrices, by qdldl."""
 
 import heapq
-from functools import cached_property
 
 import numpy as np
 import qdldl
 from scipy import sparse
 
 from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
 from bayeslin.linalg.compiled import compiled
 from bayeslin.linalg.factors import Imprecise
 

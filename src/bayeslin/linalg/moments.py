@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
+from bayeslin.caching import cached_property
 from bayeslin.linalg.dense import DenseSystem
 from bayeslin.linalg.design import Design, Local
 from bayeslin.linalg.factors import root_of_gram, row_squares, triangle
@@ -14,6 +14,8 @@ from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
 
 # The constant, or the target: a column that growth leaves as it is.
 KEPT = Carry(1, 1, np.zeros(1, int))
+# Below this, copying a block to make one product is quicker than making three.
+_FEW_ENTRIES = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ class Moments:
     def variances(self) -> Array:
         if self.precise:
             return row_squares(self.matrix[1:, 1:].T) / (self.weight or 1)
-        return np.asarray(np.maximum(self.matrix.diagonal()[1:] / (self.weight or 1) - self.offsets**2, 0))
+        return np.asarray(abs(self.matrix.diagonal()[1:] / (self.weight or 1) - self.offsets * self.offsets))
 
     @property
     def resolution(self) -> float:
@@ -141,9 +143,14 @@ class MomentsBuilder:
         if self._precise:
             self._add_by_qr(values, side)
             return
+        if values.size < _FEW_ENTRIES:
+            rows = np.concatenate([side[:1], values.T, side[1:]])
+            self._matrix += rows.dot(rows.T)
+            return
         ends = slice(None, None, len(self._matrix) - 1)
         self._matrix[1:-1, 1:-1] += values.T @ values
         self._matrix[ends, 1:-1] += side @ values
+        self._matrix[1:-1, ends] = self._matrix[ends, 1:-1].T
         self._matrix[ends, ends] += side @ side.T
 
     def _add_by_qr(self, values: Array, side: Array) -> None:
@@ -157,8 +164,5 @@ class MomentsBuilder:
         matrix = self._matrix
         if self._scatter:
             matrix = matrix + np.triu(matrix, 1).T
-        elif not self._precise:
-            ends = slice(None, None, len(matrix) - 1)
-            matrix[1:-1, ends] = matrix[ends, 1:-1].T
         origin = np.zeros(len(matrix) - 1) if self.origin is None else self.origin
         return Moments(origin, matrix, self._precise)

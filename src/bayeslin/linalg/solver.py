@@ -5,19 +5,21 @@ With Z = X·transform it minimises ‖t − X·start − Zz‖² + Σ λᵢzᵢ�
 Then z has posterior covariance σ²A⁻¹, and the weights of x are start + transform·z.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.linalg.blockmap import BlockMap
+from bayeslin.caching import cached_property
+from bayeslin.linalg.blockmap import BlockMap, Tile
 from bayeslin.linalg.design import Design
 
 FLAT = -1
+_ONE = np.ones(1)
 
 
 class Singular(ArithmeticError):
@@ -36,6 +38,13 @@ class Problem:
     start: Array
     groups: Array
     n_groups: int
+
+    @cached_property
+    def bordered(self) -> BlockMap:
+        """Takes the columns [1, φ, t] to [Z, t − X·start]."""
+        rows, columns = self.transform.shape
+        target = Tile(0, columns, np.concatenate([-self.start, _ONE])[:, None])
+        return BlockMap((rows + 1, columns + 1), [*self.transform.tiles, target])
 
     def penalties(self, log_penalties: Array) -> Array:
         """λ for each coordinate, given log λ for each group; zero where the prior is flat."""
@@ -63,6 +72,16 @@ class Spectrum(NamedTuple):
     c: Array
     log_det: float
     rss: float
+    # The largest sum of squares of one of the group's columns, and the target's, where they bound the rounding.
+    sizes: tuple[float, float] | None = None
+
+    def amplification(self, penalty: float, rss: float) -> float:
+        """A bound on `Factor.amplification` at this λ, where the minimum is `rss`. `s` must be in order."""
+        if self.sizes is None:
+            return math.inf
+        inflation = self.sizes[0] / (float(self.s[0]) + penalty)
+        # The weights' sum of squares is at most Σc/(s + λ), and Σc at most the target's.
+        return (1 + inflation) * (1 + self.sizes[1] / rss) if rss else math.inf
 
 
 class Factor(ABC):

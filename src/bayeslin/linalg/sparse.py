@@ -1,13 +1,13 @@
 """The sparse solver: factor the sparse columns, then solve densely for the border that is left."""
 
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
 from bayeslin.linalg.blockmap import BlockMap
-from bayeslin.linalg.dense import DenseFactor, DenseSystem, in_coordinates
+from bayeslin.linalg.dense import DenseFactor, DenseSystem
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import Imprecise, row_squares
 from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, System
@@ -63,7 +63,7 @@ class SparseSystem(System):
             gram[-1, -1] += start @ product
             cross[:, -1] -= product
         self.border = DenseSystem(gram, False, moments.border.origin[:-1], border)
-        self.cross = np.asfortranarray(in_coordinates(cross, border) * self.scales[:, None])
+        self.cross = np.asfortranarray(border.bordered.after(cross) * self.scales[:, None])
 
     def _gram_times(self, vector: Array) -> Array:
         gram = self.moments.gram

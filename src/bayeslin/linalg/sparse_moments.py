@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array, Sparse
+from bayeslin.caching import cached_property
 from bayeslin.linalg.design import Design, Local, compressed_rows
 from bayeslin.linalg.moments import KEPT, Moments, MomentsBuilder, side_columns
 from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
