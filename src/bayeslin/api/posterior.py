@@ -1,6 +1,6 @@
 """A model after it has seen data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -87,7 +87,7 @@ class Posterior:
 
     @property
     def model(self) -> "Model":
-        """The model with this fit's basis: its knots, levels and bandwidths. Its fits can be merged with this."""
+        """The model with this fit's basis: its knots, levels and bandwidths. Its fits merge with this one."""
         from bayeslin.api.model import Model
 
         return Model.of(self.state.setup)
@@ -99,6 +99,69 @@ class Posterior:
     def predict_mean(self, x: Any) -> Array:
         """`predict(x).mean` alone, which takes less work."""
         return predictive.predict_mean(self.state, input_rows(self.state.setup, x))
+
+    def predict_frame(self, x: Any, *, level: float = 0.95, noise: bool = True, weights: Any = None) -> Any:
+        """`predict` as the columns mean, sd, low and high, in a frame like `x`. A Dask frame's is lazy."""
+        from bayeslin.api.frames import predict_frame
+
+        return predict_frame(self, x, level, noise, weights)
+
+    def coef_frame(self, like: Any = "pandas", *, level: float = 0.95) -> Any:
+        """The coefficients as the columns name, mean, sd, low and high.
+
+        `like` is a frame of the kind wanted, or "pandas", "polars", "pyarrow" or "dict".
+        """
+        from bayeslin.api.frames import coef_frame
+
+        return coef_frame(self, like, level)
+
+    def effect(self, term: str | Sequence[str], x: Any) -> Distribution:
+        """What one term, or a list of them together, adds to the function at each row.
+
+        It is measured from its mean over the fitted rows, and a pooled group's from the population.
+        The intercept's effect is the rest, so the effects add up to the function.
+        """
+        from bayeslin.api.effects import effect
+
+        return effect(self.state, term, x)
+
+    def derivative(self, x: Any, column: str | int | None = None) -> Distribution:
+        """The function's slope along a column, through every term that reads it; per day for dates."""
+        from bayeslin.api.derivative import derivative
+
+        return derivative(self.state, x, column)
+
+    def difference(self, a: Any, b: Any) -> Distribution:
+        """f(a) − f(b), row by row. Either may be a single row, to compare with all of the other's."""
+        from bayeslin.api.effects import difference
+
+        return difference(self.state, a, b)
+
+    def design_matrix(self, x: Any) -> Array:
+        """Φ at these rows, with a column for each of `coef.names`."""
+        from bayeslin.api.effects import design_matrix
+
+        return design_matrix(self.state, x)
+
+    def to_arviz(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        rng: Seed = None,
+        weights: Any = None,
+        counts: Any = None,
+    ) -> Any:
+        """Independent draws of the coefficients and the noise, as ArviZ's InferenceData.
+
+        Given the fitted rows, with any `weights=` or `counts=`, it also holds their targets, replicates
+        and log likelihoods.
+        """
+        from bayeslin.api.to_arviz import to_arviz
+
+        return to_arviz(self, x, y, draws, chains, rng, weights, counts)
 
     def log_density(self, x: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> float:
         """The joint log density of new rows."""
@@ -128,6 +191,9 @@ class Posterior:
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def __getstate__(self) -> dict[str, State]:
         return {"state": self.state}

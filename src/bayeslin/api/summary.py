@@ -1,5 +1,6 @@
 """The summary of a fit, as data and as text."""
 
+import html
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayeslin.inference.defaults import LINEAR
-from bayeslin.text import format_table, printable
+from bayeslin.text import format_table, html_table, printable
 
 if TYPE_CHECKING:
     from bayeslin.api.posterior import Posterior
@@ -34,7 +35,14 @@ class TermRow(NamedTuple):
     prior: str
 
 
-@dataclass(frozen=True)
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    # The columns that hold words and not numbers.
+    left: Sequence[int]
+
+
+@dataclass(frozen=True, repr=False)
 class Summary:
     """Intervals are central and hold 95%. Smooths and pooled groups list no coefficients."""
 
@@ -52,32 +60,58 @@ class Summary:
     hyperparameters: dict[str, float]
     notes: Sequence[str]
 
-    def __str__(self) -> str:
-        coefficients = [[name, *(f"{value:.5g}" for value in values)] for name, *values in self.coefficients]
+    def tables(self) -> dict[str, Table]:
+        """The coefficients and the terms as text, each if it has any rows."""
+        coefficients = [[name, *_numbers(*values)] for name, *values in self.coefficients]
         terms = [
             [name, f"{columns:,}", f"{edf:.2f}", "" if scale is None else f"{scale:.3g}", prior]
             for name, columns, edf, scale, prior in self.terms[:_MOST_LINES]
         ]
         if len(self.terms) > _MOST_LINES:
             terms.append([f"… and {len(self.terms) - _MOST_LINES:,} more", "", "", "", ""])
+        tables = {
+            "coefficients": Table(["Coefficient", "mean", "sd", "2.5%", "97.5%"], coefficients, (0,)),
+            "terms": Table(["Term", "columns", "edf", "prior scale", "prior"], terms, (0, 4)),
+        }
+        return {name: table for name, table in tables.items() if table.rows}
+
+    def facts(self) -> dict[str, str]:
+        """What holds for the whole fit, as text by label."""
         dropped = f", {self.n_dropped:,} dropped for missing values" if self.n_dropped else ""
-        facts = {
+        return {
             "Noise sd": f"{self.noise_sd:.5g} ({self.noise})",
             "Log evidence": f"{self.log_evidence:.2f}" + " (maximised)" * (self.hyper == "maximise"),
             "Total edf": f"{self.edf:.2f}",
             "Rows": f"{self.n_rows:,.10g} used{dropped}",
             "Solver": self.solver,
         }
+
+    def __repr__(self) -> str:
         blocks = [
             printable(self.model),
-            format_table(["Coefficient", "mean", "sd", "2.5%", "97.5%"], coefficients)
-            if coefficients
-            else "",
-            format_table(["Term", "columns", "edf", "prior scale", "prior"], terms, left=(0, 4)),
-            "\n".join(f"{label:<14}{printable(text)}" for label, text in facts.items()),
+            *(format_table(*table) for table in self.tables().values()),
+            "\n".join(f"{label:<14}{printable(text)}" for label, text in self.facts().items()),
             "\n".join(map(printable, self.notes)),
         ]
         return "\n\n".join(filter(None, blocks))
+
+    def _repr_html_(self) -> str:
+        facts = self.facts()
+        tables = [*self.tables().values(), Table(list(facts), [list(facts.values())], range(len(facts)))]
+        # Notebooks typeset what lies between dollar signs, except inside these classes.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><code>{html.escape(self.model)}</code></p>'
+            + "".join(html_table(*table) for table in tables)
+            + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+            + "</div>"
+        )
+
+
+def _numbers(mean: float, sd: float, low: float, high: float) -> list[str]:
+    """Five digits, or as many more as it takes to tell the ends of the interval apart."""
+    ratio = abs(mean) / (high - low) if high > low else 0
+    digits = min(int(math.log10(ratio)) + 3, 12) if 1e3 < ratio < 1e10 else 5
+    return [f"{mean:.{digits}g}", f"{sd:.5g}", f"{low:.{digits}g}", f"{high:.{digits}g}"]
 
 
 def summarise(fit: "Posterior") -> Summary:

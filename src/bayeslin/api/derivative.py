@@ -1,0 +1,153 @@
+"""The slope of the function along one column, from central differences of the design's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayeslin.api.effects import (
+    design_of,
+    linear_in_weights,
+    novel_difference,
+    novel_of,
+    row_lanes,
+    with_columns,
+)
+from bayeslin.api.rows import columns_of, input_rows
+from bayeslin.arrays import Array, Sparse
+from bayeslin.bases.basis import Basis, Novel, matrix_of
+from bayeslin.data.block import Block, On
+from bayeslin.data.expression import Expression, quote
+from bayeslin.data.source import read_all
+from bayeslin.errors import InputError
+from bayeslin.inference.distribution import Distribution
+from bayeslin.inference.functions import Query
+from bayeslin.inference.state import State
+from bayeslin.linalg.design import Compressed, Part
+
+# The first step as a share of the column's range. It is no round number, so it is no multiple of a period.
+_FIRST_STEP = 2.718281828e-6
+_SHRINK, _MOST_SHRINKS = 8, 14
+# A step is short enough when a row bends over it by this share of its change, or by mere rounding.
+_BEND, _ROUNDING = 1e-4, 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """A table's column by name, or an array's by position."""
+
+    key: str | int
+
+    def feeds(self, on: On) -> bool:
+        return self.key in Expression.parse(on).columns if isinstance(on, str) else on in (None, self.key)
+
+    def values(self, block: Block) -> Array:
+        if isinstance(self.key, str):
+            return block.vector(quote(self.key))
+        return block.vector(self.key) if self.key in block.numbers else matrix_of(block, None)[:, self.key]
+
+    def moved(self, block: Block, values: Array) -> Block:
+        """The rows with this column changed. Levels stay as they are."""
+        numbers = dict(block.numbers)
+        for on in filter(self.feeds, block.numbers):
+            if isinstance(on, str):
+                expression = Expression.parse(on)
+                columns = {name: block.vector(quote(name)) for name in expression.columns}
+                numbers[on] = expression.evaluate({**columns, str(self.key): values})
+            elif on is None:
+                numbers[on] = matrix_of(block, None).copy()
+                numbers[on][:, self.key] = values
+            else:
+                numbers[on] = values
+        return Block(numbers, block.labels, block.n_rows)
+
+
+def _numeric_columns(state: State) -> Sequence[str | int]:
+    inputs = [on for on, levels in state.setup.basis.inputs if not levels]
+    if state.setup.reading is not None:
+        return columns_of(inputs)
+    ranges = state.tally.census.survey.ranges
+    return range(ranges[None][0].size) if None in inputs else [on for on in inputs if on is not None]
+
+
+def _column(state: State, key: str | int | None) -> _Column:
+    known, features = _numeric_columns(state), state.setup.features or ()
+    if key is None and len(known) == 1:
+        return _Column(known[0])
+    found = features.index(key) if key in features else key
+    if found is None or found not in known:
+        shown = ", ".join(map(repr, known[:20])) + ", …" * (len(known) > 20)
+        raise InputError(
+            f"A derivative needs a column that the model reads as numbers, not {key!r}. "
+            f"Those are: {shown or 'none'}. To compare levels, use difference()."
+        )
+    return _Column(found)
+
+
+def _first_step(state: State, column: _Column, x: Array) -> Array:
+    ranges, key = state.tally.census.survey.ranges, column.key
+    on = quote(key) if isinstance(key, str) else key
+    if on in ranges:
+        span = float(ranges[on][1] - ranges[on][0])
+    else:
+        span = float((ranges[None][1] - ranges[None][0])[key]) if None in ranges else 0.0
+    # Only expressions of the column have been surveyed, so its own size must do. Near zero, that is no guide.
+    return _FIRST_STEP * (np.full(len(x), span) if span else np.maximum(abs(x), abs(x).mean() or 1))
+
+
+def _sizes(matrix: Sparse) -> Array:
+    return np.asarray(abs(matrix).sum(axis=1))
+
+
+def _ends(term: Basis, column: _Column, block: Block, step: Array) -> tuple[Array, Array]:
+    """For each row, values just below and above it between which the term is as good as straight."""
+    x, middle = column.values(block), term.design(block).sparse()
+    least, first_change = 4 * np.spacing(abs(x)), None
+    for _ in range(_MOST_SHRINKS):
+        ends = x - np.maximum(step, least), x + np.maximum(step, least)
+        usable = np.ones(len(x), bool)
+        for end in ends:
+            moved = column.moved(block, end).numbers
+            for on in (on for on, levels in term.inputs if isinstance(on, str) and not levels):
+                usable &= np.isfinite(moved[on])
+        low, high = (term.design(column.moved(block, np.where(usable, end, x))).sparse() for end in ends)
+        change, bend = _sizes(high - low), _sizes(high + low - 2 * middle)
+        rough = ~usable | (bend > _BEND * change + _ROUNDING * _sizes(middle))
+        if not rough.any():
+            return ends
+        first_change = change if first_change is None else first_change
+        step = np.where(rough, step / _SHRINK, step)
+    # What is still rough is a turning point or a corner, unless the change has not shrunk with the step.
+    if (jumps := ~usable | (rough & (change > np.asarray(first_change) / 2))).any():
+        raise InputError(
+            f"The function has no derivative where {column.key!r} is {x[jumps.argmax()]:.10g}: "
+            "it jumps or ends there. Leave out that row, or use difference()."
+        )
+    return ends
+
+
+def _query(state: State, column: _Column, block: Block, step: Array) -> Query:
+    basis, novel = state.setup.basis, []
+    parts: dict[int, Part] = {}
+    for i, term in enumerate(basis.terms):
+        if any(column.feeds(on) for on, levels in term.inputs if not levels):
+            below, above = _ends(term, column, block, step)
+            low, high, per = (
+                column.moved(block, below),
+                column.moved(block, above),
+                1 / (above - below)[:, None],
+            )
+            parts[i] = Compressed(((term.design(high).sparse() - term.design(low).sparse()) * per).tocsr())
+            if found := novel_difference(novel_of(state, i, high), novel_of(state, i, low), block.n_rows):
+                novel.append((i, Novel((found.features * per).tocsr(), found.keys)))
+    return Query(design_of(basis, parts, block.n_rows), novel)
+
+
+def derivative(state: State, x: Any, key: str | int | None) -> Distribution:
+    column = _column(state, key)
+    block = read_all(with_columns(input_rows(replace(state.setup, noise=None), x)))
+    step = _first_step(state, column, column.values(block)) if block.n_rows else np.empty(0)
+    return linear_in_weights(
+        state, block, lambda rows: _query(state, column, block.take(rows), step[rows]), 4 * row_lanes(state)
+    )

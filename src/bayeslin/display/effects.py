@@ -1,0 +1,206 @@
+"""Plots of what each term adds to the function."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin.api.effects import centres, term_indices
+from bayeslin.api.posterior import Posterior
+from bayeslin.arrays import Array
+from bayeslin.display import style
+from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution
+from bayeslin.display.panels import Panel, largest, panels_of
+from bayeslin.display.sample import Sample, Variable, target_name
+from bayeslin.display.style import BLUE, COLOURS, GREY, INK, LEVEL
+from bayeslin.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_PANELS = 12
+_MOST_RANKED, _MOST_CURVES = 300, 40
+_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
+_DAYS = "Mon Tue Wed Thu Fri Sat Sun".split()  # noqa: SIM905
+_YEAR = 365.2425
+# Dates count from a Thursday, so the first Monday is day 4.
+_MONDAY = 4
+_NOTHING = "There is no effect to draw against a column. For many columns, use plot_coefficients."
+
+
+def plot_effect(
+    fit: Posterior,
+    term: str | Sequence[str],
+    data: Any,
+    y: Any = None,
+    *,
+    ax: "Axes | None" = None,
+    weights: Any = None,
+    counts: Any = None,
+) -> "Axes":
+    """`fit.effect` for one term, or a list of them together, with its 95% interval and partial residuals."""
+    sample = Sample.of(fit, data, y, weights, counts)
+    panels = panels_of(sample, centres(fit.state), term_indices(fit.state, term))
+    if len(panels) != 1:
+        raise InputError(f"{term!r} does not fit in one plot. Use plot_effects." if panels else _NOTHING)
+    ax = style.axes(ax, 5.5, max(3.8, panel_height(panels[0])))
+    draw_panel(panels[0], ax)
+    return ax
+
+
+def plot_effects(
+    fit: Posterior,
+    data: Any,
+    y: Any = None,
+    *,
+    ax: "Axes | Sequence[Axes] | None" = None,
+    weights: Any = None,
+    counts: Any = None,
+) -> "Figure":
+    """A panel for each effect, with interactions and their main effects together.
+
+    If there are over 12, or more than `ax` has axes, the largest are drawn.
+    """
+    given = None if ax is None else list(np.ravel(np.array(ax, object)))
+    found = panels_of(Sample.of(fit, data, y, weights, counts), centres(fit.state))
+    panels = largest(found, len(given) if given else MOST_PANELS)
+    if not panels:
+        raise InputError(_NOTHING)
+    if not given:
+        across = 2 if len(panels) == 4 else min(len(panels), 3)
+        down = math.ceil(len(panels) / across)
+        figure = style.new_figure(4.2 * across, max(map(panel_height, panels)) * down)
+        given = [figure.add_subplot(down, across, i + 1) for i in range(len(panels))]
+        if len(panels) < len(found):
+            figure.suptitle(f"The {len(panels)} largest of {len(found):,} effects")
+    for panel, own in zip(panels, given, strict=False):
+        draw_panel(panel, style.axes(own))
+    return given[0].figure  # type: ignore[no-any-return]
+
+
+def panel_height(panel: Panel) -> float:
+    lines = 0 if panel.numbers else len(combinations(panel))
+    return max(3.2, style.forest_height(lines * (lines <= MOST_LEVELS)))
+
+
+def draw_panel(panel: Panel, ax: "Axes") -> str:
+    """Returns a caption."""
+    effect = f"effect on {target_name(panel.sample.state, modelled=True)}"
+    if not panel.numbers:
+        _levels(panel, ax, effect)
+    elif len(panel.numbers) == 2:
+        _surface(panel, ax, effect)
+    else:
+        _curves(panel, ax, effect)
+    style.label(ax, title=style.shown(panel.title, 48))
+    return f"The effect of {panel.title}."
+
+
+def cycle_start(variable: Variable, period: float) -> float:
+    return _MONDAY if variable.dated and period == 7 else 0
+
+
+def cycle_ticks(variable: Variable, period: float) -> tuple[str, Array, list[str]] | None:
+    """For a year, a week or a day: its name, and the start and name of each of its parts."""
+    if variable.dated and abs(period - _YEAR) < 0.5:
+        starts = np.arange("1970-01", "1971-01", dtype="M8[M]").astype("M8[D]").astype(float)
+        return "year", starts, _MONTHS
+    if variable.dated and period == 7:
+        return "week", _MONDAY + np.arange(7.0), _DAYS
+    if variable.dated and period == 1:
+        return "day", np.arange(24) / 24, [f"{hour:02}:00" for hour in range(24)]
+    return None
+
+
+def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
+    (variable,), period = panel.numbers, panel.period
+    start = cycle_start(variable, period) if period else 0
+
+    def along(values: Array) -> Array:
+        return values if period else style.placed(ax.xaxis, variable, values)
+
+    size = 200 if period else resolution(panel.bases, variable)
+    grid = np.linspace(start, start + period, size) if period else variable.grid(size)
+    x = (variable.values - start) % period + start if period else variable.values
+    partial = panel.at_rows + panel.sample.residuals
+    group = panel.groups[0] if panel.groups else None
+    names = group.names or () if group else [""]
+    entries = []
+    for level in np.unique(np.linspace(0, len(names) - 1, _MOST_CURVES).round().astype(int)).tolist():
+        own_grid = grid if period or group is None else level_grid(variable, group, level, size)
+        given = {variable: own_grid} | ({group: np.array([level])} if group else {})
+        if len(names) > len(COLOURS):
+            ax.plot(along(own_grid), panel.means(given), color=BLUE, linewidth=0.9, alpha=0.55)
+            continue
+        values, colour = panel.effect(given), COLOURS[level]
+        own = slice(None) if group is None else group.values == level
+        style.dots(ax, along(x[own]), partial[own], colour if group else INK, faint=True)
+        style.band(ax, along(own_grid), values.interval(LEVEL), colour, 0.3)
+        entries.append((ax.plot(along(own_grid), values.mean, color=colour)[0], names[level]))
+    if group and entries:
+        style.legend(ax, entries, group.name)
+    elif group:
+        count = f"{_MOST_CURVES} of {len(names):,}" if len(names) > _MOST_CURVES else f"each of {len(names)}"
+        style.legend(ax, [(ax.lines[-1], f"mean for {count} levels")], group.name)
+    style.zero_line(ax)
+    style.label(ax, _cycle_axis(ax, variable, period) if period else variable.name, effect)
+
+
+def _cycle_axis(ax: "Axes", variable: Variable, period: float) -> str:
+    if (ticks := cycle_ticks(variable, period)) is None:
+        return f"{variable.name}, within its cycle of {period:.4g}" + " days" * variable.dated
+    cycle, starts, names = ticks
+    every = {"year": 2, "week": 1, "day": 6}[cycle]
+    ax.set_xticks(starts[::every], names[::every])
+    return f"{variable.name}, within the {cycle}"
+
+
+def combinations(panel: Panel) -> Array:
+    """Each level of the panel's one grouping, or each combination of several that some row has; one a row."""
+    if len(panel.groups) == 1:
+        return panel.groups[0].grid(0)[:, None]
+    return np.unique(np.column_stack([group.values for group in panel.groups]).astype(int), axis=0)
+
+
+def _levels(panel: Panel, ax: "Axes", effect: str) -> None:
+    groups, rows = panel.groups, combinations(panel)
+    total, name = len(rows), ", ".join(group.name for group in groups)
+    if total > MOST_LEVELS or panel.pooled:
+        rows = rows[np.argsort(-panel.means(dict(zip(groups, rows.T, strict=True))))]
+    ranks = np.unique(np.linspace(0, total - 1, _MOST_RANKED).round().astype(int))
+    values = panel.effect(dict(zip(groups, rows[ranks].T, strict=True)))
+    if total <= MOST_LEVELS:
+        names = [", ".join(g.text(level) for g, level in zip(groups, row, strict=True)) for row in rows]
+        style.forest(ax, names, values.mean, values.interval(LEVEL))
+        style.zero_line(ax, vertical=True)
+        style.label(ax, effect, name)
+        return
+    ax.vlines(ranks + 1, *values.interval(LEVEL), color=BLUE, alpha=0.3, linewidth=1)
+    ax.plot(ranks + 1, values.mean, "o", color=BLUE, markersize=2)
+    style.zero_line(ax)
+    style.label(ax, f"{name}: {total:,} levels, by rank", effect)
+
+
+def _surface(panel: Panel, ax: "Axes", effect: str) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    (first, second), size = panel.numbers, 45
+    u, v = np.meshgrid(first.grid(size), second.grid(size))
+    values = panel.effect({first: u.ravel(), second: v.ravel()})
+    mean, (low, high) = values.mean.reshape(u.shape), values.interval(LEVEL)
+    x, y = style.placed(ax.xaxis, first, u[0]), style.placed(ax.yaxis, second, v[:, 0])
+    reach = float(np.nanmax(abs(mean))) or 1.0
+    steps = MaxNLocator(14, symmetric=True).tick_values(-reach, reach)
+    filled = ax.contourf(x, y, mean, steps, cmap="RdBu_r")
+    # Where the interval holds zero, even the sign is in doubt.
+    doubt = np.minimum(-low, high).reshape(u.shape)
+    if np.nanmax(doubt) > 0:
+        veil = ax.contourf(x, y, doubt, [0, np.nanmax(doubt) * 2], colors="none", hatches=["///"])
+        veil.set(edgecolor=GREY, linewidth=0)
+    points = (style.placed(axis, w, w.values[:1000]) for axis, w in ((ax.xaxis, first), (ax.yaxis, second)))
+    style.dots(ax, next(points), next(points), faint=True)
+    bar = ax.figure.colorbar(filled, ax=ax)
+    bar.set_label(f"{style.shown(effect, 40)}\n(hatched: sign in doubt)", **style.LITERAL)
+    style.label(ax, first.name, second.name)

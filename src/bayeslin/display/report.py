@@ -1,0 +1,161 @@
+"""One HTML file, with nothing to fetch, that tells a colleague what a fit found."""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bayeslin import __version__
+from bayeslin.api.effects import centres
+from bayeslin.api.posterior import Posterior
+from bayeslin.api.summary import Summary, Table
+from bayeslin.checks.findings import check
+from bayeslin.display import style, wording
+from bayeslin.display.curves import draw_fit
+from bayeslin.display.diagnostics import DIAGNOSTICS
+from bayeslin.display.effects import MOST_PANELS, draw_panel, panel_height
+from bayeslin.display.panels import largest, panels_of
+from bayeslin.display.recipe import Unwritable, file_of, literal, recipe
+from bayeslin.display.sample import Sample, target_name
+from bayeslin.errors import InputError
+from bayeslin.inference.setup import Setup
+from bayeslin.storage.atomic import PathName, checked_path, replacing
+from bayeslin.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_FINDINGS = 6
+_WIDE, _NARROW = 8.6, 4.3
+_DEFAULT_PRIORS = {
+    "flat": "Flat: any value is as likely as any other.",
+    "default": "Centred on no effect, with a scale of its own that is learned from the data.",
+    "default, shared": "Centred on no effect, with a learned scale that all plain effects share.",
+}
+_HYPER = {
+    "laplace": "Learned scales are set to their most probable values, and the log evidence pays for them.",
+    "maximise": "Learned scales are set to maximise the evidence, which does not pay for them.",
+    "integrate": "The results are averaged over all plausible values of the learned scales.",
+}
+
+
+class Picture(NamedTuple):
+    """Images as data URIs: `narrow` is for a phone, if `source` would be too small to read there."""
+
+    source: str
+    narrow: str | None
+    description: str
+
+
+def report(
+    fit: Posterior, data: Any, path: PathName, y: Any = None, *, weights: Any = None, counts: Any = None
+) -> Path:
+    """Write the finding, the effects, the checks, the priors and the code for a fit to `path`.
+
+    For a fit to arrays, call `report(fit, x, path, y)` or `report(fit, x, y, path)`.
+    """
+    if isinstance(y, str | os.PathLike) and not isinstance(path, str | os.PathLike):
+        path, y = y, path
+    name, file = checked_path(path), file_of(data)
+    if file is not None and os.path.exists(name) and any(os.path.samefile(name, own) for own in file.paths):
+        raise InputError(
+            f"{name!r} is the data itself, which the report would overwrite. Choose another name."
+        )
+    # One File, so that a pipe is read only once.
+    page = _page(fit, data if file is None else file, y, weights, counts)
+    with replacing(name) as stream:
+        stream.write(page.encode())
+    return Path(name)
+
+
+def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    sample, summary, setup = Sample.of(fit, data, y, weights, counts), fit.summary(), fit.state.setup
+    every = panels_of(sample, centres(fit.state))
+    panels = largest(every, MOST_PANELS)
+    ranked = sorted(panels, key=lambda panel: -panel.size)[:_MOST_FINDINGS]
+    try:
+        problems, unchecked = (
+            [f.text for f in check(fit, data, y, weights=weights, counts=counts).findings],
+            "",
+        )
+    except InputError as error:
+        problems, unchecked = [], str(error)
+    # With a single variable, the picture of the fit is that of its one effect.
+    repeated = len(every) == 1 and len(sample.variables(setup.inputs) or ()) == 1 and not every[0].period
+    advice, code = recipe(setup, data, y, weights, counts)
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["text"] = printable
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
+        target=target_name(fit.state),
+        model=style.shown(summary.model, 600),
+        summary=summary,
+        overview=wording.overview(sample),
+        findings=[wording.finding(panel) for panel in ranked],
+        several=len(every) > 1,
+        main=_picture(partial(draw_fit, sample), 4.4, wide=True),
+        effects=[] if repeated else [_picture(partial(draw_panel, p), panel_height(p)) for p in panels],
+        n_effects=len(every),
+        problems=problems,
+        unchecked=unchecked,
+        diagnostics=[_picture(partial(draw, sample), 3.2) for draw in DIAGNOSTICS.values()],
+        sampled=sample.label if sample.block.n_rows < sample.total else None,
+        priors=_priors(setup, summary),
+        noise_prior=_noise_prior(setup),
+        hyper=_HYPER[setup.hyper] if any(term.scale is not None for term in summary.terms) else "",
+        advice=advice,
+        code=code,
+        version=__version__,
+    )
+
+
+def _picture(draw: Callable[["Axes"], str], height: float, wide: bool = False) -> Picture:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    description = draw(style.axes(figure.add_subplot()))
+
+    def encoded(width: float, height: float) -> str:
+        figure.set_size_inches(width, height)
+        image = io.BytesIO()
+        # Text is left to the browser, which has fonts for every script.
+        with rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayeslin"}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            figure.savefig(image, format="svg", dpi=180, metadata={"Date": None})
+        return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+    narrow = encoded(_NARROW, height - 0.6 * wide)
+    return (
+        Picture(encoded(_WIDE, height), narrow, description) if wide else Picture(narrow, None, description)
+    )
+
+
+def _priors(setup: Setup, summary: Summary) -> Table:
+    terms = summary.tables()["terms"]
+    rows = [list(row) for row in terms.rows]
+    for row, prior in zip(rows, setup.priors, strict=False):
+        try:
+            stated = prior is not None and bool(row[-1])
+            row[-1] = style.shown(literal(prior), 200) if stated else _DEFAULT_PRIORS.get(row[-1], "")
+        except Unwritable:
+            row[-1] += ", as stated"
+    return terms._replace(rows=rows)
+
+
+def _noise_prior(setup: Setup) -> str:
+    if setup.noise_sd is not None:
+        return f"The noise sd was given as {setup.noise_sd:g}."
+    if setup.noise_prior is not None:
+        return "The noise variance has an inverse-gamma prior, with shape {:g} and scale {:g}.".format(
+            *setup.noise_prior
+        )
+    return "The noise level is learned, with no order of magnitude preferred."

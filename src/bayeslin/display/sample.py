@@ -1,0 +1,217 @@
+"""A bounded sample of the rows, seen as the variables that a person would put on an axis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.api.effects import with_columns
+from bayeslin.api.posterior import Posterior
+from bayeslin.arrays import Array
+from bayeslin.bases.basis import matrix_of
+from bayeslin.checks.deletion import has_same_targets
+from bayeslin.checks.residuals import Residuals, residuals_of, rows_for
+from bayeslin.data.block import Block, Input, On, concatenate
+from bayeslin.data.expression import Expression, quote
+from bayeslin.data.labels import Labels, union
+from bayeslin.data.source import HeldSource, Source
+from bayeslin.errors import InputError
+from bayeslin.inference import predictive
+from bayeslin.inference.distribution import Distribution
+from bayeslin.inference.functions import function_at, mean_of, mean_weights
+from bayeslin.inference.state import State
+from bayeslin.inference.tally import Census, census_of, response
+
+MOST_ROWS = 5000
+# An input array with more columns than this is not drawn column by column.
+_MOST_COLUMNS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column, or an expression that no one column explains. Levels are held as positions in `levels`."""
+
+    name: str
+    values: Array
+    low: float
+    high: float
+    dated: bool = False
+    levels: Array | None = None
+    # What to call each value, if it has only a few: its levels, or False and True.
+    names: Sequence[str] | None = None
+
+    @cached_property
+    def typical(self) -> float:
+        """The mean, or the commonest level."""
+        if self.names is None:
+            return float(self.values.mean())
+        return int(np.bincount(self.values.astype(int)).argmax())
+
+    def grid(self, size: int) -> Array:
+        return np.linspace(self.low, self.high, size) if self.names is None else np.arange(len(self.names))
+
+    def text(self, value: float) -> str:
+        if self.names is not None:
+            return self.names[int(value)]
+        if self.dated:
+            return str(as_dates(np.array(value)).astype("M8[D]" if self.high - self.low > 30 else "M8[m]"))
+        span = self.high - self.low
+        digits = 3 + (max(0, int(np.log10(abs(value) / span) + 1)) if span and value else 0)
+        return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def as_dates(days: Array) -> Array:
+    return np.round(days * 86_400_000).astype(np.int64).astype("M8[ms]")
+
+
+def name_of(expression: str) -> str:
+    return Expression.parse(expression).name or expression
+
+
+def target_name(state: State, modelled: bool = False) -> str:
+    """What the target is called; with `modelled`, on the scale on which it is fitted."""
+    reading = state.setup.reading
+    name = name_of(reading.target) if reading and reading.target else "y"
+    return f"log({name})" if modelled and state.setup.log_target else name
+
+
+def _read(state: State, source: Source, size: int, rows: int) -> "Sample":
+    """Each row draws a random key, and those with the `size` smallest are kept, in their order."""
+    rng, total, census = np.random.default_rng(0), 0, Census()
+    held: list[Block] = []
+    head: list[Block] = []
+    keys, bar = np.empty(0), 1.0
+    for block in source.blocks(rows):
+        if total < size:
+            head = [concatenate([*head, block.take(slice(size - total))])]
+        total, census = total + block.n_rows, census.merge(census_of(state.setup, block))
+        own = rng.random(block.n_rows)
+        (picks,) = (own < bar).nonzero()
+        if len(picks) > size:
+            picks = np.sort(picks[np.argpartition(own[picks], size)[:size]])
+        held, keys = [concatenate([*held, block.take(picks)])], np.concatenate([keys, own[picks]])
+        if len(keys) > size:
+            picks = np.sort(np.argpartition(keys, size)[:size])
+            held, keys, bar = [held[0].take(picks)], keys[picks], keys[picks].max()
+    if not total:
+        raise InputError("The data has no complete rows, so there is nothing to show.")
+    return Sample(state, held[0], head[0], total, census)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    state: State
+    block: Block
+    # As many rows again, but consecutive ones, for what depends on their order.
+    head: Block
+    # How many complete rows there are in all, and their totals and ranges.
+    total: int
+    census: Census
+
+    @staticmethod
+    def of(fit: Posterior, data: Any, y: Any = None, weights: Any = None, counts: Any = None) -> "Sample":
+        source = with_columns(rows_for(fit, data, y, weights, counts))
+        cells = sum(low.size for low, _ in fit.state.tally.census.survey.ranges.values()) + 1
+        rows = max(256, min(2**17, 2**23 // cells))
+        return _read(fit.state, source, min(MOST_ROWS, rows), rows)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the rows have the targets that the fit saw."""
+        return has_same_targets(self.state, self.census.n_rows, self.census.digest)
+
+    def diagnose(self, block: Block) -> Residuals:
+        """The residuals of `block` or `head`."""
+        return residuals_of(self.state, block, self.is_fitted, whole=block.n_rows == self.total)
+
+    @property
+    def label(self) -> str:
+        n_rows = self.block.n_rows
+        return "data" if n_rows == self.total else f"{n_rows:,} of {self.total:,} rows"
+
+    @cached_property
+    def weights(self) -> Array:
+        return mean_weights(self.state)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The modelled target less the function's mean."""
+        pieces = self.block.pieces(predictive.prediction_rows(self.state))
+        fitted = [mean_of(self.state, self.weights, function_at(self.state, piece)) for piece in pieces]
+        return np.asarray(response(self.state.setup, self.block) - np.concatenate(fitted))
+
+    def predict(self, block: Block, noise: bool) -> Distribution:
+        return predictive.predict(self.state, HeldSource(block), noise)
+
+    def _width(self) -> int:
+        return int(self.block.numbers[None].shape[1]) if None in self.block.numbers else 0
+
+    def _keys(self, wanted: Input) -> list[Input]:
+        on, levels = wanted
+        if levels or isinstance(on, int):
+            return [wanted]
+        if on is None:
+            return [Input(j) for j in range(self._width() * (self._width() <= _MOST_COLUMNS))]
+        expression = Expression.parse(on)
+        plain = len(expression.columns) == 1 and not expression.dates
+        return [Input(quote(expression.columns[0])) if plain else wanted]
+
+    def _variable(self, key: Input) -> Variable:
+        on, setup = key.on, self.state.setup
+        name = name_of(on) if isinstance(on, str) else self._array_name(on)
+        if key.levels:
+            labels = self.block.labels[on]
+            levels = union(setup.basis.known_levels().get(on, labels.present()), labels.present())
+            names = levels.astype(str).tolist()
+            return Variable(name, labels.positions(levels), 0, len(levels) - 1, levels=levels, names=names)
+        if on in self.block.numbers:
+            values, (low, high) = self.block.vector(on), self.census.survey.ranges[on]
+        else:
+            values, (low, high) = (
+                matrix_of(self.block, None)[:, on],
+                (v[on] for v in self.census.survey.ranges[None]),
+            )
+        kind = setup.reading.kinds.get(name) if setup.reading else None
+        names = ["False", "True"] if kind == "boolean" else None
+        return Variable(name, values, float(low), float(high), kind == "date", names=names)
+
+    def _array_name(self, on: int | None) -> str:
+        if features := self.state.setup.features:
+            return features[on or 0]
+        return "x" if on is None or self._width() == 1 else f"x{on}"
+
+    @cached_property
+    def _variables(self) -> dict[Input, list[Variable]]:
+        keys = {wanted: self._keys(wanted) for wanted in self.state.setup.inputs}
+        made = {key: self._variable(key) for key in {key for own in keys.values() for key in own}}
+        return {wanted: [made[key] for key in own] for wanted, own in keys.items()}
+
+    def variables(self, inputs: Sequence[Input]) -> list[Variable] | None:
+        """What these inputs are computed from, or None if that is too much to draw."""
+        found = [self._variables[wanted] for wanted in inputs]
+        return list(dict.fromkeys(variable for own in found for variable in own)) if all(found) else None
+
+    def at(self, given: Mapping[Variable, Array], inputs: Sequence[Input] | None = None) -> Block:
+        """Rows with these values, and with every other variable at its typical one."""
+        n_rows = max(map(len, given.values()), default=1)
+        numbers: dict[On, Any] = {}
+        labels: dict[On, Labels] = {}
+        for wanted in self.state.setup.inputs if inputs is None else inputs:
+            on, variables = wanted.on, self._variables[wanted]
+            columns = [np.broadcast_to(given.get(v, v.typical), n_rows).astype(float) for v in variables]
+            if (levels := variables[0].levels) is not None:
+                labels[on] = Labels(columns[0].astype(int), levels)
+            elif on is None:
+                numbers[on] = np.column_stack(columns)
+            elif isinstance(on, str) and self._keys(wanted) != [wanted]:
+                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]})
+            else:
+                numbers[on] = columns[0]
+        block = Block(numbers, labels, n_rows)
+        # An expression such as 1/x may have no value between two rows.
+        kept = np.ones(n_rows, bool)
+        for values in numbers.values():
+            kept &= np.isfinite(values.reshape(n_rows, -1)).all(axis=1)
+        return block if kept.all() else replace(block.take(kept), kept=kept)
