@@ -62,7 +62,7 @@ def load(path: PathName, functions: Function | Sequence[Function] = ()) -> Poste
             f"The model file {name!r} is damaged: {cause}. Restore a copy, or fit again."
         ) from error
     except OSError as error:
-        raise FileError(f"Cannot read the model file {name!r}: {os.strerror(error.errno)}.") from None
+        raise FileError(f"Cannot read the model file {name!r}: {error.strerror}.") from None
 
 
 def _require_version(name: str, header: dict[str, Any]) -> None:
@@ -81,7 +81,7 @@ def _require_version(name: str, header: dict[str, Any]) -> None:
 def _given_functions(name: str, needed: object, functions: object) -> list[Function]:
     if not isinstance(needed, list):
         raise Damaged("its list of functions is not a list")
-    given = list(functions) if isinstance(functions, list | tuple) else [functions]
+    given: list[Any] = list(functions) if isinstance(functions, list | tuple) else [functions]
     if len(given) == len(needed) and all(map(callable, given)):
         return given
     if not needed:

@@ -1,0 +1,21 @@
+"""The command line."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit with its status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        from bayeslin.cli.app import app
+
+        # On Windows, Typer would otherwise expand the * in a formula as a glob.
+        app(arguments, prog_name="bayeslin", windows_expand_args=False)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

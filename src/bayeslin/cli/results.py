@@ -1,0 +1,53 @@
+"""What the commands print: text for people, or JSON for programs."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from bayeslin.api.posterior import Posterior
+
+if TYPE_CHECKING:
+    from bayeslin.checks.findings import Checks
+    from bayeslin.selection.comparison import Comparison
+
+# JSON lists every coefficient of a model that has at most this many, and otherwise those of the summary.
+MOST_COEFFICIENTS = 10_000
+
+
+def fit_result(fit: Posterior, as_json: bool, checks: "Checks | None" = None) -> str:
+    summary = fit.summary()
+    if not as_json:
+        return str(summary) if checks is None else f"{summary}\n\n{checks}"
+    record = {"formula": fit.formula, **vars(summary)}
+    if len(coef := fit.coef) <= MOST_COEFFICIENTS:
+        columns = (values.tolist() for values in (coef.mean, coef.sd, *coef.interval(0.95)))
+        names = ("name", "mean", "sd", "low", "high")
+        rows = zip(coef.names, *columns, strict=True)
+        record["coefficients"] = [dict(zip(names, row, strict=True)) for row in rows]
+    if checks is not None:
+        findings = [{"kind": finding.kind, "text": finding.text} for finding in checks.findings]
+        record["checks"] = {"ok": checks.ok, "findings": findings}
+    return _json(record)
+
+
+def comparison_result(comparison: "Comparison", as_json: bool) -> str:
+    if not as_json:
+        return str(comparison)
+    parts = ("best", "probabilities", "log_evidences", "log_bayes_factors", "prior")
+    return _json({part: getattr(comparison, part) for part in parts})
+
+
+def _json(record: Mapping[str, Any]) -> str:
+    return json.dumps(_plain(record), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

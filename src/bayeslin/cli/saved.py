@@ -1,0 +1,132 @@
+"""The commands that start from a model file: predict, update and show."""
+
+import io
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO, cast
+
+import numpy as np
+
+from bayeslin.api.posterior import Posterior
+from bayeslin.api.rows import columns_of
+from bayeslin.arrays import Array
+from bayeslin.cli.console import emit, printable_lines, say
+from bayeslin.cli.files import check_outputs, data_file, reading
+from bayeslin.cli.options import FileOptions, RowOptions
+from bayeslin.cli.results import fit_result
+from bayeslin.data.output import write_csv
+from bayeslin.data.table import Table
+from bayeslin.errors import InputError
+from bayeslin.storage import load, save
+from bayeslin.storage.atomic import checked_path, replacing
+
+
+def show(model: str, as_json: bool) -> None:
+    emit(fit_result(load(model), as_json))
+
+
+def predict(
+    model: str, paths: Sequence[str], output: str | None, level: float, noise: bool, files: FileOptions
+) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"--level must be between 0 and 1, such as 0.95, not {level:g}.")
+    file, output = data_file(paths, files), None if output == "-" else output
+    check_outputs([output], file, model)
+    fit, counts = _load_for_tables(model), Counter[str]()
+
+    def predictions(rows: Table) -> dict[str, Array]:
+        found = fit.predict(rows, noise=noise)
+        counts.update(missing=int(np.isnan(found.mean).sum()), outside=int(found.extrapolated.sum()))
+        low, high = found.interval(level)
+        return {"mean": found.mean, "sd": found.sd, "low": low, "high": high}
+
+    with reading(file, _inputs(fit), None) as table, _csv_stream(output) as stream:
+        n_rows = write_csv(stream, table, predictions)
+    if counts["missing"]:
+        say(f"No prediction for {counts['missing']:,} of {n_rows:,} rows: an input is missing.")
+    if counts["outside"]:
+        say(f"Extrapolated for {counts['outside']:,} of {n_rows:,} rows: beyond the fitted range or levels.")
+    if output is not None:
+        say(f"Wrote the predictions to {output}")
+
+
+def update(
+    model: str,
+    paths: Sequence[str],
+    output: str | None,
+    as_json: bool,
+    scheduler: str | None,
+    rows: RowOptions,
+    files: FileOptions,
+) -> None:
+    file, output = data_file(paths, files), model if output is None else output
+    if not os.path.exists(checked_path(model)):
+        raise InputError(f"There is no model file {model!r}. Make one with `bayeslin fit -o`.")
+    check_outputs([output], file)
+    # The model is read under the lock, so that each update starts from the result of the one before.
+    with _locked(output):
+        old = _load_for_tables(model)
+        target = columns_of([old.state.setup.reading and old.state.setup.reading.target])
+        with reading(file, [*target, *_inputs(old)], scheduler) as table:
+            new = old.update(table, **rows._asdict())
+        result = fit_result(new, as_json)
+        save(new, output)
+    say(f"Saved the model to {output}, with its rows up from {old.n_rows:,.10g} to {new.n_rows:,.10g}")
+    emit(result)
+
+
+def _load_for_tables(model: str) -> Posterior:
+    fit = load(model)
+    if fit.state.setup.reading is None:
+        raise InputError(
+            f"The model in {model!r} was fitted to arrays, so it names no columns to read. "
+            "Open it in Python with bl.load, or fit a formula."
+        )
+    return fit
+
+
+def _inputs(fit: Posterior) -> list[str]:
+    return columns_of([on for on, _ in fit.state.setup.inputs])
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[None]:
+    """The lock is a file of its own, since saving replaces the model's. The system frees it on a kill."""
+    from filelock import FileLock, Timeout
+
+    folder, name = os.path.split(os.path.realpath(checked_path(path)))
+    lock = FileLock(os.path.join(folder, f".{name[:60]}.lock"))
+    try:
+        held = lock.acquire(timeout=1)
+    except Timeout:
+        say(f"Waiting for another update of {path}")
+        held = lock.acquire()
+    with held:
+        yield
+
+
+class _Terminal:
+    """Standard output where it is a terminal, which text from the data must not steer."""
+
+    def write(self, text: str) -> None:
+        sys.stdout.write(printable_lines(text))
+
+
+@contextmanager
+def _csv_stream(output: str | None) -> Iterator[TextIO]:
+    """CSV is UTF-8 whatever the locale, so that no value changes and bayeslin can read it back."""
+    if output is not None:
+        with replacing(output) as binary:
+            stream = io.TextIOWrapper(binary, "utf-8", newline="", write_through=True)
+            yield stream
+            stream.detach()
+    elif sys.stdout.isatty():
+        yield cast(TextIO, _Terminal())
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+        yield sys.stdout
+        sys.stdout.flush()
