@@ -90,7 +90,7 @@ def best_between(
     peaks = [i for i in range(len(grid)) if heights[i] < heights[i + 1] >= heights[i + 2]]
     for i in sorted(peaks, key=lambda i: -heights[i + 1])[:4]:
         if promise(i) > max(known.values()) - _CONTENDER:
-            _polish(lambda at: score(math.exp(at)), known, grid[i])
+            _polish(score, known, grid[i])
     places = sorted(known)
     scores = np.array([known[at] for at in places])
     best = int(scores.argmax())
