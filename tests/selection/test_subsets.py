@@ -157,6 +157,7 @@ def test_a_smooth_is_one_term_and_missing_rows_stay_in_place():
     [
         ("y ~ 1", {}, "no terms"),
         ("y ~ a + (1 | g)", {}, r"C\(g\)"),
+        ("y ~ rbf(a, n=5)", {}, "bandwidth"),
         ("y ~ a", {"prior": bl.Flat()}, "GPrior"),
         ("y ~ a", {"model_prior": "flat"}, "model_prior"),
         ("y ~ a", {"model_prior": (1, 0)}, "positive"),

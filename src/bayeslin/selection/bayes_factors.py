@@ -6,7 +6,7 @@ Bayes factor against that model is (1 + q)^(n/2) · t^(k/2) · (1 + qt)^(−n/2)
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,15 +51,20 @@ class UnknownG:
 
     def shrinkage(self, sizes: Array, gains: Array) -> tuple[Array, Array]:
         # Each power of t in the integrand is the same as two more columns.
-        base, once, twice = (self._log_average(sizes + more, gains) for more in (0, 2, 4))
+        base, once, twice = (self._wider._log_average(sizes + more, gains) for more in (0, 2, 4))
         mean = np.exp(once - base)
         return mean, np.maximum(np.exp(twice - base) - mean**2, 0)
+
+    @cached_property
+    def _wider(self) -> "UnknownG":
+        return replace(self, most_columns=self.most_columns + 4)
 
     def _band(self, first: int, gains: Array) -> Array:
         """log E[t^(k/2)·(1 + qt)^(−n/2)], with a row for each gain and a column for each k from `first`."""
         step = 0.7 / math.sqrt((first + _BAND) / 2 + self.prior.tail + 4)
-        highest = math.log(self.n_rows) + max(self.most_gain, 20) + 30 / (first / 2 + self.prior.tail) + 3
-        log_g = step * np.arange(-(28 + math.log(first + _BAND)) // step, highest // step)
+        highest = math.log(self.n_rows) + self.most_gain + self.prior.tail_start
+        highest += 26 / (first / 2 + self.prior.tail) + 2
+        log_g = step * np.arange(-(26 + math.log(first + _BAND)) // step, highest // step)
         log_t = -np.logaddexp(0, log_g)
         logs = np.log1p(np.multiply.outer(np.expm1(gains), np.exp(log_t)))
         logs *= -self.dof / 2
@@ -71,7 +76,7 @@ class UnknownG:
 
     @property
     def _firsts(self) -> range:
-        return range(1, self.most_columns + 5, _BAND)
+        return range(1, self.most_columns + 1, _BAND)
 
     @property
     def _panel(self) -> float:
@@ -103,7 +108,7 @@ class UnknownG:
         panels = places.astype(int)
         places -= panels + 0.5
         cells = rows * self._n_panels + panels
-        result = self._table[0].take(cells)
+        result = np.asarray(self._table[0].take(cells))
         for coefficients in self._table[1:]:
             result *= places
             result += coefficients.take(cells)

@@ -122,7 +122,7 @@ def _prior_probabilities(prior: Any, names: list[Any]) -> list[float]:
     values = finite_array("prior", prior, (1,))
     if len(values) != len(names) or (values < 0).any() or not values.any():
         raise InputError(
-            f"prior needs {len(names)} probabilities, none negative and not all zero, but is {values.tolist()}."
+            f"prior needs {len(names)} probabilities, none negative and not all 0, not {values.tolist()}."
         )
     values /= values.max()
     return list((values / values.sum()).tolist())

@@ -28,6 +28,11 @@ class MixedG(Prior):
     def tail(self) -> float:
         """How fast that falls, for each unit of log g, when g is large."""
 
+    @property
+    def tail_start(self) -> float:
+        """The log of g/N from which it does."""
+        return 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class HyperG(MixedG):
@@ -68,6 +73,10 @@ class ZellnerSiow(MixedG):
     @property
     def tail(self) -> float:
         return 0.5
+
+    @property
+    def tail_start(self) -> float:
+        return 2 * math.log(max(self.r, 1))
 
     def roots(self, columns: Columns) -> Sequence[Root]:
         scale = Scale("learned", columns.name, columns.mean_weight**-0.5, typical=self.r, light=True)

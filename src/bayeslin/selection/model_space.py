@@ -50,6 +50,16 @@ def _directions(term: Basis, centred: bool) -> Array:
     return np.eye(term.width) if directions is None or not term.size else directions.dense
 
 
+def _bit_shares(tally: Array) -> Array:
+    """For each bit of the index, lowest first, the share of the total at the indices that have it."""
+    shares = []
+    while len(tally) > 1:
+        left, taken = tally.reshape(2, -1)
+        tally = left + taken
+        shares.append(taken.sum() / tally.sum())
+    return np.array(shares[::-1])
+
+
 class ModelSpace:
     """Bit i of a subset's code stands for `names[i]`. `log_priors` is by the number of terms."""
 
@@ -117,17 +127,13 @@ class ModelSpace:
                 tally += np.bincount(keys, weights, len(tally))
             better = scores > (best[0].min() if len(best[0]) == top else -math.inf)
             best = [
-                np.r_[old, new[better]] for old, new in zip(best, (scores, nodes.codes, logs), strict=True)
+                np.append(old, new[better])
+                for old, new in zip(best, (scores, nodes.codes, logs), strict=True)
             ]
             if len(best[0]) > top:
                 kept = np.argpartition(best[0], -top)[-top:]
                 best = [values[kept] for values in best]
-        halves = [
-            tally.reshape(-1, 2, 2**bit).sum(axis=(0, 2))
-            for tally, bits in zip(tallies, n_bits, strict=True)
-            for bit in range(bits)
-        ]
-        inclusion, total = np.array([taken / (left + taken) for left, taken in halves]), tallies[0].sum()
+        inclusion, total = np.concatenate([_bit_shares(tally) for tally in tallies]), tallies[0].sum()
         scores, codes, logs = (values[np.lexsort((best[1], -best[0]))] for values in best)
         return Scores(highest + math.log(total), inclusion, codes, logs, np.exp(scores - highest) / total)
 
@@ -135,7 +141,7 @@ class ModelSpace:
         noise_variances = []
 
         def at_leaves(nodes: Nodes) -> Average:
-            """Given g, w has mean (1 − t)ŵ and covariance (1 − t)σ²(ΦᵀΦ)⁻¹, and σ² has mean (u + tR²)/(n − 2)."""
+            # Given g: E w = (1 − t)ŵ, cov w = (1 − t)σ²(ΦᵀΦ)⁻¹, and E σ² = (u + tR²)/(n − 2).
             sizes, gains, _, scores = self._read(nodes)
             probability, u = np.exp(scores - log_total), np.exp(-gains)
             t, variance = self._factors.shrinkage(sizes, gains)

@@ -20,7 +20,7 @@ from bayeslin.inference.distribution import Distribution, Exponentiated, Student
 from bayeslin.inference.functions import Query, mean_of
 from bayeslin.inference.layout import lay_out
 from bayeslin.inference.predictive import prediction_rows, restored
-from bayeslin.inference.priors import GPrior
+from bayeslin.inference.priors import GPrior, NormalInverseGamma
 from bayeslin.inference.state import State
 from bayeslin.inference.tally import gather
 from bayeslin.linalg.design import Design
@@ -32,6 +32,8 @@ from bayeslin.selection.model_space import Averaged, ModelSpace
 from bayeslin.text import format_table, html_table
 
 MOST_TERMS, MOST_COLUMNS = 25, 500
+# Only the full model's statistics are wanted. Under this prior it always exists, and needs no search.
+_CARRIER = NormalInverseGamma(0, 1, 1, 1)
 
 
 class Subset(NamedTuple):
@@ -70,6 +72,7 @@ class Subsets:
     inclusion: dict[str, float]
     # The most probable models, best first.
     top: list[Subset]
+    # The full model, for its basis and statistics alone.
     _full: State
     _space: ModelSpace
     _log_total: float
@@ -177,17 +180,15 @@ def subsets(
     if not isinstance(prior, GPrior | MixedG):
         raise InputError(f"subsets needs prior=bl.GPrior(), bl.HyperG() or bl.ZellnerSiow(), not {prior!r}.")
     top = whole_number("top", top, 1, 2**MOST_TERMS)
-    full = fit(formula, data, weights=weights, counts=counts, solver="dense").state
+    full = fit(formula, data, prior=_CARRIER, weights=weights, counts=counts, solver="dense").state
     log_priors = _log_priors(model_prior, _count_terms(full))
-    setup, sums = full.setup, full.tally.sums
-    assert isinstance(sums, Moments)
-    if not sums.precise:
+    setup, tally = replace(full.setup, prior=None), full.tally
+    if not tally.statistics(setup).precise:
         # Sums of squares cannot tell columns that are dependent from those that nearly are.
         source = training_rows(setup, data, None, weights, counts)
         tally = gather(setup, source, lay_out(setup, "dense", source.n_rows).by_qr(setup.basis.width))
-        full, sums = replace(full, tally=tally), tally.sums
-        assert isinstance(sums, Moments)
-    space = ModelSpace(setup, sums, full.tally.census.n_rows, prior, log_priors)
+    assert isinstance(tally.sums, Moments)
+    space = ModelSpace(setup, tally.sums, tally.census.n_rows, prior, log_priors)
     if not space.target_varies:
         raise InputError("The target is constant, so there is nothing for any term to explain.")
     found = space.scores(top)
@@ -198,7 +199,7 @@ def subsets(
         )
     ]
     inclusion = dict(zip(space.names, found.inclusion.tolist(), strict=True))
-    return Subsets(inclusion, models, full, space, found.log_total)
+    return Subsets(inclusion, models, State(setup, tally, np.empty(0), math.nan), space, found.log_total)
 
 
 def _count_terms(full: State) -> int:
@@ -209,11 +210,13 @@ def _count_terms(full: State) -> int:
         raise InputError("The formula has no terms to choose among. Write y ~ . for every column.")
     if count > MOST_TERMS or basis.size > MOST_COLUMNS:
         raise InputError(
-            f"subsets takes up to {MOST_TERMS} terms with {MOST_COLUMNS} columns in all, and this formula has "
+            f"subsets takes up to {MOST_TERMS} terms with {MOST_COLUMNS} columns, and this formula has "
             f"{count:,} with {basis.size:,}. For more, use bl.fit(formula, data, prior=bl.ARD())."
         )
     if n_rows < 4:
         raise InputError(f"subsets needs at least 4 complete rows, and there are {n_rows:g}.")
+    for name in full.setup.chosen:
+        raise InputError(f"subsets needs fixed columns, so give the {name} a single value.")
     for term, name in zip(basis.terms, basis.names, strict=True):
         if term.local and term.pieces()[-1].role == "rough":
             raise InputError(

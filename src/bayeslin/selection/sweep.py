@@ -57,7 +57,8 @@ class Term(NamedTuple):
 
 def _without_first(rows: list[Array]) -> list[Array]:
     """The triangles with their first column removed, by Givens rotations."""
-    loose, result = rows[0][1:], []
+    loose = rows[0][1:]
+    result: list[Array] = []
     for row in rows[1:]:
         length = np.sqrt(row[0] * row[0] + loose[0] * loose[0])
         if len(row) == 1:
