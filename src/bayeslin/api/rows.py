@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.arrays import Array, Sparse
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.source import ArraySource, Source, as_rows, per_row
 from bayeslin.data.table import Table
@@ -37,18 +36,27 @@ def _feature_names(x: Any) -> tuple[str, ...] | None:
     return tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
 
 
-def _array_of(setup: Setup, x: Any) -> Any:
-    """A frame's columns in the order in which they were fitted."""
-    names = _feature_names(x)
-    if names is None or setup.features in (None, names):
-        return x
+def require_features(setup: Setup, names: Sequence[str]) -> None:
     if missing := [name for name in setup.features or () if name not in names]:
         raise InputError(f"The model was fitted with the column {missing[0]!r}, which x lacks.")
-    return np.asarray(x)[:, [names.index(name) for name in setup.features or ()]]
 
 
-def _is_dask_array(x: Any) -> bool:
-    return type(x).__module__.startswith("dask.array")
+def _is_dask(x: Any) -> bool:
+    return type(x).__module__.startswith("dask.")
+
+
+def _array_of(setup: Setup, x: Any) -> Any:
+    """An array, sparse matrix or Dask array, with a frame's columns in the order in which they were fitted."""
+    names = _feature_names(x)
+    if names is not None and setup.features is not None and setup.features != names:
+        require_features(setup, names)
+        positions = [names.index(name) for name in setup.features]
+        x = x[list(setup.features)] if _is_dask(x) else np.asarray(x)[:, positions]
+    if _is_dask(x):
+        from bayeslin.data.cluster_arrays import as_dask_rows
+
+        return as_dask_rows(x)
+    return as_rows(x)
 
 
 def sized(setup: Setup, x: Any) -> tuple[Setup, Any]:
@@ -60,13 +68,13 @@ def sized(setup: Setup, x: Any) -> tuple[Setup, Any]:
         kinds = {name: table.kind(name) for name in columns_of([on for on, _ in setup.inputs])}
         return replace(setup, reading=Reading(kinds)), table
     features = setup.features or _feature_names(x)
-    rows: Array | Sparse = x if _is_dask_array(x) else as_rows(_array_of(setup, x))
-    first = np.asarray(rows.blocks[0][:1]) if _is_dask_array(x) else rows[:1]
+    rows = _array_of(setup, x)
+    first = as_rows(rows[:1].compute()) if _is_dask(rows) else rows[:1]
     if not first.shape[0]:
         raise InputError("x has no rows.")
     basis = setup.basis.each(lambda term: term.sized(first))
     return (
-        setup if basis is setup.basis and not features else replace(setup, basis=basis, features=features)
+        setup if basis is setup.basis and not features else setup.but(basis=basis, features=features)
     ), rows
 
 
@@ -106,19 +114,19 @@ def input_rows(setup: Setup, x: Any, weights: Any = None, noise: bool = False) -
 
 def _array_rows(setup: Setup, x: Any, y: Any, weights: Any, counts: Any) -> Source:
     widths = set(filter(None, [term.n_inputs for term in setup.basis.terms]))
-    if _is_dask_array(x):
+    rows = _array_of(setup, x)
+    if _is_dask(rows):
         from bayeslin.data.cluster_arrays import DaskArraySource
 
-        source: Source = DaskArraySource.of(x, setup.inputs, y, weights, counts)
-        shape = x.shape
+        source: Source = DaskArraySource.of(rows, setup.inputs, y, weights, counts)
     else:
-        rows = as_rows(_array_of(setup, x))
         if rows.ndim == 1 and widths == {len(rows)} and np.size(y) == 1:
             rows = rows[None]
-        source, shape = ArraySource.of(rows, setup.inputs, y, weights, counts), rows.shape
-    if widths - {shape[1] if len(shape) > 1 else 1}:
+        source = ArraySource.of(rows, setup.inputs, y, weights, counts)
+    if widths - {rows.shape[1] if rows.ndim > 1 else 1}:
         raise InputError(
-            f"x has the shape {shape}, but the model reads {max(widths)} of its columns. Give x the shape (rows, {max(widths)}), or have each basis pick its column with on=0, on=1, …"
+            f"x has the shape {rows.shape}, but the model reads {max(widths)} of its columns. Give x the "
+            f"shape (rows, {max(widths)}), or have each basis pick its column with on=0, on=1, …"
         )
     return source
 
