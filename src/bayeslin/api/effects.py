@@ -128,7 +128,7 @@ def novel_difference(a: Novel | None, b: Novel | None, n_rows: int) -> Novel | N
 
 
 def centres(state: State) -> Array:
-    """What effects are measured from: each working column's mean over the rows, or 0 if it is pooled."""
+    """What effects are measured from: each working column's mean, or 0 if it is pooled."""
     statistics = state.tally.standard or state.tally.statistics(state.setup)
     basis, means = state.setup.basis, (statistics.origin + statistics.offsets)[:-1]
     for term, columns in zip(basis.terms, basis.columns, strict=True):

@@ -124,9 +124,9 @@ def _levels(sample: Sample, ax: "Axes", variable: Variable) -> str:
     jitter = np.random.default_rng(0).uniform(0.12, 0.32, len(variable.values))
     points = style.dots(ax, sample.block.target, variable.values + jitter)
     style.forest(ax, variable.names or (), _centre(sample, function), function.interval(LEVEL))
-    names = sample.label, "95% for the mean", "95% for a new observation"
-    style.legend(ax, list(zip((points, ax.collections[-1], wide), names, strict=True)))
-    style.label(ax, target_name(sample.state), variable.name)
+    names = sample.label, "mean", "new observation"
+    style.legend(ax, list(zip((points, ax.collections[-1], wide), names, strict=True)), above=True)
+    style.label(ax, f"{target_name(sample.state)}, with 95% intervals", variable.name)
     return f"The data for each {variable.name}, with 95% intervals for its mean and for a new observation."
 
 

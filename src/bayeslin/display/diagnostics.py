@@ -33,7 +33,7 @@ def draw_residuals(sample: Sample, ax: "Axes") -> str:
         x, y = ([values[run].mean() for run in runs] for values in (found.fitted, found.standardised))
         entries.append((ax.plot(x, y, color=ORANGE)[0], "local mean"))
     style.zero_line(ax)
-    style.legend(ax, entries)
+    style.legend(ax, entries, above=True)
     style.label(ax, f"fitted {target_name(sample.state, modelled=True)}", "standardised residual")
     return "Residuals should show no pattern, and about 95% of them should lie in the grey band."
 
@@ -80,7 +80,7 @@ def draw_calibration(sample: Sample, ax: "Axes") -> str:
     chance = style.band(ax, 100 * levels, (100 * low, 100 * high), GREY, 0.25)
     ax.plot([0, 100], [0, 100], color=GREY, linewidth=0.8)
     (line,) = ax.plot(100 * levels, 100 * np.searchsorted(needed, levels, "right") / count, color=BLUE)
-    style.legend(ax, [(line, "observed"), (chance, "95% range by chance")])
+    style.legend(ax, [(line, "observed"), (chance, "chance, 95%")])
     style.label(ax, "probability of the interval (%)", "rows inside it (%)")
     return (
         "Each row is predicted without its own help. Below the diagonal the intervals are too narrow, and "
@@ -88,7 +88,7 @@ def draw_calibration(sample: Sample, ax: "Axes") -> str:
     )
 
 
-DIAGNOSTICS = {"Residuals": draw_residuals, "Correlation": draw_correlation, "Calibration": draw_calibration}
+DIAGNOSTICS = (draw_residuals, draw_correlation, draw_calibration)
 
 
 def _drawn(draw: Callable[[Sample, "Axes"], str], sample: Sample, ax: "Axes | None") -> "Axes":
@@ -150,6 +150,6 @@ def plot_checks(
     given = list(np.ravel(np.array(style.new_figure(12, 3.6).subplots(1, 3) if ax is None else ax, object)))
     if len(given) != len(DIAGNOSTICS):
         raise InputError(f"plot_checks draws three plots, so ax must hold three axes, not {len(given)}.")
-    for own, (title, draw) in zip(given, DIAGNOSTICS.items(), strict=True):
-        style.label(_drawn(draw, sample, own), title=title)
+    for own, draw in zip(given, DIAGNOSTICS, strict=True):
+        _drawn(draw, sample, own)
     return given[0].figure  # type: ignore[no-any-return]

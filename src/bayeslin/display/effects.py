@@ -1,5 +1,6 @@
 """Plots of what each term adds to the function."""
 
+import calendar
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 _MOST_RANKED, _MOST_CURVES = 300, 40
-_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
-_DAYS = "Mon Tue Wed Thu Fri Sat Sun".split()  # noqa: SIM905
+# A surface is left blank beyond this distance from any row, as a share of the axes.
+_TOO_FAR = 0.15
 _YEAR = 365.2425
 # Dates count from a Thursday, so the first Monday is day 4.
 _MONDAY = 4
@@ -94,7 +95,9 @@ def draw_panel(panel: Panel, ax: "Axes") -> str:
         _surface(panel, ax, effect)
     else:
         _curves(panel, ax, effect)
-    style.label(ax, title=style.shown(panel.title, 48))
+    # A title is left out where it would only repeat the axis.
+    if panel.title not in (panel.variables[0].name, "Linear"):
+        style.label(ax, title=style.shown(panel.title, 44))
     return f"The effect of {panel.title}."
 
 
@@ -106,9 +109,9 @@ def cycle_ticks(variable: Variable, period: float) -> tuple[str, Array, list[str
     """For a year, a week or a day: its name, and the start and name of each of its parts."""
     if variable.dated and abs(period - _YEAR) < 0.5:
         starts = np.arange("1970-01", "1971-01", dtype="M8[M]").astype("M8[D]").astype(float)
-        return "year", starts, _MONTHS
+        return "year", starts, list(calendar.month_name)[1:]
     if variable.dated and period == 7:
-        return "week", _MONDAY + np.arange(7.0), _DAYS
+        return "week", _MONDAY + np.arange(7.0), list(calendar.day_name)
     if variable.dated and period == 1:
         return "day", np.arange(24) / 24, [f"{hour:02}:00" for hour in range(24)]
     return None
@@ -153,7 +156,7 @@ def _cycle_axis(ax: "Axes", variable: Variable, period: float) -> str:
         return f"{variable.name}, within its cycle of {period:.4g}" + " days" * variable.dated
     cycle, starts, names = ticks
     every = {"year": 2, "week": 1, "day": 6}[cycle]
-    ax.set_xticks(starts[::every], names[::every])
+    ax.set_xticks(starts[::every], [name if cycle == "day" else name[:3] for name in names[::every]])
     return f"{variable.name}, within the {cycle}"
 
 
@@ -185,17 +188,22 @@ def _levels(panel: Panel, ax: "Axes", effect: str) -> None:
 
 def _surface(panel: Panel, ax: "Axes", effect: str) -> None:
     from matplotlib.ticker import MaxNLocator
+    from scipy.spatial import KDTree
 
-    (first, second), size = panel.numbers, 45
+    (first, second), size = panel.numbers, 60
     u, v = np.meshgrid(first.grid(size), second.grid(size))
     values = panel.effect({first: u.ravel(), second: v.ravel()})
     mean, (low, high) = values.mean.reshape(u.shape), values.interval(LEVEL)
+    spans = [first.high - first.low, second.high - second.low]
+    rows = KDTree(np.column_stack([first.values, second.values]) / spans)
+    far = rows.query(np.dstack([u, v]) / spans)[0] > _TOO_FAR
+    mean = np.where(far, np.nan, mean)
     x, y = style.placed(ax.xaxis, first, u[0]), style.placed(ax.yaxis, second, v[:, 0])
     reach = float(np.nanmax(abs(mean))) or 1.0
     steps = MaxNLocator(14, symmetric=True).tick_values(-reach, reach)
     filled = ax.contourf(x, y, mean, steps, cmap="RdBu_r")
     # Where the interval holds zero, even the sign is in doubt.
-    doubt = np.minimum(-low, high).reshape(u.shape)
+    doubt = np.where(far, np.nan, np.minimum(-low, high).reshape(u.shape))
     if np.nanmax(doubt) > 0:
         veil = ax.contourf(x, y, doubt, [0, np.nanmax(doubt) * 2], colors="none", hatches=["///"])
         veil.set(edgecolor=GREY, linewidth=0)

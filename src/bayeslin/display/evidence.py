@@ -11,6 +11,7 @@ from bayeslin.display import style
 from bayeslin.display.style import BLUE, COLOURS, ORANGE
 from bayeslin.errors import InputError
 from bayeslin.selection.comparison import Comparison, compare
+from bayeslin.selection.sensitivity import Sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +22,7 @@ def plot_evidence(models: Any, *, xlabel: str | None = None, ax: "Axes | None" =
 
     Fits that are keyed by numbers, such as orders or bandwidths, give a curve. Name those with `xlabel`.
     """
-    if hasattr(models, "scales"):
+    if isinstance(models, Sensitivity):
         return _scales(models, style.axes(ax, 6.0, 4.0), xlabel)
     if not isinstance(models, Comparison | Mapping):
         raise InputError(
@@ -53,13 +54,13 @@ def _curve(ax: "Axes", x: Array, values: Array, colour: str, dashes: str = "-") 
     return ax.plot(x[order], values[order], "o" + dashes, color=colour, markersize=3.5)[0]
 
 
-def _scales(result: Any, ax: "Axes", xlabel: str | None) -> "Axes":
+def _scales(result: Sensitivity, ax: "Axes", xlabel: str | None) -> "Axes":
     entries = []
     for i, (name, values) in enumerate(result.log_evidence.items()):
-        scales = result.scales[name] if isinstance(result.scales, Mapping) else result.scales
         colour, dashes = COLOURS[i % len(COLOURS)], ("-", "--", ":")[i // len(COLOURS) % 3]
-        entries.append((_curve(ax, np.asarray(scales), np.asarray(values), colour, dashes), str(name)))
+        entries.append((_curve(ax, result.scales, values, colour, dashes), str(name)))
     ax.set_xscale("log")
-    style.legend(ax, entries)
-    style.label(ax, xlabel or "prior scale", "log evidence")
+    if len(entries) > 1:
+        style.legend(ax, entries)
+    style.label(ax, xlabel or "prior sd, as a multiple of the fit's", "log evidence")
     return ax

@@ -10,6 +10,7 @@ import numpy as np
 from bayeslin.api.effects import effect_at, factors_of, is_pooled
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
+from bayeslin.bases.linear import Linear
 from bayeslin.data.block import Block, Input
 from bayeslin.data.expression import Expression
 from bayeslin.display.sample import Sample, Variable
@@ -124,9 +125,12 @@ def _views(sample: Sample, centres: Array, terms: Sequence[int], strands: Sequen
     bases = [sample.state.setup.basis.terms[i] for i in terms]
     # Linear() reads many columns, but none of them changes what another does.
     additive = (
-        len(variables) > 1 and all(type(term).__name__ == "Linear" for term in bases) and len(bases) == 1
+        len(variables) > 1
+        and all(len(factors_of(term)) == 1 for term in bases)
+        and any(isinstance(term, Linear) and term.width > 1 for term in bases)
     )
-    if additive or (numbers and len(variables) > 2):
+    constant = any(variable.low == variable.high for variable in numbers) and len(variables) > 1
+    if additive or constant or (numbers and len(variables) > 2):
         return [Panel(sample, terms, [variable], centres) for variable in variables]
     periods = {p for term in bases for v, p in _strands(sample, term) or () if [v] == numbers}
     return [Panel(sample, terms, variables, centres, periods.pop() if len(periods) == 1 else None)]

@@ -102,7 +102,11 @@ def recipe(setup: Setup, data: Any, y: Any, weights: Any, counts: Any) -> tuple[
         lines.append(f"{name} = {literal(file.path if file == File(file.path) else file)}")
     else:
         needed.insert(0, name)
-    advice = f"Run this with the same rows in {', '.join(needed)}." if needed else "Run this beside the data."
+    advice = (
+        f"Run this with the same rows in {', '.join(needed)}."
+        if needed
+        else "Run this where the path leads to the data."
+    )
     try:
         lines += _fitting(setup, rows, name)
     except Unwritable:
@@ -115,6 +119,4 @@ def recipe(setup: Setup, data: Any, y: Any, weights: Any, counts: Any) -> tuple[
         )
         advice += " Put the functions of its Custom bases in the list functions." * bool(custom)
         lines.append(f"fit = bl.load('model.npz'{', functions=functions' * bool(custom)})")
-    arrays = [f"{role}={role}" for role in needed if role != name]
-    lines += ["print(fit)", _call("bl.report", ["fit", name, "'report.html'", *arrays])]
-    return advice, "\n".join(lines)
+    return advice, "\n".join([*lines, "print(fit)"])

@@ -14,7 +14,7 @@ from bayeslin import __version__
 from bayeslin.api.effects import centres
 from bayeslin.api.posterior import Posterior
 from bayeslin.api.summary import Summary, Table
-from bayeslin.checks.findings import check
+from bayeslin.checks.findings import Checks, check
 from bayeslin.display import style, wording
 from bayeslin.display.curves import draw_fit
 from bayeslin.display.diagnostics import DIAGNOSTICS
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_FINDINGS = 6
-_WIDE, _NARROW = 8.6, 4.3
+# Figures' widths in inches, such that their text comes out at one size: for the page, a half and a third.
+_WIDE, _NARROW, _SMALL = 8.6, 4.3, 3.2
 _DEFAULT_PRIORS = {
     "flat": "Flat: any value is as likely as any other.",
     "default": "Centred on no effect, with a scale of its own that is learned from the data.",
@@ -42,6 +43,9 @@ _HYPER = {
     "maximise": "Learned scales are set to maximise the evidence, which does not pay for them.",
     "integrate": "The results are averaged over all plausible values of the learned scales.",
 }
+
+
+Size = tuple[float, float]
 
 
 class Picture(NamedTuple):
@@ -81,12 +85,9 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     panels = largest(every, MOST_PANELS)
     ranked = sorted(panels, key=lambda panel: -panel.size)[:_MOST_FINDINGS]
     try:
-        problems, unchecked = (
-            [f.text for f in check(fit, data, y, weights=weights, counts=counts).findings],
-            "",
-        )
+        checks, unchecked = check(fit, data, y, weights=weights, counts=counts), ""
     except InputError as error:
-        problems, unchecked = [], str(error)
+        checks, unchecked = Checks([]), str(error)
     # With a single variable, the picture of the fit is that of its one effect.
     repeated = len(every) == 1 and len(sample.variables(setup.inputs) or ()) == 1 and not every[0].period
     advice, code = recipe(setup, data, y, weights, counts)
@@ -101,12 +102,15 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
         overview=wording.overview(sample),
         findings=[wording.finding(panel) for panel in ranked],
         several=len(every) > 1,
-        main=_picture(partial(draw_fit, sample), 4.4, wide=True),
-        effects=[] if repeated else [_picture(partial(draw_panel, p), panel_height(p)) for p in panels],
+        main=_picture(partial(draw_fit, sample), (_WIDE, 4.4), (_NARROW, 3.8)),
+        effects=[]
+        if repeated
+        else [_picture(partial(draw_panel, p), (_NARROW, panel_height(p))) for p in panels],
         n_effects=len(every),
-        problems=problems,
+        problems=[finding.text for finding in checks.findings],
+        check_notes=checks.notes,
         unchecked=unchecked,
-        diagnostics=[_picture(partial(draw, sample), 3.2) for draw in DIAGNOSTICS.values()],
+        diagnostics=[_picture(partial(draw, sample), (_SMALL, 2.9), (_NARROW, 3.0)) for draw in DIAGNOSTICS],
         sampled=sample.label if sample.block.n_rows < sample.total else None,
         priors=_priors(setup, summary),
         noise_prior=_noise_prior(setup),
@@ -117,15 +121,15 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     )
 
 
-def _picture(draw: Callable[["Axes"], str], height: float, wide: bool = False) -> Picture:
+def _picture(draw: Callable[["Axes"], str], size: Size, on_phone: Size | None = None) -> Picture:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
     description = draw(style.axes(figure.add_subplot()))
 
-    def encoded(width: float, height: float) -> str:
-        figure.set_size_inches(width, height)
+    def encoded(size: Size) -> str:
+        figure.set_size_inches(size)
         image = io.BytesIO()
         # Text is left to the browser, which has fonts for every script.
         with rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayeslin"}), warnings.catch_warnings():
@@ -133,10 +137,7 @@ def _picture(draw: Callable[["Axes"], str], height: float, wide: bool = False) -
             figure.savefig(image, format="svg", dpi=180, metadata={"Date": None})
         return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
-    narrow = encoded(_NARROW, height - 0.6 * wide)
-    return (
-        Picture(encoded(_WIDE, height), narrow, description) if wide else Picture(narrow, None, description)
-    )
+    return Picture(encoded(size), on_phone and encoded(on_phone), description)
 
 
 def _priors(setup: Setup, summary: Summary) -> Table:

@@ -59,7 +59,7 @@ class Variable:
             return str(as_dates(np.array(value)).astype("M8[D]" if self.high - self.low > 30 else "M8[m]"))
         span = self.high - self.low
         digits = 3 + (max(0, int(np.log10(abs(value) / span) + 1)) if span and value else 0)
-        return np.format_float_positional(value, digits, fractional=False, trim="-")
+        return np.format_float_positional(value, digits, fractional=False, trim="-").replace("-", "−")
 
 
 def as_dates(days: Array) -> Array:
@@ -156,7 +156,14 @@ class Sample:
             return [Input(j) for j in range(self._width() * (self._width() <= _MOST_COLUMNS))]
         expression = Expression.parse(on)
         plain = len(expression.columns) == 1 and not expression.dates
-        return [Input(quote(expression.columns[0])) if plain else wanted]
+        if not plain:
+            return [wanted]
+        # A boolean that is read both as a number and as levels, as in b + s(x, by=b), is one variable.
+        name, reading = expression.columns[0], self.state.setup.reading
+        both = (
+            reading is not None and reading.kinds.get(name) == "boolean" and quote(name) in self.block.labels
+        )
+        return [Input(quote(name), both)]
 
     def _variable(self, key: Input) -> Variable:
         on, setup = key.on, self.state.setup
@@ -201,8 +208,12 @@ class Sample:
         for wanted in self.state.setup.inputs if inputs is None else inputs:
             on, variables = wanted.on, self._variables[wanted]
             columns = [np.broadcast_to(given.get(v, v.typical), n_rows).astype(float) for v in variables]
-            if (levels := variables[0].levels) is not None:
+            if (levels := variables[0].levels) is not None and wanted.levels:
                 labels[on] = Labels(columns[0].astype(int), levels)
+            elif levels is not None:
+                by_level = np.zeros(len(levels))
+                by_level[variables[0].values] = self.block.vector(on)
+                numbers[on] = by_level[columns[0].astype(int)]
             elif on is None:
                 numbers[on] = np.column_stack(columns)
             elif isinstance(on, str) and self._keys(wanted) != [wanted]:

@@ -48,14 +48,29 @@ def label(ax: "Axes", x: str | None = None, y: str | None = None, title: str | N
         ax.set_title(shown(title), fontsize="medium", **LITERAL)
 
 
-def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
+def legend(
+    ax: "Axes", entries: Sequence[tuple[Any, str]], title: str | None = None, above: bool = False
+) -> None:
+    """In the emptiest corner or, where there is none to be had, in a line above the axes."""
+    place: dict[str, Any] = {"loc": "best"}
+    if above:
+        place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": len(entries), "borderaxespad": 0}
     handles = [handle for handle, _ in entries]
     # The labels are set afterwards, since Matplotlib hides one that starts with an underscore.
     box = ax.legend(
-        handles, ["-"] * len(entries), loc="best", fontsize="small", edgecolor="none", framealpha=0.75
+        handles,
+        ["-"] * len(entries),
+        fontsize="small",
+        edgecolor="none",
+        framealpha=0.75,
+        columnspacing=1,
+        handlelength=1.4,
+        **place,
     )
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=shown(name, 40), **LITERAL)
+    for mark in box.get_lines():
+        mark.set(alpha=0.9, markersize=max(mark.get_markersize(), 3.5))
     if title is not None:
         box.set_title(shown(title, 40), {"size": "small"})
         box.get_title().set(**LITERAL)
@@ -77,7 +92,7 @@ def placed(axis: Any, variable: Variable, values: Array) -> Array:
 def dots(ax: "Axes", x: Array, y: Array, colour: str = INK, faint: bool = False) -> Any:
     """Points, smaller and paler the more there are."""
     crowd = max(len(x), 1) ** 0.5
-    size, alpha = float(np.clip(9 / crowd**0.4, 1.6, 4.5)), float(np.clip(14 / crowd, 0.3, 0.85))
+    size, alpha = float(np.clip(9 / crowd**0.4, 1.6, 4.5)), float(np.clip(14 / crowd, 0.4, 0.85))
     options = {"markersize": size, "alpha": alpha * (0.55 if faint else 1), "rasterized": len(x) > 500}
     return ax.plot(x, y, "o", color=colour, markeredgewidth=0, zorder=1.5, **options)[0]  # type: ignore[arg-type]
 

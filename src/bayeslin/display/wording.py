@@ -15,15 +15,18 @@ from bayeslin.display.style import LEVEL
 from bayeslin.inference.distribution import Exponentiated
 from bayeslin.inference.tally import response
 
+_WHEN = {"year": "is in", "week": "is a", "day": "is in the hour from"}
 
-def number(value: float, doubt: float = math.inf) -> str:
-    """Three digits, or as many as reach the first two of its doubt."""
+
+def number(value: float, doubt: float | None = None) -> str:
+    """To the second digit of its doubt, or else to three digits."""
     if not value or not math.isfinite(value):
         return f"{value:g}"
     size = math.floor(math.log10(abs(value)))
-    digits = min(max(3, size - math.floor(math.log10(doubt)) + 2), 7) if 0 < doubt < math.inf else 3
-    text = f"{round(value, digits - 1 - size):,.{max(digits - 1 - size, 0)}f}"
-    return (text if -5 < size < 12 else f"{value:.{digits}g}").replace("-", "−")
+    last = max(math.floor(math.log10(doubt)) - 1, size - 6) if doubt and doubt < math.inf else size - 2
+    last = min(last, size)
+    text = f"{round(value, -last):,.{max(-last, 0)}f}" if -5 < size < 12 else f"{value:.{size - last}e}"
+    return text.replace("-", "−")
 
 
 def overview(sample: Sample) -> str:
@@ -43,7 +46,7 @@ def overview(sample: Sample) -> str:
     prediction = sample.predict(block.take(slice(None, None, block.n_rows // 500 + 1)), noise=True)
     low, high = (prediction.log if isinstance(prediction, Exponentiated) else prediction).interval(LEVEL)
     half = float(np.median(high - low)) / 2
-    within = f"a factor of {number(_exp(half), half)}" if state.setup.log_target else f"±{number(half)}"
+    within = f"a factor of {number(_exp(half), half / 3)}" if state.setup.log_target else f"±{number(half)}"
     sentences.append(f"A typical new value of {name} lies within {within} of its prediction, 19 times in 20.")
     return " ".join(sentences)
 
@@ -75,7 +78,9 @@ def _place(panel: Panel, given: Mapping[Variable, Array], row: int) -> str:
         start = cycle_start(variable, panel.period)
         phase = (value - start) % panel.period + start
         if ticks := cycle_ticks(variable, panel.period):
-            return f"{variable.name} falls in {ticks[2][np.searchsorted(ticks[1], phase, 'right') - 1]}"
+            return (
+                f"{variable.name} {_WHEN[ticks[0]]} {ticks[2][np.searchsorted(ticks[1], phase, 'right') - 1]}"
+            )
         return f"{variable.name} is {number(phase)} into its cycle"
 
     return " and ".join(one(variable, values[row]) for variable, values in given.items())
@@ -107,16 +112,28 @@ def finding(panel: Panel) -> str:
         number(abs(mean), high - low),
         " to ".join(number(v, high - low) + unit for v in (low, high)),
     )
-    if steady:
-        first, last = (panel.numbers[0].text(value) for value in given[panel.numbers[0]][[0, -1]])
-        change = f"{'rises' if mean > 0 else 'falls'} by {size}{unit} (95% interval {interval})"
-        if clear:
-            return f"As {subject} goes from {first} to {last}, {name} {change}."
-        return f"No clear effect of {subject}: from {first} to {last}, the change in {name} is {interval}."
     if not clear:
-        return f"No clear effect of {subject}: even the largest difference in {name} may be {interval}."
-    lead = "Apart from the overall trend, " if panel.pooled and panel.numbers else ""
-    return (
-        f"{lead}{name} is highest when {_place(panel, given, top)}: {size}{unit} higher than when "
-        f"{_place(panel, given, bottom)} (95% interval {interval})."
+        where = "the largest difference"
+        if steady:
+            where = "from {} to {}, the change".format(*_ends(panel, given))
+        return f"No clear effect of {subject}: {where} in {name} could be anything from {interval}."
+    size, interval = size + unit, f"(95% interval {interval})"
+    if steady:
+        first, last = _ends(panel, given)
+        verb = "rises" if mean > 0 else "falls"
+        return f"As {subject} goes from {first} to {last}, {name} {verb} by {size} {interval}."
+    gap_text = (
+        f"{size} higher {interval} when {_place(panel, given, top)} than when {_place(panel, given, bottom)}"
     )
+    if len(means) == 2:
+        return f"{name} is {gap_text}."
+    if panel.pooled and panel.numbers:
+        lead = f"The effect of {panel.numbers[0].name} differs by {panel.groups[0].name}"
+        return f"{lead}. At the extremes, this makes {name} {gap_text}."
+    verb = "varies with" if panel.numbers else "differs by"
+    return f"{name} {verb} {subject}. At the extremes, it is {gap_text}."
+
+
+def _ends(panel: Panel, given: Mapping[Variable, Array]) -> list[str]:
+    (variable,) = panel.numbers
+    return [variable.text(value) for value in given[variable][[0, -1]]]
