@@ -73,6 +73,7 @@ def dense():
 
 def doors():
     import polars as pl
+
     from bayeslin.sklearn import BayesianRegressor
 
     for n, k in [(10**6, 20), (200_000, 200)]:

@@ -113,6 +113,13 @@ class Objective:
             hessian[g, g] += by_noise
         return np.asarray(hessian[self.free][:, self.free])
 
+    def own_curvatures(self, factor: Factor) -> Array:
+        """Nearly the Hessian's diagonal where each group is one coordinate, at no cost beyond the gradient."""
+        log_det, rss = factor.slopes()
+        by_rss = self.level.slopes(factor.rss, self.log_variance(factor.log_penalties))[0]
+        own = log_det * (1 + log_det) / 2 - by_rss * rss * (1 + 2 * log_det)
+        return np.asarray((own + self.prior_slopes(factor.log_penalties)[1])[self.free])
+
     def along(self, group: int, point: Array, rho: Any, log_det: Any, rss: Any) -> Any:
         """`value` with one group moved to `rho`, without the other groups' hyperpriors."""
         if group == self.noise_group:

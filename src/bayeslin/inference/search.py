@@ -41,7 +41,10 @@ def find_mode(system: System, objective: Objective) -> Mode:
         return Mode(point, objective.value(factor), np.empty((0, 0)), factor)
     if len(objective.free) == 1 and (spectrum := system.spectrum(point, objective.free[0])) is not None:
         return _single(system, objective, spectrum)
-    mode = _climb(system, objective, _approach(system, objective, point))
+    factor = _approach(system, objective, point)
+    if len(objective.free) > _MOST_SCANNED and (system.problem.sizes == 1).all():
+        factor = _each_alone(system, objective, factor)
+    mode = _climb(system, objective, factor)
     for _ in range(4 if len(objective.free) <= _MOST_SCANNED else 0):
         start = _better_start(system, objective, mode)
         if start is None:
@@ -138,6 +141,25 @@ def _approach(system: System, objective: Objective, point: Array) -> Factor:
     return factor
 
 
+def _each_alone(system: System, objective: Objective, factor: Factor) -> Factor:
+    """Newton steps for every scale as if the others stood still, which spares the Hessian while they help."""
+    for _ in range(10):
+        step = np.zeros(len(factor.log_penalties))
+        step[objective.free] = objective.gradient(factor) / np.maximum(
+            abs(objective.own_curvatures(factor)), 1e-12
+        )
+        moved = _uphill(system, objective, factor.log_penalties, _damped(step), objective.value(factor))
+        factor = moved or factor
+        if moved is None or abs(step).max() < 0.05:
+            break
+    return factor
+
+
+def _damped(step: Array) -> Array:
+    sizes = abs(step)
+    return np.where(sizes > 1, np.sign(step) * np.minimum(1 + np.log(np.maximum(sizes, 1)), 8), step)
+
+
 def _bounded(objective: Objective, point: Array) -> Array:
     return np.asarray(np.clip(point, objective.start + LOWEST, objective.start + HIGHEST))
 
@@ -161,9 +183,8 @@ def _newton_step(precision: Array, gradient: Array) -> Array:
     except Imprecise:
         values, vectors = np.linalg.eigh(precision)
         step = vectors @ (gradient @ vectors / np.maximum(abs(values), 1e-12))
-    sizes = abs(step)
-    damped = np.where(sizes > 1, np.sign(step) * np.minimum(1 + np.log(np.maximum(sizes, 1)), 8), step)
-    return np.asarray(damped if damped @ gradient > 0 else step / max(sizes.max(), 1))
+    damped = _damped(step)
+    return np.asarray(damped if damped @ gradient > 0 else step / max(abs(step).max(), 1))
 
 
 def _climb(system: System, objective: Objective, factor: Factor) -> Mode:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -122,13 +123,27 @@ def census_of(setup: Setup, block: Block) -> Census:
     )
 
 
+class _Builder(Protocol):
+    def add(self, design: Design, y: Array, weights: Array | None) -> None: ...
+
+    def build(self) -> Moments | SparseMoments: ...
+
+
+def _builder(width: int, layout: Layout) -> _Builder | None:
+    if layout.solver == "function":
+        return None
+    if layout.solver == "sparse":
+        return SparseBuilder(layout.is_sparse, layout.reach, layout.precise)
+    if layout.scatter and not layout.precise:
+        from bayeslin.linalg.scatter import ScatterBuilder
+
+        return ScatterBuilder(width)
+    return MomentsBuilder(width, layout.precise)
+
+
 def _fold(setup: Setup, layout: Layout, blocks: Iterator[Block]) -> Tally:
     basis, census, held = setup.basis, None, []
-    builder: MomentsBuilder | SparseBuilder | None = None
-    if layout.solver == "dense":
-        builder = MomentsBuilder(basis.width, layout.precise, layout.scatter)
-    elif layout.solver == "sparse":
-        builder = SparseBuilder(layout.is_sparse, layout.reach, layout.precise)
+    builder = _builder(basis.width, layout)
     for block in blocks:
         own = census_of(setup, block)
         census = own if census is None else census.merge(own)

@@ -44,78 +44,93 @@ class BandCholesky:
         )
 
 
+# The loops index flat arrays with unsigned numbers, which is what lets the compiler vectorise them.
+_ONE = np.uint64(1)
+
+
 @compiled
 def add_rows(gram: Array, cross: Array, starts: Array, values: Array, side: Array, weights: Array) -> None:
     """Add SᵀWS to the band `gram` and SᵀW·side to `cross`; row i of S has `values[i]` from `starts[i]`."""
-    lanes, depth = values.shape[1], gram.shape[1]
+    sums, entries = gram.reshape(-1), values.reshape(-1)
+    lanes, depth = np.uint64(values.shape[1]), np.uint64(gram.shape[1])
     for row in range(len(starts)):
+        start, first = np.uint64(starts[row]), np.uint64(row) * lanes
         for a in range(lanes):
-            column, scaled = starts[row] + a, values[row, a] * weights[row]
-            target, rest = gram[column], values[row, a:]
+            at, target = first + a, (start + a) * depth
+            scaled = entries[at] * weights[row]
             for d in range(min(depth, lanes - a)):
-                target[d] += scaled * rest[d]
+                sums[target + d] += scaled * entries[at + d]
             for j in range(side.shape[1]):
-                cross[column, j] += scaled * side[row, j]
+                cross[start + a, j] += scaled * side[row, j]
 
 
 @compiled
 def _factor(gram: Array, scales: Array, penalties: Array, lower: Array) -> bool:
     """Scale, add the penalty and factor in one sweep. LAPACK's routine is slow for narrow bands."""
-    size, depth = gram.shape
+    size, depth = np.uint64(gram.shape[0]), np.uint64(gram.shape[1])
+    flat, own = lower.reshape(-1), np.empty(depth)
     for i in range(size):
-        own, reach = lower[i], min(depth, size - i)
-        later, source = scales[i:], gram[i]
-        own[reach:] = 0
-        for d in range(reach):
-            own[d] = source[d] * scales[i] * later[d]
+        own[:] = 0
+        for d in range(min(depth, size - i)):
+            own[d] = gram[i, d] * scales[i] * scales[i + d]
         own[0] += penalties[i]
-        for back in range(1, min(depth, i + 1)):
-            earlier = lower[i - back, back:]
-            multiple = earlier[0]
+        for back in range(_ONE, min(depth, i + _ONE)):
+            earlier = (i - back) * depth + back
+            multiple = flat[earlier]
             for d in range(depth - back):
-                own[d] -= multiple * earlier[d]
+                own[d] -= multiple * flat[earlier + d]
         if not own[0] > 0:
             return False
-        inverse = 1 / np.sqrt(own[0])
+        inverse, negligible = 1 / np.sqrt(own[0]), 1e-100 * own[0]
         for d in range(depth):
             # Entries that decay into the subnormal range would slow every later step.
-            own[d] = own[d] * inverse if abs(own[d] * inverse**2) > 1e-100 else 0.0
+            flat[i * depth + d] = own[d] * inverse if abs(own[d]) > negligible else 0.0
     return True
 
 
 @compiled
 def _inverse_in_band(lower: Array) -> Array:
     """The inverse's entries inside the band, by Takahashi's recurrence."""
-    size, depth = lower.shape
-    inverse = np.zeros((size, depth))
-    for i in range(size - 1, -1, -1):
-        own, column, reach = inverse[i], lower[i], min(depth, size - i)
-        for a in range(1, reach):
-            known, multiples, sums = inverse[i + a, 1:], column[a + 1 :], own[a + 1 :]
-            multiple = column[a]
-            total = inverse[i + a, 0] * multiple
-            for d in range(reach - a - 1):
-                total += known[d] * multiples[d]
-                sums[d] += known[d] * multiple
+    size, depth = np.uint64(lower.shape[0]), np.uint64(lower.shape[1])
+    inverse = np.zeros(lower.shape)
+    known, factor, own = inverse.reshape(-1), lower.reshape(-1), np.empty(depth)
+    for step in range(size):
+        i = size - _ONE - step
+        column, reach = i * depth, min(depth, step + _ONE)
+        own[:] = 0
+        for a in range(_ONE, reach):
+            row, multiple = (i + a) * depth, factor[column + a]
+            total = known[row] * multiple
+            for d in range(_ONE, reach - a):
+                total += known[row + d] * factor[column + a + d]
+                own[a + d] += known[row + d] * multiple
             own[a] += total
-        scale, total = 1 / column[0], 0.0
-        for a in range(1, reach):
-            own[a] *= -scale
-            total += own[a] * column[a]
-        own[0] = scale * (scale - total)
+        scale, total = 1 / factor[column], 0.0
+        for a in range(_ONE, reach):
+            known[column + a] = -scale * own[a]
+            total += known[column + a] * factor[column + a]
+        known[column] = scale * (scale - total)
     return inverse
 
 
 @compiled
 def _quadratic(inverse: Array, pointers: Array, columns: Array, values: Array) -> Array:
-    result = np.zeros(len(pointers) - 1)
+    result, known, depth = np.zeros(len(pointers) - 1), inverse.reshape(-1), np.uint64(inverse.shape[1])
     for row in range(len(result)):
-        for a in range(pointers[row], pointers[row + 1]):
-            known = inverse[columns[a]]
-            total = known[0] * values[a] / 2
-            for b in range(a + 1, pointers[row + 1]):
-                if columns[b] - columns[a] >= len(known):
-                    break
-                total += known[columns[b] - columns[a]] * values[b]
+        low, high = np.uint64(pointers[row]), np.uint64(pointers[row + 1])
+        if high == low:
+            continue
+        adjacent = np.uint64(columns[high - _ONE] - columns[low]) == high - _ONE - low
+        for a in range(low, high):
+            first = np.uint64(columns[a]) * depth
+            total = known[first] * values[a] / 2
+            if adjacent:
+                for d in range(_ONE, min(depth, high - a)):
+                    total += known[first + d] * values[a + d]
+            else:
+                for b in range(a + _ONE, high):
+                    apart = np.uint64(columns[b] - columns[a])
+                    if apart < depth:
+                        total += known[first + apart] * values[b]
             result[row] += 2 * values[a] * total
     return result

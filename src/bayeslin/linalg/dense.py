@@ -139,19 +139,23 @@ class DenseFactor(Factor):
 
     @cached_property
     def _panels(self) -> list[tuple[int, Array, Array]]:
-        """`root` in panels of columns without the zeros below them, the last with the mean beside it."""
-        count = min(4, 1 + len(self.upper) // 48)
-        panels = np.array_split(np.column_stack([self.root, self.weights]), count, axis=1)
+        """`root` in panels of columns without the zeros below them, the last with the mean beside it.
+
+        Each is its depth, its row for the constant, and the rest, transposed.
+        """
+        whole = np.column_stack([self.root, self.weights])
+        step = 8 * max(5, whole.shape[1] // 64)
+        panels = np.split(whole, range(step, whole.shape[1] - step // 2, step), axis=1)
         depths = [int(np.flatnonzero(panel.any(axis=1)).max(initial=0)) for panel in panels]
-        return [(d, panel[0], panel[1 : d + 1].copy()) for d, panel in zip(depths, panels, strict=True)]
+        return [(d, panel[:1].T, panel[1 : d + 1].T.copy()) for d, panel in zip(depths, panels, strict=True)]
 
     def predict(self, design: Design, origin: Array) -> tuple[Array, Array]:
         values, variances = design.dense(origin), np.zeros(design.n_rows)
         for number, (depth, first, rest) in enumerate(self._panels, 1):
-            product = values[:, :depth] @ rest
-            product += first if design.constant is None else np.outer(design.constant, first)
-            variances += row_squares(product[:, :-1] if number == len(self._panels) else product)
-        return product[:, -1], variances
+            product = rest @ values[:, :depth].T
+            product += first if design.constant is None else first * design.constant
+            variances += row_squares(product[:-1].T if number == len(self._panels) else product.T)
+        return product[-1], variances
 
     def variances(self, design: Design) -> Array:
         return self.predict(design, self._system.origin)[1]
@@ -167,10 +171,11 @@ class DenseFactor(Factor):
         roots = np.sqrt(self._penalties)
         half = self.inverse * roots[:, None]
         shrinkage = half @ half.T
-        members = (self.problem.groups[:, None] == np.arange(self.problem.n_groups)).astype(float)
-        pulls = members * (roots * self.mean)[:, None]
-        log_det = np.diag(shrinkage.diagonal() @ members) - members.T @ shrinkage**2 @ members
-        return log_det, np.diag(row_squares(pulls.T)) - 2 * pulls.T @ shrinkage @ pulls
+        pulls, by_group = roots * self.mean, self.problem.by_group
+        log_det = np.diag(by_group(shrinkage.diagonal())) - self.problem.by_pair(shrinkage**2)
+        shrinkage *= pulls
+        shrinkage *= pulls[:, None]
+        return log_det, np.diag(by_group(pulls**2)) - 2 * self.problem.by_pair(shrinkage)
 
     def amplification(self) -> float:
         system = self._system

@@ -4,6 +4,8 @@ import numpy as np
 
 from bayeslin.arrays import Array
 
+_LEAF = 32
+
 
 class Imprecise(ArithmeticError):
     """Sums of squares lack the digits for this problem; an orthogonal factorisation has them."""
@@ -35,15 +37,21 @@ def root_of_gram(gram: Array) -> Array:
 
 def invert_upper(upper: Array) -> Array:
     """The inverse of an upper triangle, by halves, so that nearly all the work is in products."""
-    size = len(upper)
-    if size <= 48:
+    if len(upper) <= _LEAF:
         return np.linalg.inv(upper)
-    half = size // 2
-    inverse = np.zeros((size, size))
-    inverse[:half, :half] = top = invert_upper(upper[:half, :half])
-    inverse[half:, half:] = bottom = invert_upper(upper[half:, half:])
-    inverse[:half, half:] = -(top @ upper[:half, half:]) @ bottom
+    inverse = np.zeros(upper.shape)
+    _invert_into(inverse, upper)
     return inverse
+
+
+def _invert_into(inverse: Array, upper: Array) -> None:
+    if len(upper) <= _LEAF:
+        inverse[:] = np.linalg.inv(upper)
+        return
+    top, bottom = slice(len(upper) // 2), slice(len(upper) // 2, None)
+    _invert_into(inverse[top, top], upper[top, top])
+    _invert_into(inverse[bottom, bottom], upper[bottom, bottom])
+    np.matmul(-(inverse[top, top] @ upper[top, bottom]), inverse[bottom, bottom], out=inverse[top, bottom])
 
 
 def row_squares(matrix: Array) -> Array:

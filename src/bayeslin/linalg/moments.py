@@ -116,26 +116,17 @@ def side_columns(design: Design, y: Array, origin: float) -> Array:
 
 
 class MomentsBuilder:
-    """Adds blocks of rows into Moments: by QR if `precise`, and otherwise as sums of squares.
+    """Adds blocks of rows into Moments: by QR if `precise`, and otherwise as sums of squares."""
 
-    With `scatter`, a compiled loop adds only the entries of local parts that are not zero.
-    """
-
-    def __init__(self, width: int, precise: bool, scatter: bool = False, origin: Array | None = None) -> None:
+    def __init__(self, width: int, precise: bool) -> None:
         self._precise = precise
-        self._scatter = scatter and not precise
-        self.origin = origin
+        self.origin: Array | None = None
         self._matrix = np.zeros((width + 2, width + 2))
 
     def add(self, design: Design, y: Array, weights: Array | None) -> None:
         if self.origin is None:
             self.origin = first_origin(design, y, weights)
         side = side_columns(design, y, self.origin[-1])
-        if self._scatter:
-            from bayeslin.linalg.scatter import add_scattered
-
-            add_scattered(self._matrix, design, self.origin, side, weights)
-            return
         values = design.dense(self.origin[:-1])
         if weights is not None:
             roots = np.sqrt(weights)
@@ -161,8 +152,5 @@ class MomentsBuilder:
             self._matrix = triangle(rows[low : low + step], self._matrix)
 
     def build(self) -> Moments:
-        matrix = self._matrix
-        if self._scatter:
-            matrix = matrix + np.triu(matrix, 1).T
-        origin = np.zeros(len(matrix) - 1) if self.origin is None else self.origin
-        return Moments(origin, matrix, self._precise)
+        origin = np.zeros(len(self._matrix) - 1) if self.origin is None else self.origin
+        return Moments(origin, self._matrix, self._precise)

@@ -56,6 +56,18 @@ class Problem:
         """The sum over each group's coordinates."""
         return np.bincount(self.groups + 1, values, self.n_groups + 1)[1:]
 
+    def by_pair(self, matrix: Array) -> Array:
+        """The sum over each pair of groups' coordinates."""
+        order = np.argsort(self.groups, kind="stable")[len(self.groups) - self.sizes.sum() :]
+        if len(order) and (np.diff(order) == 1).all():
+            matrix = matrix[order[0] : order[-1] + 1, order[0] : order[-1] + 1]
+        else:
+            matrix = matrix[order][:, order]
+        if len(order) == self.n_groups:
+            return matrix
+        starts = np.cumsum(self.sizes) - self.sizes
+        return np.add.reduceat(np.add.reduceat(matrix, starts, axis=1), starts)
+
     @cached_property
     def sizes(self) -> Array:
         """The number of coordinates in each group."""
