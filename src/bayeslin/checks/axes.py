@@ -13,6 +13,7 @@ from bayeslin.data.expression import Expression, quote
 
 # Of more predictors than this, a quick screen picks those that are tested.
 _MOST_TESTED = 12
+_MOST_SLOPES = 12
 _MOST_SPARSE_COLUMNS = 40
 
 
@@ -20,10 +21,10 @@ class Bins(NamedTuple):
     """Each row's bin, in order along an axis. Rows with no value are in the last, which is one extra."""
 
     codes: Array
-    count: int
+    size: int
 
     def sums(self, values: Array) -> Array:
-        return np.bincount(self.codes, values, self.count + 1)[:-1]
+        return np.bincount(self.codes, values, self.size + 1)[:-1]
 
     def spread(self, values: Array, fill: float = 0.0) -> Array:
         """From one value a bin to one a row."""
@@ -32,11 +33,11 @@ class Bins(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    kind: Literal["number", "date", "levels", "fitted", "product"]
+    kind: Literal["number", "date", "levels", "fitted", "product", "slopes"]
     values: Array
     # An expression, a column of x, or None for an x of one column.
     on: On = None
-    # The two axes of a product.
+    # The two axes of a product; for slopes, the number and the levels.
     factors: tuple["Axis", ...] = ()
     # Of how many like it this one was picked, or is one.
     rivals: int = 1
@@ -73,8 +74,11 @@ class Axis:
 
 def smooth_directions(axis: Axis, bins: Bins, mass: Array, count: int) -> Array:
     """Ever rougher functions of the bins, starting with the constant, orthonormal under `mass`."""
-    places = (axis.centres(bins) + (np.cumsum(mass) - mass / 2) / mass.sum()) / 2
-    orders = np.arange(min(count, bins.count))
+    places = axis.centres(bins)
+    if axis.kind in ("number", "date"):
+        # Halfway to the ranks, so that neither a long tail nor a dense cluster goes unseen.
+        places = (places + (np.cumsum(mass) - mass / 2) / mass.sum()) / 2
+    orders = np.arange(min(count, bins.size))
     waves = np.where(orders < 5, np.arccos(np.clip(2 * places - 1, -1, 1))[:, None], np.pi * places[:, None])
     roots = np.sqrt(mass)[:, None]
     return np.asarray(np.linalg.qr(np.cos(waves * orders) * roots)[0] / roots)
@@ -94,10 +98,21 @@ def axes_of(scores: Scores, dates: dict[str, Array]) -> list[Axis]:
         for on in picked
     ]
     products = _best_product(scores, found, len(columns))
+    numbers = found[:_MOST_SLOPES]
     found += [Axis("date", values, on, rivals=count) for on, values in dates.items()]
     for on, labels in list(block.labels.items())[:_MOST_TESTED]:
         found.append(Axis("levels", labels.codes.astype(float), on, rivals=count))
-    if len(columns) + len(block.labels) != 1 and setup.basis.inputs:
+    pairs = [(a, b) for b in found if b.kind == "levels" for a in numbers]
+    products += [
+        Axis("slopes", b.values, factors=(a, b), rivals=4 * len(pairs)) for a, b in pairs[:_MOST_SLOPES]
+    ]
+    # With much leverage, fitted values follow their own residuals.
+    apart = residuals.held_out or residuals.leverage.mean() < 0.1
+    if (
+        apart
+        and len(columns) + len(block.labels) != 1
+        and np.ptp(residuals.fitted) > 1e-3 * residuals.raw.std()
+    ):
         found.append(Axis("fitted", residuals.fitted, rivals=3))
     return [axis for axis in found + products if len(axis.distinct) > 1]
 
@@ -114,7 +129,7 @@ def _columns(numbers: dict[On, Array]) -> dict[On, Array]:
             found[on] = values
         elif isinstance(values, np.ndarray) or values.shape[1] <= _MOST_SPARSE_COLUMNS:
             matrix = values if isinstance(values, np.ndarray) else values.toarray()
-            found.update(enumerate(matrix.T) if matrix.shape[1] > 1 else {None: matrix[:, 0]})
+            found.update({j if matrix.shape[1] > 1 else None: column for j, column in enumerate(matrix.T)})
     return found
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.checks import dispersion
 from bayeslin.checks.axes import Axis
-from bayeslin.checks.patterns import CurveTest, Series, best_curve, curve_tests
+from bayeslin.checks.patterns import CurveTest, Series, best_curve, curve_tests, slopes_test
 from bayeslin.checks.remedies import Remedies
 from bayeslin.checks.scores import Scores, Signal
 
@@ -28,19 +28,23 @@ class Bar(NamedTuple):
         return signal.log_p < math.log(level / rivals) and signal.size >= size
 
 
-CURVE = Bar(0.01, 0.02)
+CURVE = Bar(0.015, 0.02)
 CORRELATION = Bar(0.005, 0.1)
-SPREAD = Bar(0.01, 0.02)
+# Where AR(1) noise already takes the bulk of a correlation, a little that is left changes little.
+LEFTOVER = Bar(0.005, 0.2)
+SPREAD = Bar(0.015, 0.02)
 OUTLIERS = Bar(0.004, 0.01)
 TAILS = Bar(0.001, 0.03)
 # The size is a log ratio of sds.
 SCALE = Bar(0.002, math.log(1.2))
 _MOST_PATTERNS = 3
+# The share of the residuals' variance from which a few outliers are the main fault.
+_GROSS = 0.3
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`text` is one sentence that ends in the remedy.
+    """`text` is one sentence that ends in the `remedy`.
 
     `kind` is "curve", "basis", "interaction", "correlation", "spread", "transform", "outliers",
     "tails" or "calibration".
@@ -48,6 +52,11 @@ class Finding:
 
     kind: str
     text: str
+    remedy: str = ""
+
+    @staticmethod
+    def of(kind: str, fault: str, remedy: str) -> "Finding":
+        return Finding(kind, f"{fault}: {remedy}.", remedy)
 
     def __str__(self) -> str:
         return self.text
@@ -66,7 +75,16 @@ class Diagnosis:
 
     @cached_property
     def _curve_tests(self) -> list[CurveTest]:
-        return curve_tests(self.scores.residuals, [axis for axis in self.axes if axis.kind != "levels"])
+        return curve_tests(
+            self.scores.residuals, [a for a in self.axes if a.kind not in ("levels", "slopes")]
+        )
+
+    @cached_property
+    def _wild(self) -> dispersion.Outliers:
+        return dispersion.outliers(self.scores, math.log(OUTLIERS.level))
+
+    def _correlation_bar(self, axis: Axis) -> Bar:
+        return LEFTOVER if self._remedies.has_ar1(axis) else CORRELATION
 
     def findings(self) -> list[Finding]:
         scale = dispersion.scale_test(self.scores)
@@ -76,26 +94,37 @@ class Diagnosis:
         return found or ([self._calibration(scale.size)] if miscalibrated else [])
 
     def _faults(self) -> Iterator[Finding]:
-        wild = dispersion.outliers(self.scores, math.log(OUTLIERS.level))
+        wild = self._wild
         heavy = TAILS.passed(dispersion.heavy_tails(self.scores))
-        rest = self.scores.clipped() if heavy or wild.count else self.scores
+        rest = self.scores.clipped() if heavy or wild.number else self.scores
         blamed: list[Axis] = []
         while len(blamed) < _MOST_PATTERNS and (axis := self._pattern(rest, blamed)):
             # Clipping kept outliers from passing for a curve, but would leave a kink in a true one.
             finding, rest = self._explained(rest if blamed else self.scores, axis)
             blamed.append(axis)
             yield finding
-            if finding.kind == "correlation":
+            if finding.kind == "correlation" or axis.kind == "slopes":
                 return
-        if unequal := self._unequal(rest if blamed else self.scores, bool(blamed)):
-            yield self._spread(rest if blamed else self.scores, unequal)
-        elif not blamed and (heavy or OUTLIERS.passed(wild.signal)):
-            yield self._tails(wild, heavy)
+        if blamed:
+            if unequal := self._unequal(rest, strict=True):
+                yield self._spread(rest, unequal)
+        elif wild.signal.size > 0.5 and wild.number <= 3:
+            yield self._outliers()
+        elif unequal := self._unequal(self.scores, strict=False):
+            yield self._spread(self.scores, unequal)
+        elif heavy and wild.signal.size < _GROSS:
+            yield self._tails()
+        elif OUTLIERS.passed(wild.signal):
+            yield self._outliers()
 
     def _pattern(self, scores: Scores, blamed: list[Axis]) -> Axis | None:
         """The axis along which the mean is most clearly wrong, even once unequal spread is allowed for."""
         axis = self._strongest(scores, blamed)
-        if axis is not None and (unequal := self._unequal(rest := best_curve(scores, axis).rest, False)):
+        if (
+            axis is not None
+            and axis.kind != "slopes"
+            and (unequal := self._unequal(rest := best_curve(scores, axis).rest, False))
+        ):
             allowance = dispersion.profile(rest, unequal[0]).variances * rest.squares / scores.squares
             return self._strongest(replace(scores, allowance=np.maximum(allowance, 1)), blamed)
         return axis
@@ -108,47 +137,54 @@ class Diagnosis:
             if axis in blamed or (blamed and axis.kind == "fitted"):
                 continue
             tests = [(CURVE, test.run(scores))]
-            if axis.kind in ("number", "date"):
-                tests.append((CORRELATION, Series(scores, axis).run()))
+            # A gross outlier drags the fit, and all the other residuals with it.
+            if axis.kind in ("number", "date") and self._wild.signal.size < _GROSS:
+                tests.append((self._correlation_bar(axis), Series(scores, axis).run()))
             passed = [signal.log_p for bar, signal in tests if bar.passed(signal, axis.rivals, bool(blamed))]
             found += [(axis.kind == "fitted", log_p, axis) for log_p in passed]
+        for axis in self.axes:
+            if axis.kind == "slopes" and not blamed:
+                signal = slopes_test(scores, axis)
+                found += [(False, signal.log_p, axis)] * CURVE.passed(signal, axis.rivals)
         return min(found, key=lambda entry: entry[:2])[2] if found else None
 
     def _explained(self, scores: Scores, axis: Axis) -> tuple[Finding, Scores]:
         """Whether a pattern is a curve or a correlation, and the residuals without the curve."""
-        remedies, name = self._remedies, self._remedies.name(axis)
-        curve, series = best_curve(scores, axis), Series(scores, axis)
+        remedies = self._remedies
+        if axis.kind == "slopes":
+            line, levels = map(remedies.name, axis.factors)
+            fault = f"The slope along {line} differs between the levels of {levels}"
+            return Finding.of("interaction", fault, remedies.slopes(axis)), scores
+        name, curve, series = remedies.name(axis), best_curve(scores, axis), Series(scores, axis)
         mend, season = remedies.curve(axis, curve.degree), remedies.season(scores, axis)
-        if axis.kind in ("number", "date") and series.gain > max(curve.gain, 0):
-            cure = remedies.correlation(axis, curve.degree)
-            if axis.kind == "date" or series.forgetful or series.correlation() < 0:
-                text = (
-                    f"Residuals are correlated along {name} (neighbours have correlation "
-                    f"{series.correlation():.2f}), so the intervals cannot be trusted: "
-                    f"{f'{season}, and if some remains, ' if season else ''}{cure}."
+        if axis.kind in ("number", "date") and series.run().size >= self._correlation_bar(axis).size:
+            cure, correlation = remedies.correlation(axis, curve.degree), series.correlation()
+            if series.gain > curve.gain and (axis.kind == "date" or series.forgetful or correlation < 0):
+                fault = (
+                    f"Residuals are correlated along {name} (neighbours have correlation {correlation:.2f}), "
+                    "so the intervals cannot be trusted"
                 )
-                return Finding("correlation", text), scores
-            mend += f", or if {name} is a time, {cure}"
-        share = f"{min(curve.share, 0.99):.0%} of their variance"
+                cure = f"{season}, and if some remains, {cure}" if season else cure
+                return Finding.of("correlation", fault, cure), scores
+            # A short series cannot always tell a curve from noise that wanders.
+            if series.gain > curve.gain / (1.5 if axis.kind == "date" else 1) and not remedies.has_ar1(axis):
+                mend += f", or if this is noise that is correlated in time, {cure}"
+        share = f"({min(curve.share, 0.99):.0%} of their variance)"
         if axis.kind == "product":
-            kind, fault = "interaction", f"Residuals follow {name} ({share}), so the two interact"
+            kind, fault = "interaction", f"follow {name} {share}, so the two interact"
         elif axis.kind != "fitted" and remedies.has_curve(axis):
-            kind, fault = (
-                "basis",
-                f"Residuals still follow a curve along {name} ({share}), so the basis is too small",
-            )
+            kind, fault = "basis", f"still follow a curve along {name} {share}, so the basis is too small"
         else:
-            kind, fault = "curve", f"Residuals follow a curve along {name} ({share}), which the model lacks"
-        if scores.residuals.held_out:
-            mend = f"refit with these rows included, and if it remains, {mend}"
-        return Finding(kind, f"{fault}: {season or mend}."), curve.rest
+            kind, fault = "curve", f"follow a curve along {name} {share}, which the model lacks"
+        first = "refit with these rows included, and if it remains, " * scores.residuals.held_out
+        return Finding.of(kind, f"Residuals {fault}", first + (season or mend)), curve.rest
 
     def _unequal(self, scores: Scores, strict: bool) -> list[Axis]:
         """The axes along which the spread changes, the clearest first."""
         if not scores.usable.any():
             return []
         sizes = dispersion.size_scores(scores)
-        signals = [(dispersion.spread_test(scores, sizes, a), a) for a in self.axes if a.kind != "product"]
+        signals = [(dispersion.spread_test(scores, sizes, a), a) for a in self.axes if not a.factors]
         passed = [(signal, axis) for signal, axis in signals if SPREAD.passed(signal, axis.rivals, strict)]
         return [axis for _, axis in sorted(passed, key=lambda pair: pair[0])]
 
@@ -156,49 +192,47 @@ class Diagnosis:
         named = [axis for axis in unequal if axis.kind != "fitted"]
         if not named:
             sizes = dispersion.size_scores(scores)
-            inputs = [axis for axis in self.axes if axis.kind not in ("fitted", "product")]
+            inputs = [axis for axis in self.axes if axis.kind != "fitted" and not axis.factors]
             signals = [dispersion.spread_test(scores, sizes, axis) for axis in inputs]
             ranked = sorted(zip(signals, inputs, strict=True), key=lambda pair: pair[0])
             named = [axis for rank, (signal, axis) in enumerate(ranked) if not rank or signal.log_p < -2]
         axis = unequal[0]
         ratio = dispersion.profile(scores, axis).ratio
         times = "over 100" if ratio > 100 else f"{ratio:.{int(ratio < 10)}f}"
-        text = (
+        fault = (
             f"The spread of the residuals is unequal {'across' if axis.kind == 'levels' else 'along'} "
-            f"{self._remedies.name(axis)} (their sd varies by a factor of {times}), so some intervals are too "
-            f"narrow and others too wide: {self._remedies.spread(named[:4])}."
+            f"{self._remedies.name(axis)} (their sd varies by a factor of {times}), "
+            "so some intervals are too narrow and others too wide"
         )
-        return Finding("spread", text)
+        return Finding.of("spread", fault, self._remedies.spread(named[:4]))
 
-    def _tails(self, wild: dispersion.Outliers, heavy: bool) -> Finding:
-        if not wild.count or (heavy and wild.signal.size < 0.3):
-            sizes = abs(self.scores.standardised) / math.sqrt(self.scores.squares / self.scores.dof)
-            share = float(self.scores.mass @ (sizes > 2.576) / self.scores.mass.sum())
-            text = (
-                f"The residuals have heavy tails ({share:.1%} are outliers beyond the 99% interval), so the "
-                "widest intervals are too narrow: add the predictor that tells the noisy rows apart, or give "
-                "those rows smaller weights=."
-            )
-            return Finding("tails", text)
-        row = f"row {self.positions[wild.worst]:,} (counting from 0)"
-        distance = "over 1,000" if wild.distance > 1000 else f"{wild.distance:.1f}"
-        who = (
-            f"There is an outlier, {row},"
-            if wild.count == 1
-            else f"There are {wild.count:,} outliers, the worst {row},"
+    def _tails(self) -> Finding:
+        scores = self.scores
+        sizes = abs(scores.standardised) / math.sqrt(scores.squares / scores.dof)
+        share = float(scores.mass @ (sizes > 2.576) / scores.mass.sum())
+        return Finding.of(
+            "tails",
+            f"The residuals have heavy tails ({share:.1%} are outliers beyond the 99% interval), "
+            "so the widest intervals are too narrow",
+            "add the predictor that tells the noisy rows apart, or give those rows smaller weights=",
         )
-        them = "it" if wild.count == 1 else "them"
-        text = (
-            f"{who} whose target {self.scores.residuals.block.target[wild.worst]:.6g} lies {distance} sds from "
-            f"what the other rows predict: correct {them}, leave {them} out, or give {them} smaller weights=."
+
+    def _outliers(self) -> Finding:
+        _, number, worst, distance = self._wild
+        who = "is an outlier," if number == 1 else f"are {number:,} outliers, the worst"
+        sds, them = "over 1,000" if distance > 1000 else f"{distance:.1f}", "it" if number == 1 else "them"
+        return Finding.of(
+            "outliers",
+            f"There {who} {self._remedies.row(int(self.positions[worst]))}, whose target "
+            f"{self.scores.residuals.block.target[worst]:.6g} lies {sds} sds from its prediction",
+            f"correct {them}, leave {them} out, or give {them} smaller weights=",
         )
-        return Finding("outliers", text)
 
     def _calibration(self, ratio: float) -> Finding:
         residuals = self.scores.residuals
-        text = (
-            f"The intervals are too {'narrow' if ratio > 1 else 'wide'} (the residuals are {ratio:.2g} times "
-            f"the size that the model expects): "
-            f"{self._remedies.scale(residuals.held_out, ratio * residuals.state.noise_sd)}."
+        return Finding.of(
+            "calibration",
+            f"The intervals are too {'narrow' if ratio > 1 else 'wide'} (the residuals are "
+            f"{float(f'{ratio:.2g}'):g} times the size that the model expects)",
+            self._remedies.scale(residuals.held_out, ratio * residuals.state.noise_sd),
         )
-        return Finding("calibration", text)

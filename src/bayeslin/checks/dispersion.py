@@ -72,7 +72,7 @@ def profile(scores: Scores, axis: Axis) -> Profile:
 class Outliers(NamedTuple):
     # The size is the share of the residuals' variance that the outliers hold.
     signal: Signal
-    count: int = 0
+    number: int = 0
     worst: int = 0
     # How many sds the worst lies from what the other rows predict.
     distance: float = 0.0

@@ -56,16 +56,17 @@ def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, coun
     """Test the residuals for curves, correlation, unequal spread, outliers and calibration.
 
     Rows other than the fit's own are taken as held out. A right model draws a finding in about
-    one case in forty, and an effect too small to matter draws none however many rows show it.
+    one case in fifty, and an effect too small to matter draws none however many rows show it.
     """
     source, state = rows_for(fit, data, y, weights, counts), fit.state
     sample = draw_sample(state, source)
     residuals = residuals_of(state, sample.block, sample.same_targets, whole=sample.note is None)
     notes = [sample.note] if sample.note else []
     if residuals.held_out and sample.same_targets:
+        other = deletion.difference(state, sample.block, residuals.errors)
         notes.append(
-            f"These rows have the fit's targets but other {deletion.difference(state, sample.block, residuals.errors)}, "
-            "so they were checked as held out. If the fit had weights=, pass them here too."
+            f"These rows have the fit's targets but other {other}, so they were checked as held out. "
+            "If the fit had weights=, pass them here too."
         )
     elif residuals.held_out:
         notes.append("These are not the rows that were fitted, so they were checked as held out.")
@@ -78,9 +79,9 @@ def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, coun
     dates = unused_dates(state, source, sample.positions)
     findings = Diagnosis(scores, axes_of(scores, dates), sample.positions).findings()
     if findings and _logarithm_mends(residuals, findings, dates, sample.positions):
-        symptom = _SYMPTOMS[findings[0].kind]
-        text = f"The residuals {symptom}, but those of the target's logarithm do not: {Remedies(state.setup).logarithm()}."
-        findings = [Finding("transform", text)]
+        fault = f"The residuals {_SYMPTOMS[findings[0].kind]}, but those of the target's logarithm do not"
+        other = f", or else {findings[0].remedy}" * (len(findings) == 1)
+        findings = [Finding.of("transform", fault, Remedies(state.setup).logarithm() + other)]
     return Checks(findings, tuple(notes))
 
 
@@ -97,7 +98,7 @@ _SYMPTOMS = {
 def _logarithm_mends(
     residuals: Residuals, findings: list[Finding], dates: dict[str, Array], positions: Array
 ) -> bool:
-    """Whether the same terms, fitted to log y, predict clearly better and pass the checks."""
+    """Whether the same terms, fitted to log y, predict clearly better and draw fewer findings."""
     state, block = residuals.state, residuals.block
     setup, y = state.setup, block.target
     stated = setup.stated or setup.noise_sd or setup.noise or setup.log_target or residuals.held_out
@@ -117,7 +118,8 @@ def _logarithm_mends(
 
     if score(logged) - counts @ logs.target < score(residuals) + 3:
         return False
+    if logged.state.at_rounding_level:
+        return True
     scores = Scores.of(logged)
-    return (
-        logged.state.at_rounding_level or not Diagnosis(scores, axes_of(scores, dates), positions).findings()
-    )
+    left = [finding.kind for finding in Diagnosis(scores, axes_of(scores, dates), positions).findings()]
+    return len(left) < len(findings) and findings[0].kind not in left

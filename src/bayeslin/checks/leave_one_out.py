@@ -64,7 +64,7 @@ class LeaveOneOut(Distribution):
     def extrapolated(self) -> Array:  # type: ignore[override]
         return self.rows.extrapolated
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:  # type: ignore[override]
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
         return self.rows.draw(count, rng)
 
     def _quantile(self, q: Array) -> Array:

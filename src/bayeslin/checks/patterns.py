@@ -46,8 +46,13 @@ class CurveTest:
         own = np.maximum(mass, bins.sums(precision * scores.mass**2 * scores.allowance))
         unit = scores.mass[0] / counts_of(residuals.block)[0]
         covariance = np.diag(own) + self.shared * (unit**2 if residuals.held_out else -unit)
-        nests = {min(m, bins.count) for m in _NESTS if m == _NESTS[0] or m <= scores.dof / 3}
+        nests = {min(m, bins.size) for m in _NESTS if m == _NESTS[0] or m <= scores.dof / 3}
+        # Curves in a product would also take up curves in its factors.
+        nests = {2} if self.axis.kind == "product" else nests
         directions = smooth_directions(self.axis, bins, mass, max(nests))
+        if self.axis.kind == "fitted" and not residuals.held_out:
+            # Shrinkage leaves residuals that rise with the fitted values.
+            directions[:, 1] = 0
         sums, covariance = sums @ directions, directions.T @ covariance @ directions
         signals = []
         for m in nests:
@@ -77,9 +82,9 @@ def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
     binnings = [axis.bins(_BINS) for axis in axes]
     width = state.setup.basis.width
     if not axes or (max(block.n_rows, _BINS * len(axes)) * width > _MOST_ENTRIES and width > 1000):
-        return [CurveTest(a, b, np.zeros((b.count, b.count))) for a, b in zip(axes, binnings, strict=True)]
+        return [CurveTest(a, b, np.zeros((b.size, b.size))) for a, b in zip(axes, binnings, strict=True)]
     weights = residuals.errors.precision * counts_of(block)
-    totals = [np.zeros((bins.count + 1, 1 + width)) for bins in binnings]
+    totals = [np.zeros((bins.size + 1, 1 + width)) for bins in binnings]
     for piece in pieces(state, block):
         design = piece.query.design
         rows = np.column_stack([design.ones(), design.dense()])[piece.inner] * weights[piece.rows, None]
@@ -92,10 +97,10 @@ def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
     novel = [(i, new) for i in state.coordinates.spares if (new := terms[i].novel(block)) is not None]
     tests = []
     for axis, bins, total in zip(axes, binnings, totals, strict=True):
-        query = Query(Design([Full(total[:-1, 1:])], bins.count, total[:-1, 0]))
+        query = Query(Design([Full(total[:-1, 1:])], bins.size, total[:-1, 0]))
         if novel:
             entries = weights, (bins.codes, np.arange(block.n_rows))
-            adder = compressed_rows(entries, shape=(bins.count + 1, block.n_rows))[:-1]
+            adder = compressed_rows(entries, shape=(bins.size + 1, block.n_rows))[:-1]
             query = query._replace(
                 novel=[(i, new._replace(features=adder @ new.features)) for i, new in novel]
             )
@@ -103,11 +108,32 @@ def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
     return tests
 
 
+def slopes_test(scores: Scores, axis: Axis) -> Signal:
+    """An F test of a line within each level. It ignores what the fit has taken, so it is lenient."""
+    residuals, bins, x = scores.residuals, axis.bins(), axis.factors[0].values
+    if residuals.held_out:
+        return Signal()
+    weights = residuals.errors.precision * scores.mass
+    x = x - x.min()
+    centred = x - bins.spread(bins.sums(weights * x) / bins.sums(weights))
+    lines = np.sqrt(residuals.errors.precision) * scores.mass * centred
+    # Each level is held to its own spread, where that is the larger.
+    spreads = bins.sums(scores.mass * scores.standardised**2) / bins.sums(scores.mass)
+    mass = bins.sums(np.maximum(lines**2, weights * centred**2) * scores.allowance)
+    real = mass > 1e-20 * x.max() ** 2 * bins.sums(weights)
+    squares = bins.sums(lines * scores.values)[real] ** 2 / mass[real]
+    sizes = bins.sums(scores.mass)[real]
+    excess = (spreads[real] * sizes - squares) / np.maximum(sizes - 1, 1) * scores.dof / scores.squares
+    return (
+        _f_test(scores, squares / np.maximum(excess, 1), np.ones(len(squares))) if len(squares) else Signal()
+    )
+
+
 class Curve(NamedTuple):
-    """The polynomial in one axis that best describes the residuals, by the Bayesian information criterion."""
+    """The polynomial in one axis that best describes the residuals."""
 
     degree: int
-    # What it gains in log likelihood, less its price.
+    # What a polynomial can gain in log likelihood, less its price in the Bayesian information criterion.
     gain: float
     share: float
     # The residuals without it.
@@ -118,16 +144,18 @@ def best_curve(scores: Scores, axis: Axis) -> Curve:
     bins, roots = axis.bins(_FINE_BINS), np.sqrt(scores.residuals.errors.precision)
     sizes = np.sqrt(bins.sums(roots**2 * scores.mass))
     count, total = float(scores.mass.sum()), float(scores.mass @ scores.values**2)
-    orders = np.arange(min(bins.count, _MOST_DEGREE + 1, max(3, int(count / 3))))
+    orders = np.arange(min(bins.size, _MOST_DEGREE + 1, max(3, int(count / 3))))
+    orders = orders[:2] if axis.kind == "product" else orders
     angles = np.arccos(np.clip(2 * axis.centres(bins) - 1, -1, 1))
     directions = np.linalg.qr(np.cos(np.outer(angles, orders)) * sizes[:, None])[0]
     weights = bins.sums(roots * scores.mass * scores.values) / sizes @ directions
     left = np.maximum(1 - np.cumsum(weights**2) / total, 1e-15)
     gains = -(count * np.log(left) + orders * math.log(count)) / 2
-    degree = int(gains[1:].argmax()) + 1
+    # The degree is priced lower, since too many basis functions cost little and too few leave the fault.
+    degree = int((count * np.log(left) + 3.5 * orders)[1:].argmin()) + 1
     curve = directions[:, : degree + 1] @ weights[: degree + 1] / sizes
     rest = replace(scores, values=scores.values - roots * bins.spread(curve))
-    return Curve(degree, float(gains[degree]), 1 - float(left[degree]), rest)
+    return Curve(degree, float(gains[1:].max()), 1 - float(left[degree]), rest)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from bayeslin.bases.spline import MOST_SPLINES, Spline
 from bayeslin.checks.axes import Axis
 from bayeslin.checks.scores import Scores
 from bayeslin.data.block import Input
+from bayeslin.data.expression import Expression
 from bayeslin.inference.noise.ar1 import AR1
 from bayeslin.inference.setup import Setup
 
@@ -36,6 +37,9 @@ class Remedies:
         if isinstance(axis.on, int):
             return self.setup.features[axis.on] if self.setup.features else f"column {axis.on} of x"
         return axis.on or "x"
+
+    def row(self, position: int) -> str:
+        return f"row {position + 1:,} of the table" if self.setup.reading else f"y[{position}]"
 
     def _call(self, function: str, basis: str, axis: Axis, *options: str) -> str:
         if self._formula:
@@ -60,6 +64,21 @@ class Remedies:
             or (isinstance(factor, Polynomial) and factor.width > 2)
             for factor in own
         )
+
+    def has_ar1(self, axis: Axis) -> bool:
+        return isinstance(self.setup.noise, AR1) and self.setup.noise.on == axis.on
+
+    def slopes(self, axis: Axis) -> str:
+        line, levels = axis.factors
+        if self._formula:
+            return f"add (0 + {self._term(line)} | {levels.on})"
+        return f"add {self._call('', 'Linear', line)} * {self._pooled(levels)}"
+
+    def _term(self, axis: Axis) -> str:
+        return str(axis.on) if Expression.parse(str(axis.on)).name else f"I({axis.on})"
+
+    def _pooled(self, axis: Axis) -> str:
+        return f"(1 | {axis.on})" if self._formula else self._call("", "Categorical", axis, "pooled=True")
 
     def curve(self, axis: Axis, degree: int) -> str:
         """`degree` is that of the polynomial that would describe what is missing."""
@@ -103,18 +122,12 @@ class Remedies:
         return None
 
     def correlation(self, axis: Axis, degree: int) -> str:
-        noise = self.setup.noise
-        if isinstance(noise, AR1) and noise.on == axis.on:
-            return (
-                "one AR(1) does not describe them, so average the rows over a longer step, or "
-                + self.curve(axis, degree)
-            )
-        if axis.tied or self.setup.reading and self.setup.reading.counts:
-            pooled = (
-                f"(1 | {axis.on})" if self._formula else self._call("", "Categorical", axis, "pooled=True")
-            )
-            return f"add {pooled}, or average the rows of each {self.name(axis)} and {self._ar1(axis)}"
-        return self._ar1(axis) + " in place of the present noise model" * (noise is not None)
+        if self.has_ar1(axis):
+            return f"{self.curve(axis, degree)}, or average the rows over a longer step, to suit one AR(1)"
+        if axis.tied:
+            averaged = f"average the rows of each {self.name(axis)} and {self._ar1(axis)}"
+            return f"add {self._pooled(axis)}, or {averaged}"
+        return self._ar1(axis) + " in place of the present noise model" * (self.setup.noise is not None)
 
     def _ar1(self, axis: Axis) -> str:
         call = self._call("ar1", "AR1", axis)
@@ -133,7 +146,7 @@ class Remedies:
 
     def _noise_term(self, axis: Axis) -> str:
         if axis.kind == "levels":
-            return f"(1 | {axis.on})" if self._formula else self._call("", "Categorical", axis, "pooled=True")
+            return self._pooled(axis)
         if len(axis.distinct) > 2:
             return self._smooth(axis)
         return self._call("C", "Categorical", axis)

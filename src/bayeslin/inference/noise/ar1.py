@@ -34,6 +34,9 @@ class AR1(NoiseModel):
     step: float | None = field(default=None, kw_only=True, repr=False)
     # The latest row seen, from which forecasts and updates carry on.
     last: Block | None = field(default=None, kw_only=True, repr=False)
+    # How many rows have been seen, and their total weight.
+    n_rows: int = field(default=0, kw_only=True, repr=False)
+    weight: float = field(default=0.0, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         settle(self, on=checked_on(self.on))
@@ -101,7 +104,7 @@ class AR1(NoiseModel):
                 raise InputError("A negative correlation needs gaps that are whole numbers of one step.")
             return fitted(self.correlation)
         # The prior is uniform in log (1 + ρ)/(1 − ρ), up to a memory about as long as the series.
-        limits = (0.05 if whole_steps else 1.0, 20 + 2 * float(gaps.sum()) / step)
+        limits = (0.01 if whole_steps else 1.0, 20 + 2 * float(gaps.sum()) / step)
         _, odds, occam = best_between(
             lambda odds: fitted((odds - 1) / (odds + 1)).log_evidence, limits, step=0.8
         )
@@ -112,26 +115,28 @@ class AR1(NoiseModel):
         return self._times(block) > (np.inf if self.last is None else self._times(self.last)[0])
 
     def whiten(self, block: Block) -> Whitening:
-        """The result's rows are in order of time."""
+        """The result's rows are in order of time. Any that do not follow the latest are a fresh series."""
         block = self._in_order(block)
-        linked = self.last is not None and bool(self._follows(block).all())
-        if self.last is not None and linked:
-            block = concatenate([self.last, block])
-        lags, precision = self._chain(block)
+        early, kept = int((~self._follows(block)).sum()), np.arange(block.n_rows)
+        if self.last is not None and early < block.n_rows:
+            block = concatenate([block.take(slice(early)), self.last, block.take(slice(early, None))])
+            kept += kept >= early
+        lags, precision = self._chain(block, early)
 
         def mix(values: Array) -> Array:
-            return np.asarray((values - (lags * np.roll(values, 1, axis=0).T).T)[linked:])
+            return np.asarray((values - (lags * np.roll(values, 1, axis=0).T).T)[kept])
 
-        return Whitening(block, precision[linked:], mix)
+        return Whitening(block, precision[kept], mix)
 
-    def _chain(self, block: Block) -> tuple[Array, Array]:
+    def _chain(self, block: Block, restart: int = 0) -> tuple[Array, Array]:
         """For rows in order: each one's regression on the one before, and the precision of what is left."""
         weights = np.ones(block.n_rows) if block.weights is None else block.weights
-        correlations = np.append(0, self._over(np.diff(self._times(block))))
+        correlations = np.append(0, self._over(abs(np.diff(self._times(block)))))
+        correlations[restart : restart + 1] = 0
         return correlations * np.sqrt(np.roll(weights, 1) / weights), weights / (1 - correlations**2)
 
     def given_others(self, block: Block) -> Whitening:
-        """Each row less what its two neighbours' noise says of its own: a row of the noise's precision matrix."""
+        """Each row less what its two neighbours say of its noise: a row of the precision matrix."""
         block = self._in_order(block)
         lags, precision = self._chain(block)
         before = lags * precision
@@ -161,7 +166,9 @@ class AR1(NoiseModel):
 
     def after(self, setup: Setup, source: Source) -> Self:
         block = read_all(source)
-        return replace(self, last=concatenate([block.take(self._times(block).argmax(keepdims=True))]))
+        last = concatenate([block.take(self._times(block).argmax(keepdims=True))])
+        weight = float(block.n_rows if block.weights is None else block.weights.sum())
+        return replace(self, last=last, n_rows=self.n_rows + block.n_rows, weight=self.weight + weight)
 
     def _memory(self, block: Block) -> Array:
         """Each row's correlation with the latest row seen; zero for rows that do not come after it."""
@@ -170,11 +177,13 @@ class AR1(NoiseModel):
         return self._over(abs(self._times(block) - self._times(self.last))) * self._follows(block)
 
     def observe(self, setup: Setup, block: Block, design: Design) -> Observation:
-        lags = memory = self._memory(block)
+        memory = self._memory(block)
         if self.last is None or not memory.any():
             return Observation(design, 0.0, np.ones(block.n_rows))
-        if block.weights is not None and self.last.weights is not None:
-            lags = memory * np.sqrt(self.last.weights / block.weights)
+        # A row without a weight is predicted at the posterior's `new_weight`.
+        usual = 1.0 if setup.noise_sd or setup.noise_prior else self.weight / self.n_rows
+        before = 1.0 if self.last.weights is None else self.last.weights
+        lags = memory * np.sqrt(before / (usual if block.weights is None else block.weights))
         values = design.dense() - lags[:, None] * setup.basis.rows(self.last).dense()
         return Observation(
             Design([Full(values)], block.n_rows, 1 - lags), lags * response(setup, self.last), 1 - memory**2
@@ -189,7 +198,9 @@ class AR1(NoiseModel):
                 np.diff(times[rows], prepend=times[rows[:1]] if known is None else self._times(known))
             )
             correlations[: known is None] = 0
-            noise = np.zeros(normals.shape[1])
+            noise, variance = np.zeros(normals.shape[1]), 0.0
             for row, correlation in zip(rows.tolist(), correlations.tolist(), strict=True):
-                result[row] = noise = correlation * noise + (1 - correlation**2) ** 0.5 * normals[row]
-        return np.asarray(result / np.sqrt(1 - self._memory(block) ** 2)[:, None])
+                noise = correlation * noise + (1 - correlation**2) ** 0.5 * normals[row]
+                variance = correlation**2 * variance + 1 - correlation**2
+                result[row] = noise / (variance**0.5 or 1)
+        return result
