@@ -181,6 +181,11 @@ class Basis(ABC):
         """The rows in the order that makes for the fewest cache misses."""
         return block
 
+    @property
+    def plain(self) -> On:
+        """The input that it passes on as its only column, if that is all it does."""
+        return None
+
     def novel(self, block: Block) -> Novel | None:
         """What these rows would add to the basis, if anything."""
         return None
@@ -202,7 +207,7 @@ def checked_on(on: Any, several: bool = False) -> Any:
 def matrix_of(block: Block, on: On | tuple[On, ...]) -> Array:
     """The inputs named by `on`, as a dense matrix."""
     if isinstance(on, tuple):
-        return np.column_stack([block.vector(one) for one in on])
+        return block.matrix(on)
     values = block.numbers[on]
     values = values if isinstance(values, np.ndarray) else values.toarray()
     return np.asarray(values if values.ndim == 2 else values[:, None])

@@ -43,6 +43,10 @@ class Linear(Basis):
     def local(self) -> bool:
         return self.is_sparse
 
+    @property
+    def plain(self) -> On:
+        return None if isinstance(self.on, tuple) else self.on
+
     def design(self, block: Block) -> Part:
         if self.on is None and not isinstance(block.numbers[None], np.ndarray):
             return Compressed(block.numbers[None])

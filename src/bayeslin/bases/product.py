@@ -21,6 +21,10 @@ from bayeslin.linalg.blockmap import BlockMap
 from bayeslin.linalg.design import Part, compressed_rows, row_products
 from bayeslin.memory import require_memory
 
+# The default prior of a product of smooths or contrasts is a dense matrix of this size, squared.
+MOST_SHAPED_COLUMNS = 10_000
+_MOST_ORTHOGONALISED = 1000
+
 
 def multiply(left: Basis, right: Basis) -> Basis:
     """The product, with sums multiplied out."""
@@ -77,6 +81,11 @@ class Product(Basis):
         return not any(factor.local for factor in self.factors)
 
     @property
+    def _plain(self) -> bool:
+        """Whether no factor gives its default prior a shape of its own."""
+        return all(type(factor).pieces is Basis.pieces for factor in self.factors)
+
+    @property
     def local(self) -> bool:
         # Columns that are mixed when the basis grows cannot be held in a sparse form.
         return not self._shaped and all(
@@ -92,11 +101,12 @@ class Product(Basis):
 
     def cover(self, survey: Survey) -> Self:
         covered = self._each(lambda factor: factor.cover(survey))
-        if covered.width > MOST_COLUMNS:
+        # Before a bandwidth is chosen, nothing tells whether its bumps are local.
+        unshaped = covered.choice(survey) or not covered._shaped or covered._plain
+        most = MOST_COLUMNS if unshaped else MOST_SHAPED_COLUMNS
+        if covered.width > most:
             widths = " × ".join(f"{factor.width:,}" for factor in covered.factors)
-            raise InputError(
-                f"A product of {widths} columns is over the limit of {MOST_COLUMNS:,}. Simplify it."
-            )
+            raise InputError(f"A product of {widths} columns is over the limit of {most:,}. Simplify it.")
         return covered
 
     def known_levels(self) -> dict[On, Array]:
@@ -163,6 +173,8 @@ class Product(Basis):
             p.matrix is None and p.role == "rough" for f in self.factors for p in f.pieces()
         ):
             return (Piece("rough"),)
+        if self._plain and self.width > _MOST_ORTHOGONALISED:
+            return (Piece("line", each=True),)
         found = []
         for picks in itertools.product(*(factor.pieces() for factor in self.factors)):
             roles = [piece.role for piece in picks]

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
@@ -67,7 +67,20 @@ class Sum(Basis):
 
     def rows(self, block: Block) -> Design:
         """The working columns of every term."""
-        return Design([term.design(block) for term in self.terms if term.width], block.n_rows)
+        parts = [
+            Full(block.matrix(one)) if isinstance(one, tuple) else one.design(block) for one in self._makers
+        ]
+        return Design(parts, block.n_rows)
+
+    @cached_property
+    def _makers(self) -> list[Basis | tuple[On, ...]]:
+        """The terms that have columns, with each run of plain inputs as one."""
+        makers: list[Basis | tuple[On, ...]] = []
+        for other, run in groupby(
+            [term for term in self.terms if term.width], lambda term: term.plain is None
+        ):
+            makers += run if other else [tuple(term.plain for term in run)]
+        return makers
 
     def design(self, block: Block) -> Part:
         return Full(self.rows(block).dense())

@@ -57,6 +57,8 @@ class Block:
     # How many rows were left out for a missing value.
     n_dropped: int = 0
     known_ranges: dict[On, Range] = field(default_factory=dict)
+    # The numbers again as one matrix, a column each, if they were read into one.
+    packed: Array | None = None
 
     @property
     def target(self) -> Array:
@@ -80,6 +82,15 @@ class Block:
         """An input that has one column."""
         values = self.numbers[on]
         return np.asarray(values if isinstance(values, np.ndarray) else values.toarray()).reshape(self.n_rows)
+
+    def matrix(self, ons: tuple[On, ...]) -> Array:
+        """Several inputs that have one column each, side by side."""
+        if self.packed is not None:
+            order = tuple(self.numbers)
+            first = order.index(ons[0])
+            if order[first : first + len(ons)] == ons:
+                return self.packed[:, first : first + len(ons)]
+        return np.array([self.vector(on) for on in ons]).T
 
     def take(self, rows: slice | Array) -> "Block":
         """Some of the rows: a slice, positions or a mask."""

@@ -165,8 +165,8 @@ class Expression:
 
     def evaluate(self, columns: Mapping[str, Array]) -> Array:
         """The value in each row. NaN and inf pass through silently, and a bare column is not copied."""
-        if self.name is not None:
-            return np.asarray(columns[self.name], dtype=np.float64)
+        if len(self.program) == 1 and self.columns:
+            return np.asarray(columns[self.columns[0]], dtype=np.float64)
         return _run(self.program, columns)
 
 

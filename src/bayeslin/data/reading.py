@@ -47,6 +47,8 @@ class Reading:
         return values
 
     def _cast(self, raw: Array) -> Array:
+        if type(raw) is np.ndarray and raw.dtype == np.float64 and self.kind != "date":
+            return raw
         values, missing = np.asarray(raw), mask_of(raw)
         held = KIND_OF_DTYPE[values.dtype.kind]
         values = days_of(values) if values.dtype.kind in "mM" else values.astype(np.float64, copy=False)

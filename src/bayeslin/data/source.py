@@ -211,7 +211,9 @@ class ArraySource(_InMemory):
                 numbers[on] = as_floats(describe(on), column)
         y, weights, counts = (None if v is None else v[low:high] for v in (self.y, self.weights, self.counts))
         block = Block(numbers, labels, high - low, y, weights, counts)
-        return screened(block, None, lambda row: f"row {self.first_row + low + row}", self.y is not None)
+        return screened(
+            block, None, lambda row: f"row {self.first_row + low + row} (counted from 0)", self.y is not None
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,8 +31,12 @@ class Survey:
         ranges, levels = dict(other.ranges), dict(other.levels)
         for on, (low, high) in self.ranges.items():
             if on in ranges:
-                self.require_shape(on, ranges[on][0].shape)
-                low, high = np.minimum(low, ranges[on][0]), np.maximum(high, ranges[on][1])
+                least, most = ranges[on]
+                if low.ndim:
+                    self.require_shape(on, least.shape)
+                    low, high = np.minimum(low, least), np.maximum(high, most)
+                else:
+                    low, high = least if least < low else low, most if most > high else high
             ranges[on] = low, high
         for on, own in self.levels.items():
             levels[on] = union(own, levels[on]) if on in levels else own
@@ -64,7 +68,7 @@ class Survey:
                 continue
             values, (least, most) = block.numbers[on], block.ranges[on]
             beyond = (least < low) | (most > high)
-            if not beyond.any():
+            if not (beyond.any() if beyond.ndim else beyond):
                 continue
             if values.ndim == 1:
                 result |= (values < low) | (values > high)

@@ -17,6 +17,9 @@ from bayeslin.errors import InputError
 
 T = TypeVar("T")
 
+# More columns than this are copied into one matrix, so that no later step visits them one by one.
+_FEW_COLUMNS = 6
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -44,6 +47,11 @@ class _Evaluator:
     def _plan(self) -> list[tuple[Input, Expression]]:
         return [(wanted, Expression.parse(str(wanted.on))) for wanted in self.inputs]
 
+    @cached_property
+    def _computes(self) -> bool:
+        numeric = [expression for wanted, expression in self._plan if not wanted.levels]
+        return any(e.name is None for e in [*numeric, *map(Expression.parse, self.roles.values())])
+
     def requests(self) -> list[Request]:
         found: list[Request] = []
         for wanted, expression in [
@@ -61,20 +69,17 @@ class _Evaluator:
     def __call__(self, chunk: Chunk, given: dict[str, Array] | None = None) -> Block:
         numbers: dict[On, Array] = {}
         labels: dict[On, Labels] = {}
-        computed = False
         for (on, levels), expression in self._plan:
             if not levels:
                 numbers[on] = expression.evaluate(chunk.numbers)
-                computed |= expression.name is None
             elif expression.name is None:
                 labels[on] = Labels.of(expression.evaluate(chunk.numbers))
             else:
                 labels[on] = chunk.labels[expression.name]
         roles = {role: Expression.parse(text).evaluate(chunk.numbers) for role, text in self.roles.items()}
-        computed |= any(Expression.parse(text).name is None for text in self.roles.values())
         roles.update(given or {})
         missing = None
-        if computed:
+        if self._computes:
             # A NaN that an expression makes of good values, such as log(-1), is an error and not a gap.
             missing = np.zeros(chunk.n_rows, bool)
             for values in (*chunk.numbers.values(), *(given or {}).values()):
@@ -87,6 +92,12 @@ class _Evaluator:
                 f"Model {self.reading.target} itself, or leave out that row."
             )
         block = Block(numbers, labels, chunk.n_rows, y, roles.get("weights"), roles.get("counts"))
+        if len(numbers) > _FEW_COLUMNS and chunk.n_rows:
+            rows = np.array(list(numbers.values()))
+            ranges = dict(zip(numbers, zip(rows.min(axis=1), rows.max(axis=1), strict=True), strict=True))
+            block = replace(
+                block, numbers=dict(zip(numbers, rows, strict=True)), known_ranges=ranges, packed=rows.T
+            )
         return screened(block, missing, chunk.locate, refuse_missing=False)
 
 
