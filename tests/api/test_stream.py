@@ -172,6 +172,14 @@ def test_a_new_pooled_level_is_predicted_and_then_learned():
     assert len(stream.sample(0)) == len(first.coef) + 1
 
 
+@pytest.mark.parametrize("x", [np.linspace(1896, 2012, 27), np.geomspace(0.1, 500, 27)])
+def test_high_powers_of_large_inputs_keep_their_digits(x):
+    y, model = 4 - 0.01 * (x - x[0]) + 0.1 * np.sin(x), bl.Model(bl.Polynomial(6), bl.Normal(sd=1.5), 0.2)
+    stream, batch = fed(model.online(), x, y), model.fit(x, y)
+    assert_allclose(stream.predict(x[9]).mean, batch.predict(x[9]).mean, rtol=0, atol=2e-7)
+    assert_allclose(stream.posterior().log_evidence, batch.log_evidence)
+
+
 def test_a_spline_widens_beyond_its_ends_as_the_fit_does():
     first = bl.fit("y ~ s(x)", table(60))
     assert_same(first.online().predict({"x": 1.3}), first.predict({"x": 1.3}))

@@ -49,7 +49,8 @@ def test_frames_fold_on_the_workers(cluster):
             table.reduce([Request("g", "number")], 3, values_of, operator.add, True)
 
 
-def test_counting_and_mapping_are_lazy():
+def test_counting_and_mapping_are_lazy(monkeypatch):
+    monkeypatch.setattr("bayeslin.data.cluster._COUNTED_ROWS", 10)
     loaded = []
 
     def load(i):
@@ -62,6 +63,7 @@ def test_counting_and_mapping_are_lazy():
     with dask.config.set(scheduler="sync"):
         table = open_table(dd.from_map(load, range(5), meta=FRAME[:0]))
         assert (table.n_rows, loaded) == (20, [0])
+        assert open_table(table.frame[table.frame.x > 4]).n_rows == 15
         result = map_table(table, days, {"day": float, "late": bool}, [Request("t", "date")]).compute()
     pd.testing.assert_frame_equal(result, pd.DataFrame({"day": np.array(DAYS, float), "late": FRAME.x > 9}))
 

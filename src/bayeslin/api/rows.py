@@ -46,7 +46,7 @@ def _is_dask(x: Any) -> bool:
 
 
 def _array_of(setup: Setup, x: Any) -> Any:
-    """An array, sparse matrix or Dask array, with a frame's columns in the order in which they were fitted."""
+    """A dense, sparse or Dask array, with a frame's columns in the order in which they were fitted."""
     names = _feature_names(x)
     if names is not None and setup.features is not None and setup.features != names:
         require_features(setup, names)

@@ -40,7 +40,8 @@ class Stream:
             raise InputError(
                 f"forget must be from 1e-6 to 1, such as 0.99 to remember about 100 rows, not {forget!r}."
             )
-        self._setup, self._forget = setup, float(forget)
+        self._setup: Setup = setup
+        self._forget: float = float(forget)
         self._running: Running | None = None
         # The shape of a vector that is the working columns as it is, and the keys of such a dict.
         self._shape: tuple[int] | None = None

@@ -82,7 +82,7 @@ class RowReader:
 
     def to_learn(self, row: Any, y: Any, weights: Any, counts: Any) -> Block:
         """The block is empty if the row has a weight or count of zero."""
-        target = row.get(self.target) if y is None and type(row) is dict else y
+        target: Any = row.get(self.target) if y is None and type(row) is dict else y
         usable = (
             is_usable(target) and (target > 0 or not self._setup.log_target) and weights is counts is None
         )

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
@@ -25,8 +26,17 @@ T = TypeVar("T")
 
 # The rows of a Parquet file that make a task worth its overhead.
 TASK_ROWS = 2**22
+# A table that seems smaller than this is counted: few rows may be fetched whole, and a filter can empty
+# the first partition of very many.
+_COUNTED_ROWS = 2**18
 
 _one_fold = threading.Lock()
+
+
+def folded(fold: Callable[[Iterator[Any]], T], items: Iterator[Any], threads: bool) -> T:
+    """`fold` on a worker: one at a time in its process, unless it may share that with others."""
+    with nullcontext() if threads else _one_fold:
+        return fold(items)
 
 
 def tree_merge(parts: Sequence[Any], merge: Callable[[T, T], T]) -> Any:
@@ -53,10 +63,7 @@ class _Pass:
             chunks: Iterator[Chunk] = chain.from_iterable(converted_batches([part], self.readings, self.rows))
         else:
             chunks = _partition_table(part, number).read(self.readings, self.rows)
-        if self.threads:
-            return self.fold(chunks)
-        with _one_fold:
-            return self.fold(chunks)
+        return folded(self.fold, chunks, self.threads)
 
 
 def _partition_table(frame: Any, number: int) -> MemoryTable:
@@ -70,12 +77,13 @@ class DaskTable(BaseTable):
         super().__init__(self._empty.header, self._empty.spelling)
 
     @cached_property
-    def _first(self) -> int:
-        return len(self.frame.partitions[0])
+    def _n_rows(self) -> int:
+        estimate = len(self.frame.partitions[0]) * int(self.frame.npartitions)
+        return estimate if estimate > _COUNTED_ROWS else len(self.frame)
 
     @property
     def n_rows(self) -> int:
-        return max(1, self._first) * int(self.frame.npartitions)
+        return self._n_rows
 
     def stored_kind(self, position: int) -> Kind | None:
         return self._empty.stored_kind(position)

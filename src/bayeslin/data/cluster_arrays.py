@@ -40,7 +40,8 @@ def _beside(x: Any, name: str, values: Any) -> list[Any]:
         array = da.from_array(array, chunks=(x.chunks[0],) if array.shape == x.shape[:1] else -1, name=False)
     if array.shape not in (x.shape[:1], (x.shape[0], 1)):
         raise InputError(
-            f"{name} must have one number for each of the {x.shape[0]:,} rows, but its shape is {array.shape}."
+            f"{name} must have one number for each of the {x.shape[0]:,} rows, "
+            f"but its shape is {array.shape}."
         )
     return list(array.rechunk({0: x.chunks[0]}).to_delayed(optimize_graph=False).ravel())
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
+from bayeslin.bases.sum import Sum
 from bayeslin.data.block import Block, On
 from bayeslin.data.source import HeldSource
 from bayeslin.data.survey import Survey
@@ -18,7 +19,7 @@ from bayeslin.errors import InputError
 from bayeslin.inference import online_steps as steps
 from bayeslin.inference.functions import Draws, function_at, spare_sd
 from bayeslin.inference.noise.model import whitening_of
-from bayeslin.inference.online_start import continued, require_narrow
+from bayeslin.inference.online_start import continued, reaching, require_narrow
 from bayeslin.inference.state import State
 from bayeslin.inference.tally import census_of
 from bayeslin.linalg.dense import DenseFactor
@@ -96,8 +97,9 @@ class Running:
         known = start.setup.noise_sd is not None
         if not known and self.forget < 1 and 1 / (1 - self.forget) + extra_rows <= 1:
             raise InputError(
-                f"forget={self.forget:g} remembers about {1 / (1 - self.forget):.3g} rows, too few to learn the "
-                f"noise beside {start.coordinates.n_flat} flat coefficients. Raise forget, or give noise_sd=."
+                f"forget={self.forget:g} remembers about {1 / (1 - self.forget):.3g} rows, too few to "
+                f"learn the noise beside {start.coordinates.n_flat} flat coefficients. Raise forget, or "
+                "give noise_sd=."
             )
         # Only under a prior that is relative to σ can the noise be learned without changing A.
         self._relearns = not known and objective.noise_group is not None
@@ -166,7 +168,8 @@ class Running:
     def learn(self, block: Block) -> None:
         """Add a block of one row. If that raises, nothing has changed."""
         setup, count = self.setup, 1.0 if block.counts is None else float(block.counts[0])
-        if block.labels and (grown := self._with_levels(block)) is not None:
+        if (basis := reaching(self.start, block)) is not self.start.setup.basis:
+            grown = self._grown(basis)
             grown.learn(block)
             vars(self).update(vars(grown))
             return
@@ -196,19 +199,11 @@ class Running:
         """Whether `tidy` must follow every row, and not only one that leaves no room."""
         return self._relearns
 
-    def _with_levels(self, block: Block) -> "Running | None":
-        """A copy with columns for the row's new levels of pooled terms, whose prior was there all along."""
-        old = self.setup.basis
-        if not any(term.local and term.novel(block) for term in old.terms):
-            return None
-        novel = [old.terms[i] for i, _ in function_at(self.start, block).novel]
-        levels = Survey(levels=Survey.of(block).levels)
-        new = old.each(lambda term: term.cover(levels) if any(term is own for own in novel) else term)
-        if new.width == old.width:
-            return None
+    def _grown(self, new: Sum) -> "Running":
+        """A copy in a basis that has grown."""
         require_narrow(new.width)
         state = self.state()
-        start = State.infer(replace(state.setup, basis=new), state.tally.carried(old, new))
+        start = State.infer(replace(state.setup, basis=new), state.tally.carried(self.setup.basis, new))
         return Running(start, self.forget, self.shapes, self.plain)
 
     def _tally(self) -> None:

@@ -12,7 +12,7 @@ _MEAN, _SD, _SCALE, _DOF = (slice(at, at + 1) for at in (MEAN, SD, SCALE, DOF))
 
 
 class Forecast(Distribution):
-    """A Student-t of one row. Making an array costs as much as the prediction, so each waits to be asked for."""
+    """A Student-t of one row. An array costs as much as the prediction, so each is made on demand."""
 
     __slots__ = ("_results",)
 
@@ -45,7 +45,7 @@ class Forecast(Distribution):
     def extrapolated(self) -> Array:  # type: ignore[override]
         return np.array([self._results[OUTSIDE] > 0])
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:  # type: ignore[override]
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
         dof = self._results[DOF]
         standard = rng.standard_t(dof, (count, 1)) if dof < math.inf else rng.standard_normal((count, 1))
         return np.asarray(self.mean + self.scale * standard)

@@ -2,10 +2,16 @@
 
 import math
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
+from bayeslin.bases.basis import Basis
+from bayeslin.bases.polynomial import Polynomial
+from bayeslin.bases.sum import Sum
+from bayeslin.data.block import Block
 from bayeslin.data.source import HeldSource
+from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
 from bayeslin.inference.before_data import prior_state
 from bayeslin.inference.conditioning import COMPACT
@@ -73,6 +79,26 @@ def _dense(setup: Setup, tally: Tally) -> Moments:
     else:
         matrix[np.ix_(sparse, sparse)] = sums.gram.toarray()
     return Moments(sums.origin, matrix, False)
+
+
+def reaching(start: State, block: Block) -> Sum:
+    """The basis for one more row. It changes only in ways that leave the model as it is."""
+    indices = count()
+
+    def reached(term: Basis) -> Basis:
+        index = next(indices)
+        if isinstance(term, Polynomial) and start.tally.standard is None:
+            # No rows placed it, and far beyond their domain its working columns would lose the digits.
+            size = abs(block.vector(term.on))
+            if term.raw and size[0] > 2 * max(map(abs, term.domain or (1,))):
+                return term.cover(Survey({term.on: (-size, size)}))
+        elif block.labels and term.local and index in start.coordinates.spares and term.novel(block):
+            # A pooled term's new level has had its prior all along.
+            covered = term.cover(Survey(levels=Survey.of(block).levels))
+            return covered if covered.width > term.width else term
+        return term
+
+    return start.setup.basis.each(reached)
 
 
 def continued(start: State, setup: Setup, census: Census, sums: Moments) -> tuple[Setup, Tally]:

@@ -112,7 +112,7 @@ def noise_level(work: Array) -> tuple[float, float]:
 
 @compiled
 def predict(work: Array, noise: float, extra: float) -> bool:
-    """The value of ROW, with a further variance of σ²·(noise·NEW_VARIANCE + extra). False if it is unusable."""
+    """The value of ROW, with σ²·(noise·NEW_VARIANCE + extra) more variance. False if ROW is unusable."""
     numbers = work[NUMBERS]
     variance, dof = noise_level(work)
     if not _place(work, 0.0):

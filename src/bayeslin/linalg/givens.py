@@ -123,7 +123,7 @@ def _reflect(upper: Array, columns: Array) -> None:
 
 @compiled
 def absorb(upper: Array, rows: Array) -> None:
-    """Add BᵀB to RᵀR, for an ordinary triangle R that may be singular. Unlike a QR of both, it skips R's zeros."""
+    """Add BᵀB to RᵀR, for an ordinary triangle R that may be singular. B is the first columns of `rows`."""
     size = len(upper)
     padded, columns = np.zeros((size, size + 3)), np.zeros((size + 3, _CACHED_ROWS))
     for j in range(size):
