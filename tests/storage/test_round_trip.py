@@ -1,5 +1,5 @@
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -42,6 +42,27 @@ def test_the_samples_of_version_1_open(name):
     for key, values in results(name, fit).items():
         assert_allclose(values, expected[key], rtol=1e-8)
     assert fit.update(*MODELS[name][1](MORE)).n_rows > fit.n_rows
+
+
+def test_a_fit_that_auto_chose(tmp_path):
+    fit = bl.auto(table(200, 0), "y", quiet=True)
+    assert str(reloaded(fit, tmp_path)) == str(fit)
+
+
+@pytest.mark.parametrize("n_rows", [0, 3])
+def test_the_posterior_of_a_stream(tmp_path, n_rows):
+    stream = bl.Model(bl.Linear(), bl.Normal(sd=[1, 2]), noise_sd=0.3).online(forget=0.9)
+    for i in range(n_rows):
+        stream.learn([1.0, i], 2.0)
+    fit = stream.posterior()
+    assert_array_equal(reloaded(fit, tmp_path).predict([[1, 2]]).sd, fit.predict([[1, 2]]).sd)
+
+
+def test_a_fit_that_would_not_load_is_not_written(tmp_path):
+    broken = bl.Posterior(replace(bl.fit("y ~ x", ROWS).state, log_evidence=np.nan))
+    with pytest.raises(bl.InputError, match="not saved"):
+        bl.save(broken, tmp_path / "model.npz")
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_samples_hold_every_kind():

@@ -1,6 +1,5 @@
 """Fits as files: arrays and JSON in one .npz, which runs no code when it is opened."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from bayeslin.errors import InputError
 from bayeslin.storage.archive import Damaged, Foreign, opened, write_archive
 from bayeslin.storage.atomic import FileError, PathName, checked_path, replacing
 from bayeslin.storage.codec import Decoder, Encoder
-from bayeslin.storage.validation import validated
+from bayeslin.storage.validation import consistent, try_out
 
 __all__ = ["load", "save"]
 
@@ -26,12 +25,16 @@ def save(fit: Posterior, path: PathName) -> None:
             f"save takes a fit and then a path, not a {type(fit).__name__}. Of a stream, save .posterior()."
         )
     encoder = Encoder()
-    state = encoder.encode(fit.state)
+    state, columns = encoder.encode(fit.state), fit.state.setup.basis.size
+    try:
+        consistent(Decoder(encoder.arrays.__getitem__, encoder.functions).decode(state), columns)
+    except Damaged as error:
+        raise InputError(f"This fit is not saved, since its file would not open again: {error}.") from error
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
-        "columns": fit.state.setup.basis.size,
+        "columns": columns,
         "functions": [getattr(f, "__name__", type(f).__name__) for f in encoder.functions],
         "state": state,
     }
@@ -50,8 +53,9 @@ def load(path: PathName, functions: Function | Sequence[Function] = ()) -> Poste
         with opened(name) as (header, take_array):
             _require_version(name, header)
             decoder = Decoder(take_array, _given_functions(name, header.get("functions", []), functions))
-            state = decoder.decode(header.get("state"))
-        return Posterior(validated(state, header.get("columns"), bool(decoder.functions)))
+            state = consistent(decoder.decode(header.get("state")), header.get("columns"))
+        try_out(state, has_functions=bool(decoder.functions))
+        return Posterior(state)
     except Foreign:
         raise InputError(
             f"{name!r} is not a bayeslin model file. Make one with `bayeslin fit -o` or bl.save."

@@ -31,10 +31,10 @@ def require_writable(path: PathName) -> None:
     folder = os.path.dirname(os.path.realpath(name))
     if os.path.isdir(name) or name.endswith(os.sep):
         raise FileError(f"Cannot write {name!r}: it is a folder. Name a file in it.")
-    if not _is_special(name) and not os.path.isdir(folder):
+    if not is_special(name) and not os.path.isdir(folder):
         raise FileError(f"Cannot write {name!r}: there is no folder {folder!r}. Create it first.")
     # A rename would go through even where the file itself is read-only.
-    needed = [name] * os.path.exists(name) + [folder] * (not _is_special(name))
+    needed = [name] * os.path.exists(name) + [folder] * (not is_special(name))
     for place in needed:
         if not os.access(place, os.W_OK):
             raise FileError(f"Cannot write {name!r}: {place!r} is read-only. Choose another path.")
@@ -46,7 +46,7 @@ def replacing(path: PathName) -> Iterator[BinaryIO]:
     name = checked_path(path)
     require_writable(name)
     try:
-        with open(name, "wb") if _is_special(name) else _renamed_over(os.path.realpath(name)) as stream:
+        with open(name, "wb") if is_special(name) else _renamed_over(os.path.realpath(name)) as stream:
             yield stream
     except (BrokenPipeError, FileError):
         raise
@@ -54,7 +54,7 @@ def replacing(path: PathName) -> Iterator[BinaryIO]:
         raise FileError(f"Cannot write {name!r}: {error.strerror or error}.") from error
 
 
-def _is_special(name: str) -> bool:
+def is_special(name: str) -> bool:
     """Whether it is a pipe or a device, which must be written to and not replaced."""
     return os.path.exists(name) and not os.path.isfile(name)
 

@@ -116,6 +116,8 @@ def _as_declared(value: Any, hint: Any) -> Any:
         return next((option for option in options if option is not _MISFIT), _MISFIT)
     if origin is Literal:
         return value if isinstance(value, str) and value in arguments else _MISFIT
+    if hint is bool:
+        return bool(value) if type(value) in (bool, int) else _MISFIT
     if hint is int:
         return value if type(value) is int and 0 <= value < 2**64 else _MISFIT
     if hint is float:

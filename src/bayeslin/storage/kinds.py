@@ -38,7 +38,7 @@ KINDS = {
 _NAMES = {f"bayeslin.{home}": kind for kind, home in KINDS.items()}
 
 # Caches, and what only concerns the table that rows were read from.
-_UNSAVED = {"rows": {"kept", "known_ranges"}, "labels": {"_lookups"}}
+_UNSAVED = {"rows": {"kept", "known_ranges", "packed"}, "labels": {"_lookups"}}
 
 
 def kind_of(value: object) -> str | None:

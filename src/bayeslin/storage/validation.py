@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,38 +27,43 @@ from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments
 from bayeslin.storage.archive import Damaged, blaming_the_file, require
 
+T = TypeVar("T")
 
-def validated(state: object, columns: object, has_functions: bool) -> State:
-    """Sizes are checked first, since everything after allocates by them."""
+
+def consistent(state: object, columns: object) -> State:
+    """The state, if its sizes and indices agree. Nothing is allocated by them here."""
     if not isinstance(state, State):
         raise Damaged("it holds no fit")
-    setup, tally = state.setup, state.tally
-    # A noise model may hold a fit of its own.
-    inner = [part for part in _noise_parts(setup) if isinstance(part, State)]
-    with np.errstate(all="ignore"):
-        with blaming_the_file("its parts do not agree"):
-            for each in (state, *inner):
-                _check_basis(each.setup.basis)
-                _check_tally(each.setup, each.tally)
-            require(setup.basis.size == columns, "its basis does not have the columns that it declares")
-            _check_reading(setup)
-            _check_noise(setup, tally, inner)
-        # This is the solver's own refusal of what the machine cannot hold, and no fault of the file's.
-        lay_out(setup, tally.solver, tally.rows.n_rows if tally.rows else 0)
-        # Values of the right shape can still have no posterior. Better to say so here than at a later use.
-        with blaming_the_file("it gives no posterior"):
-            for each in (state, *inner):
-                _check_hyperparameters(each)
-            if setup.noise is not None:
-                setup.noise.describe()
-            # A user's function need not be defined at a row that no one has asked for.
-            if not has_functions:
-                _predict_a_row(state, inner)
+    with blaming_the_file("its parts do not agree"), np.errstate(all="ignore"):
+        for each in (state, *_noise_parts(state.setup, State)):
+            _check_basis(each.setup.basis)
+            _check_tally(each.setup, each.tally)
+        require(state.setup.basis.size == columns, "its basis does not have the columns that it declares")
+        _check_reading(state.setup)
+        _check_noise(state.setup, state.tally)
     return state
 
 
-def _noise_parts(setup: Setup) -> list[object]:
-    return list(vars(setup.noise).values()) if setup.noise else []
+def try_out(state: State, has_functions: bool) -> None:
+    """Values of the right shape can still have no posterior. Better to say so now than at a later use."""
+    setup, tally = state.setup, state.tally
+    fits = [state, *_noise_parts(setup, State)]
+    with np.errstate(all="ignore"):
+        # This is the solver's own refusal of what the machine cannot hold, and no fault of the file's.
+        lay_out(setup, tally.solver, tally.rows.n_rows if tally.rows else 0)
+        with blaming_the_file("it gives no posterior"):
+            for fit in fits:
+                _check_hyperparameters(fit)
+            if setup.noise is not None:
+                setup.noise.describe()
+            # A user's function need not be defined at a row that no one has asked for.
+            if tally.census.n_rows and not has_functions:
+                _predict_at_the_ends(state, fits)
+
+
+def _noise_parts(setup: Setup, kind: type[T]) -> list[T]:
+    """A noise model may hold rows, or a fit of its own."""
+    return [part for part in vars(setup.noise).values() if isinstance(part, kind)] if setup.noise else []
 
 
 def _require_floats(values: Any, shape: tuple[int, ...], name: str) -> None:
@@ -103,20 +108,22 @@ def _check_reading(setup: Setup) -> None:
 
 def _check_tally(setup: Setup, tally: Tally) -> None:
     width, survey = setup.basis.width, tally.census.survey
-    require(0 < tally.census.n_rows < 1e150, "its number of rows is not positive")
-    require((tally.sums is None) != (tally.rows is None), "it must hold either statistics or rows")
+    require(tally.sums is None or tally.rows is None, "it holds both statistics and rows")
     if isinstance(tally.sums, SparseMoments):
         _check_sparse(tally.sums, width)
     elif tally.sums is not None:
         _check_moments(tally.sums, width)
     if tally.standard is not None:
         _check_moments(tally.standard, width)
+    # A stream's posterior may have no rows yet.
+    n_rows, weight = tally.census.n_rows, tally.sums.weight if tally.sums else float(bool(tally.rows))
+    require(n_rows == weight == 0 or (0 < n_rows < 1e150 and weight > 0), "its number of rows is wrong")
     numeric = {on for on, levels in setup.inputs if not levels}
-    require(numeric == survey.ranges.keys(), "its ranges are not those of its inputs")
+    require(numeric <= survey.ranges.keys() or not n_rows, "its ranges are not those of its inputs")
     for on, (low, high) in survey.ranges.items():
         for end in (low, high):
             _require_floats(end, (max(low.size, 1),) if on is None else (), "ranges")
-    if None in numeric:
+    if None in survey.ranges:
         widths = {term.n_inputs for term in setup.basis.terms}
         require(widths <= {None, survey.ranges[None][0].size}, "its ranges are not those of its inputs")
     for levels in survey.levels.values():
@@ -128,7 +135,6 @@ def _check_tally(setup: Setup, tally: Tally) -> None:
 def _check_moments(moments: Moments, width: int) -> None:
     _require_floats(moments.origin, (width + 1,), "origin")
     _require_floats(moments.matrix, (width + 2, width + 2), "statistics")
-    require(moments.weight > 0, "its rows have no weight")
 
 
 def _check_sparse(sums: SparseMoments, width: int) -> None:
@@ -163,12 +169,11 @@ def _check_rows(setup: Setup, tally: Tally, block: Block) -> None:
         require(codes.min() >= 0 and codes.max() < len(labels.levels), "a row's level is out of range")
 
 
-def _check_noise(setup: Setup, tally: Tally, inner: Sequence[State]) -> None:
+def _check_noise(setup: Setup, tally: Tally) -> None:
     require(setup.noise is None or tally.solver == "dense", "a noise model needs dense statistics")
-    for part in _noise_parts(setup):
-        if isinstance(part, Block):
-            _check_rows(setup, tally, part)
-    for fit in inner:
+    for block in _noise_parts(setup, Block):
+        _check_rows(setup, tally, block)
+    for fit in _noise_parts(setup, State):
         require(fit.tally.solver == "dense" and fit.setup.noise is None, "its noise model's fit is not plain")
         require(set(fit.setup.inputs) <= set(setup.inputs), "its noise model's fit has other inputs")
 
@@ -186,11 +191,15 @@ def _check_hyperparameters(state: State) -> None:
     require(0 < state.noise_sd < math.inf and math.isfinite(state.edf), "its noise level is not a number")
 
 
-def _predict_a_row(state: State, inner: Sequence[State]) -> None:
-    numbers: dict[On, Any] = {on: low[None] for on, (low, _) in state.tally.census.survey.ranges.items()}
-    labels = {
-        on: Labels(np.zeros(1, int), levels[:1])
-        for each in (state, *inner)
-        for on, levels in each.setup.basis.known_levels().items()
+def _predict_at_the_ends(state: State, fits: Sequence[State]) -> None:
+    """A noise model may treat a row beyond the fitted ones differently, so it gets one of those."""
+    numbers: dict[On, Any] = {
+        on: np.stack([low, np.nextafter(high, np.inf) if state.setup.noise else high])
+        for on, (low, high) in state.tally.census.survey.ranges.items()
     }
-    predict(state, HeldSource(Block(numbers, labels, 1)), noise=True)
+    labels = {
+        on: Labels(np.zeros(2, int), levels[:1])
+        for fit in fits
+        for on, levels in fit.setup.basis.known_levels().items()
+    }
+    predict(state, HeldSource(Block(numbers, labels, 2)), noise=True)

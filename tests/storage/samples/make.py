@@ -52,7 +52,7 @@ MODELS = {
     "integrated": formula("y ~ s(x, k=6)", hyper="integrate"),
     "bandwidth": formula("y ~ rbf(x, n=8)"),
     "ar1": formula("y ~ x + g", noise="ar1(date)"),
-    "varying": formula("y ~ s(x, k=6)", noise="~ s(x, k=5) + g"),
+    "varying": formula("y ~ s(x, k=6) + z", noise="~ s(x, k=5) + g"),
     "crossed": formula("y ~ x + (1 | g) + (1 | id)", solver="sparse"),
     "held_rows": formula("y ~ s(x, k=6) + g", weights="w", solver="function"),
     "mean_only": formula("y ~ 1"),
