@@ -34,7 +34,7 @@ def test_fit_prints_the_summary_and_saves(run):
     assert out.startswith(str(bl.fit(FORMULA, ROWS)))
     assert out.startswith(run("show", "new").out)
     assert "Saved" in err
-    assert "<html" in Path("report.html").read_text(encoding="utf-8")
+    assert "data.csv" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_fit_prints_findings_unasked(run):
@@ -103,6 +103,12 @@ def test_file_options(run):
     write("codes.csv", {"g": ["NA", "EU", "NA", "EU"], "y": [1, 2, 3, 5]})
     assert "--na" in run("fit", "codes.csv", "y ~ g").err
     assert record(run("fit", "codes.csv", "y ~ g", "--json", "--na", ""))["n_rows"] == 4
+
+
+@pytest.mark.parametrize("twin", ["north", "North.", "Ｎｏｒｔｈ"])
+def test_levels_that_look_like_one_get_a_warning(run, twin):
+    write("sites.csv", {"site": ["North", "South", twin, "South"], "y": [1, 2, 3, 5]})
+    assert f"'North' and {twin!r} are two levels" in run("fit", "sites.csv", "y ~ site").err
 
 
 def test_sheet(run):
@@ -176,6 +182,7 @@ def test_demo(run):
     status, out, err = run("demo")
     assert status == 0
     assert "2,225 used" in out
+    assert "nothing wrong" in out
     assert Path("bayeslin-demo.png").read_bytes().startswith(b"\x89PNG")
     assert "<html" in Path("bayeslin-demo.html").read_text(encoding="utf-8")
     assert "bayeslin-demo.png" in err

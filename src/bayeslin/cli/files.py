@@ -20,7 +20,7 @@ def data_file(paths: Sequence[str], options: FileOptions) -> File:
         raise InputError(
             "The data is -, but nothing is piped to standard input. Pipe a table, or name a file."
         )
-    return File(paths, **options._replace(na=options.na or None)._asdict())
+    return File(paths[0] if len(paths) == 1 else paths, **options._replace(na=options.na or None)._asdict())
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def reading(file: File, expect: Sequence[str], scheduler: str | None) -> Iterato
 def check_outputs(outputs: Sequence[str | None], data: File, model: str | None = None) -> None:
     """Refuse, before any work, an output that cannot be written or that would destroy an input."""
     taken = {_identity(path): f"the data file {str(path)!r}" for path in data.paths}
-    if not isinstance(data.path, os.PathLike) and "-" in data.path:
+    if "-" in (data.path if isinstance(data.path, tuple) else [data.path]):
         taken[_identity(0)] = "the data on standard input"
     if model is not None:
         taken[_identity(os.path.expanduser(model))] = f"the model file {model!r}"

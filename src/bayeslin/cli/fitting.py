@@ -10,7 +10,7 @@ from bayeslin.cli.console import emit, say
 from bayeslin.cli.files import check_outputs, data_file, reading
 from bayeslin.cli.options import FileOptions, ModelOptions, RowOptions
 from bayeslin.cli.priors import parse_priors
-from bayeslin.cli.results import comparison_result, fit_result
+from bayeslin.cli.results import comparison_result, fit_result, warn_of_like_levels
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
 from bayeslin.formula import parse
@@ -47,12 +47,14 @@ def fit(
             posterior = bl.fit(formulas[0], table, **options, **rows._asdict())
         else:
             posterior = bl.auto(table, target, quiet=True, **rows._asdict())
+        warn_of_like_levels(posterior)
         if output is not None:
             bl.save(posterior, output)
             say(f"Saved the model to {output}")
         result = fit_result(posterior, as_json, _checks(posterior, table) if check else None)
         if report is not None:
-            bl.report(posterior, table, report)
+            # Given the files themselves, the report can say how to fit them again.
+            bl.report(posterior, file if scheduler is None else table, report)
             say(f"Wrote the report to {report}")
     emit(result)
 
@@ -79,7 +81,12 @@ def compare(
 def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """The data, and the formulas after it. A glob that the shell has expanded arrives as several files."""
     paths = [words[0], *takewhile(os.path.isfile, words[1:])]
-    return paths, list(words[len(paths) :])
+    formulas = list(words[len(paths) :])
+    if strays := [word for word in formulas if "~" not in word]:
+        raise InputError(
+            f'{strays[0]!r} is neither a file nor a formula. Put a formula in quotes: "y ~ s(x)".'
+        )
+    return paths, formulas
 
 
 def _columns(formulas: Sequence[str], *names: str | None) -> list[str]:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TextIO, cast
 
 import numpy as np
@@ -16,12 +16,12 @@ from bayeslin.arrays import Array
 from bayeslin.cli.console import emit, printable_lines, say
 from bayeslin.cli.files import check_outputs, data_file, reading
 from bayeslin.cli.options import FileOptions, RowOptions
-from bayeslin.cli.results import fit_result
+from bayeslin.cli.results import fit_result, warn_of_like_levels
 from bayeslin.data.output import write_csv
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
 from bayeslin.storage import load, save
-from bayeslin.storage.atomic import checked_path, replacing
+from bayeslin.storage.atomic import checked_path, is_special, replacing
 
 
 def show(model: str, as_json: bool) -> None:
@@ -67,11 +67,12 @@ def update(
         raise InputError(f"There is no model file {model!r}. Make one with `bayeslin fit -o`.")
     check_outputs([output], file)
     # The model is read under the lock, so that each update starts from the result of the one before.
-    with _locked(output):
+    with nullcontext() if is_special(output) else _locked(output):
         old = _load_for_tables(model)
         target = columns_of([old.state.setup.reading and old.state.setup.reading.target])
         with reading(file, [*target, *_inputs(old)], scheduler) as table:
             new = old.update(table, **rows._asdict())
+        warn_of_like_levels(new)
         result = fit_result(new, as_json)
         save(new, output)
     say(f"Saved the model to {output}, with its rows up from {old.n_rows:,.10g} to {new.n_rows:,.10g}")
