@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslin.arrays import Array
 from bayeslin.bases.basis import Choice
 from bayeslin.bases.sum import Sum
 from bayeslin.data.survey import Survey
@@ -14,7 +15,11 @@ from bayeslin.inference.setup import Setup
 from bayeslin.inference.state import State
 
 # How many nats below the best a peak may seem to lie and still be polished.
-_CONTENDER = 3.0
+_CONTENDER = 1.0
+# In each round, an interval is halved if it could reach the top. It may rise by a margin in nats plus a
+# multiple of the second difference beside it, up to a limit. Wide bumps give spikes of several nats,
+# at bandwidths where a few of their shapes happen to fit.
+_REFINEMENTS = ((15.0, 0.25, math.inf), (7.0, 0.5, 25.0), (0.0, 1.0, 8.0), (0.0, 1.0, 2.0))
 
 
 def settle_choices(setup: Setup, survey: Survey, fit: Callable[[Setup], State]) -> Setup:
@@ -36,12 +41,19 @@ def settle_choices(setup: Setup, survey: Survey, fit: Callable[[Setup], State]) 
         for _, c in slots
     ]
     costs = [0.0] * len(slots)
-    for slot in [*range(len(slots))] * min(len(slots), 2):
+    # Quadrature would cost a hundred factorisations a trial, and hardly move the choice.
+    hyper = "laplace" if setup.hyper == "integrate" else setup.hyper
+    searched = set()
+    for slot in [*range(len(slots))] * 2:
+        if (given := (slot, *values[:slot], *values[slot + 1 :])) in searched:
+            continue
+        searched.add(given)
         refusals: list[InputError] = []
 
         def score(value: float, slot: int = slot, refusals: list[InputError] = refusals) -> float:
             try:
-                return fit(with_values([*values[:slot], value, *values[slot + 1 :]])).log_evidence
+                trial = with_values([*values[:slot], value, *values[slot + 1 :]])
+                return fit(replace(trial, hyper=hyper)).log_evidence
             except InputError as refusal:
                 # A high order can lack a posterior where a lower one has it.
                 refusals.append(refusal)
@@ -72,36 +84,54 @@ def _among(score: Callable[[float], float], values: tuple[float, ...]) -> tuple[
 def best_between(
     score: Callable[[float], float], limits: tuple[float, ...], step: float = 0.3
 ) -> tuple[float, float, float]:
-    """The same under a prior that is uniform in the logarithm: scan a grid, then polish each likely peak."""
+    """The same under a prior that is uniform in the logarithm.
+
+    A grid of four times `step` is made finer wherever the top could hide, and each likely peak is polished.
+    """
     low, high = math.log(limits[0]), math.log(limits[1])
     # Where steps are many, each trial is large; the evidence is then smooth over most of the range.
-    grid = np.linspace(low, high, min(math.ceil((high - low) / step), 36) + 1).tolist()
+    grid = np.linspace(low, high, min(max(math.ceil((high - low) / step / 4), 2), 12) + 1).tolist()
     known = {at: score(math.exp(at)) for at in grid}
-    heights = [-math.inf, *known.values(), -math.inf]
-    top = max(heights)
-    if top == -math.inf:
-        return top, limits[0], 0.0
+    if max(known.values()) == -math.inf:
+        return -math.inf, limits[0], 0.0
+    for halvings, (margin, roughness, most) in enumerate(_REFINEMENTS):
+        places, heights, bends = _curve(known)
+        widths = np.diff(places)
+        rise = np.minimum(margin + roughness * abs(bends).max(axis=0) * widths**2, most)
+        unsure = np.maximum(heights[:-1], heights[1:]) + rise > heights.max()
+        unsure &= widths > 0.75 * (grid[1] - grid[0]) / 2**halvings
+        known |= {at: score(math.exp(at)) for at in (places[:-1] + widths / 2)[unsure].tolist()}
 
-    def promise(i: int) -> float:
-        """A generous guess at the peak beside a grid point: it is higher where the sides are steeper."""
-        sides = [height for height in (heights[i], heights[i + 2]) if height > -math.inf]
-        return heights[i + 1] + (heights[i + 1] - min(sides, default=top)) / 2
-
-    peaks = [i for i in range(len(grid)) if heights[i] < heights[i + 1] >= heights[i + 2]]
-    for i in sorted(peaks, key=lambda i: -heights[i + 1])[:4]:
-        if promise(i) > max(known.values()) - _CONTENDER:
+    grid = sorted(known)
+    sides = [-math.inf, *map(known.__getitem__, grid), -math.inf]
+    peaks = [i for i in range(len(grid)) if sides[i] < sides[i + 1] >= sides[i + 2]]
+    for i in sorted(peaks, key=lambda i: -sides[i + 1])[:4]:
+        # The peak beside a grid point can be higher where the sides are steeper.
+        drop = sides[i + 1] - min(height for height in sides[i : i + 3] if height > -math.inf)
+        if sides[i + 1] + drop / 2 > max(known.values()) - _CONTENDER:
             _polish(score, known, grid[i])
-    places = sorted(known)
-    scores = np.array([known[at] for at in places])
-    best = int(scores.argmax())
-    area = np.trapezoid(np.exp(scores - scores[best]), places)
-    if (
-        0 < best < len(places) - 1
-        and (bend := _parabola(known, *places[best - 1 : best + 2])[1]) < -1 / step**2
-    ):
-        # A peak narrower than the grid is better measured by its curvature.
-        area = math.sqrt(2 * math.pi / -bend)
-    return float(scores[best]), math.exp(places[best]), math.log(area / (high - low))
+    best = max(known, key=known.__getitem__)
+    return known[best], math.exp(best), math.log(_area(known) / (high - low))
+
+
+def _curve(known: dict[float, float]) -> tuple[Array, Array, Array]:
+    """The places in order, their scores, and the second derivative at each end of each interval."""
+    places, heights = np.array(sorted(known.items())).T
+    with np.errstate(invalid="ignore"):
+        bends = 2 * np.diff(np.diff(heights) / np.diff(places)) / (places[2:] - places[:-2])
+    bends = np.pad(np.where(np.isfinite(bends), bends, 0), 1, "edge")
+    return places, heights, np.array([bends[:-1], bends[1:]])
+
+
+def _area(known: dict[float, float]) -> float:
+    """The area under exp(score − top). An interval bends as its gentler end does, so as not to overshoot."""
+    places, heights, (left, right) = _curve(known)
+    heights, widths = np.maximum(heights - heights.max(), -1e9), np.diff(places)
+    bends = np.where(abs(left) < abs(right), left, right) * (left * right > 0)
+    t = (np.arange(64)[:, None] + 0.5) / 64
+    between = (1 - t) * heights[:-1] + t * heights[1:] - bends * widths**2 * t * (1 - t) / 2
+    # The floor stands for a top that is too sharp for these points.
+    return max(float(np.exp(np.minimum(between, 0)).mean(axis=0) @ widths), float(widths.min()) / 1000)
 
 
 def _parabola(known: dict[float, float], a: float, b: float, c: float) -> tuple[float, float, float]:
