@@ -55,8 +55,8 @@ class Checks:
 def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> Checks:
     """Test the residuals for curves, correlation, unequal spread, outliers and calibration.
 
-    Rows other than the fit's own are taken as held out. A right model draws a finding in about
-    one case in fifty, and an effect too small to matter draws none however many rows show it.
+    Rows other than the fit's own are taken as held out. A right model draws a finding in one or
+    two cases of a hundred, and an effect too small to matter draws none however many rows show it.
     """
     source, state = rows_for(fit, data, y, weights, counts), fit.state
     sample = draw_sample(state, source)

@@ -166,7 +166,7 @@ class AR1(NoiseModel):
 
     def after(self, setup: Setup, source: Source) -> Self:
         block = read_all(source)
-        last = concatenate([block.take(self._times(block).argmax(keepdims=True))])
+        last = concatenate([block.take(self._times(block).argmax(axis=0, keepdims=True))])
         weight = float(block.n_rows if block.weights is None else block.weights.sum())
         return replace(self, last=last, n_rows=self.n_rows + block.n_rows, weight=self.weight + weight)
 
