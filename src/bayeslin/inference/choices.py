@@ -135,7 +135,7 @@ def _area(known: dict[float, float]) -> float:
 
 
 def _parabola(known: dict[float, float], a: float, b: float, c: float) -> tuple[float, float, float]:
-    """The place of the top of the parabola through three points, its second derivative, and its gain over b."""
+    """For the parabola through three points: where its top is, its bend, and its gain over b."""
     left, right = (known[b] - known[a]) / (b - a), (known[c] - known[b]) / (c - b)
     bend = 2 * (right - left) / (c - a)
     if not -math.inf < bend < 0:
