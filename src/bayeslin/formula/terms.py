@@ -59,6 +59,9 @@ class Builder:
         spanned = {frozenset(term) for term in terms}
         if intercept:
             spanned.add(frozenset())
+        # A smooth holds its own straight line.
+        smooths = (self.factors[slot.key] for slot, *others in terms if not (others or slot.pooled))
+        spanned.update(frozenset([Slot(f.inputs[0].text)]) for f in smooths if f.function == "s" and not f.by)
         for term in terms:
             grouped = any(slot.pooled for slot in term)
             margins = {s: frozenset(term) - {s} for s in term if not grouped and self._is_categorical(s)}

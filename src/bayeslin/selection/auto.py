@@ -5,6 +5,8 @@ from typing import Any
 
 from bayeslin.api.fit import fit
 from bayeslin.api.posterior import Posterior
+from bayeslin.api.rows import columns_of
+from bayeslin.data.expression import quote
 from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
 from bayeslin.selection.auto_columns import listed, sample_of
@@ -15,7 +17,7 @@ from bayeslin.text import printable
 def auto(
     data: Any, target: str, *, weights: Any = None, counts: Any = None, quiet: bool = False
 ) -> Posterior:
-    """Fit the column `target` with the smooths, groups, interactions and noise model that the evidence favours.
+    """Fit the column `target` with the terms, scale and noise model that the evidence favours.
 
     `data`, `weights` and `counts` are as for `fit`. The formula is printed unless `quiet`, and passing it to
     `fit` with the noise model gives the same posterior. The summary says which columns were left out.
@@ -27,8 +29,7 @@ def auto(
     choice = search(sample)
     state = fit(choice.formula, table, noise=choice.noise, weights=weights, counts=counts).state
 
-    used = {part for term in choice.terms for part in term.slot[: 1 + bool(term.needs)]}
-    used.update(str(on) for on, _ in state.setup.inputs)
+    used = set(map(quote, columns_of([on for on, _ in state.setup.inputs])))
     notes = list(sample.notes)
     if unused := [column.text for column in sample.columns if column.text not in used]:
         notes.append(f"Left out for want of evidence: {listed(unused)}.")

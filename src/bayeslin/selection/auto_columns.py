@@ -9,13 +9,14 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block, On, concatenate
-from bayeslin.data.expression import quote
+from bayeslin.data.expression import number_text, quote
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import per_row, screened
 from bayeslin.data.table import Request, Table
 from bayeslin.errors import InputError
 
-SAMPLE_ROWS = 8000
+# The columns are judged on this many rows. The search takes a share of the table's, within these bounds.
+SAMPLE_ROWS, _FEWEST_SEARCHED, _SEARCHED_SHARE = 10_000, 2500, 0.4
 # Dated rows are sampled in runs, so that correlation between neighbours still shows.
 _RUN = 16
 # Columns with gaps are left out until this share of the rows is complete.
@@ -37,6 +38,8 @@ class Column:
     distinct: int
     # Whether it is a date that no two rows of the table share.
     clock: bool = False
+    # For a skewed column that is never negative, the text of its logarithm.
+    log: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,8 @@ class _Scan(NamedTuple):
 
     block: Block
     positions: Array
+    # Random numbers, the smallest of which make a smaller sample.
+    keys: Array
     n_read: int
     n_usable: int
     limits: dict[On, tuple[float, float]]
@@ -94,8 +99,11 @@ def sample_of(table: Table, target: str, weights: Any, counts: Any) -> Sample:
         sizes.get("counts"),
     )
     block = screened(block, None, lambda row: f"row {scan.positions[row]}", refuse_missing=False)
-    block = replace(block, kept=None, n_dropped=0)
-    if scan.n_usable > raw.n_rows:
+    kept, block = block.kept, replace(block, kept=None, n_dropped=0)
+    size = max(_FEWEST_SEARCHED, int(_SEARCHED_SHARE * scan.n_usable))
+    if scan.n_usable > raw.n_rows or block.n_rows > size:
+        keys = scan.keys if kept is None else scan.keys[kept]
+        block = block.take(np.sort(np.argsort(keys, kind="stable")[:size]))
         notes.append(f"The terms were chosen on a sample of {block.n_rows:,} rows, and then fitted to all.")
     columns = [_column(name, table, scan, block) for name in gaps]
     return Sample(table, quote(target), block, columns, scan.limits[target][0] > 0, notes)
@@ -140,7 +148,7 @@ def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _Sca
             held, keys, positions = held.take(keys < bar), keys[keys < bar], positions[keys < bar]
         n_read, n_usable = n_read + chunk.n_rows, n_usable + int(usable.sum())
     ordered: set[On] = {name for name in dates if directions[name] in ({1}, {-1})}
-    return _Scan(held, positions, n_read, n_usable, limits, ordered)
+    return _Scan(held, positions, keys, n_read, n_usable, limits, ordered)
 
 
 def _trimmed(labels: Labels) -> Labels:
@@ -157,6 +165,10 @@ def _values(block: Block, name: str) -> Array:
     return block.labels[name].codes if name in block.labels else block.vector(name)
 
 
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
 def _useless(name: str, table: Table, scan: _Scan, alone: bool) -> str | None:
     """Why the column cannot be a predictor, if it cannot."""
     values = _values(scan.block, name)[~_gaps(scan.block, name)]
@@ -169,7 +181,7 @@ def _useless(name: str, table: Table, scan: _Scan, alone: bool) -> str | None:
         return "id-like" if distinct > (0.9 if whole else 0.995) * len(values) else None
     if kind != "number" or distinct < len(values) or (values != np.rint(values)).any():
         return None
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    words = _words(name)
     if _KEY_WORDS.intersection(words):
         return "id-like"
     low, high = scan.limits[name]
@@ -185,4 +197,17 @@ def _column(name: str, table: Table, scan: _Scan, block: Block) -> Column:
     if kind == "date" and scan.n_usable == scan.block.n_rows:
         times = scan.block.vector(name)[~_gaps(scan.block, name)]
         clock = len(np.unique(times)) == len(times)
-    return Column(quote(name), "number" if kind == "boolean" else kind, values, len(np.unique(values)), clock)
+    distinct, log = len(np.unique(values)), None
+    if kind == "number" and distinct > 2 and "id" in _words(name) and (values == np.rint(values)).all():
+        kind = "text"
+    if kind == "number" and distinct >= 10 and scan.limits[name][0] >= 0 and _skew(values) > 1:
+        # Adding the least positive value leaves room for a zero, whatever the unit.
+        offset = values[values > 0].min()
+        if abs(_skew(np.log(values + offset))) < _skew(values):
+            log = f"log({quote(name)} + {number_text(offset)})"
+    return Column(quote(name), "number" if kind == "boolean" else kind, values, distinct, clock, log)
+
+
+def _skew(values: Array) -> float:
+    scaled = (values - values.mean()) / np.ptp(values)
+    return float(np.mean(scaled**3) / np.mean(scaled**2) ** 1.5)

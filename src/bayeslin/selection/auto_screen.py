@@ -9,7 +9,7 @@ from bayeslin.bases.basis import Basis
 from bayeslin.data.block import Block
 from bayeslin.inference.defaults import LINEAR
 from bayeslin.inference.functions import Query, mean_of
-from bayeslin.inference.noise.model import whitening_of
+from bayeslin.inference.noise.model import Whitening, whitening_of
 from bayeslin.inference.scales import log_hyperprior
 from bayeslin.inference.state import State
 from bayeslin.linalg.dense import DenseFactor
@@ -46,16 +46,25 @@ def _dense(state: State) -> DenseFactor:
     return state.factor
 
 
+def whitened_residuals(state: State, whitening: Whitening) -> tuple[Array, Array]:
+    """The root of each row's total precision, and its residual times that."""
+    counts = whitening.block.counts
+    roots = np.sqrt(whitening.precision * (1 if counts is None else counts))
+    fitted = mean_of(state, state.factor.weights, Query(whitening.design(state.setup)))
+    return roots, (whitening.response(state.setup) - fitted) * roots
+
+
 class Additions:
     """Forward selection. With whitened rows, I − QQᵀ is the precision of y under the terms taken so far."""
 
     def __init__(self, state: State, block: Block) -> None:
         self._whitening = whitening = whitening_of(state.setup, block)
-        factor, design = _dense(state), whitening.design(state.setup)
-        self._roots = np.sqrt(whitening.precision * (1 if block.counts is None else block.counts))
-        self._q = design.times(factor.root, state.coordinates.origin[:-1]) * self._roots[:, None]
-        fitted = mean_of(state, factor.weights, Query(design))
-        self.residuals = (whitening.response(state.setup) - fitted) * self._roots
+        factor = _dense(state)
+        design = whitening.design(state.setup)
+        self._roots, self.residuals = whitened_residuals(state, whitening)
+        self._q = design.dense(state.coordinates.origin[:-1]) @ factor.root[1:]
+        self._q += np.outer(design.ones(), factor.root[0])
+        self._q *= self._roots[:, None]
         self._rss, objective = factor.rss, state.machinery.objective
         self._level, self._log_variance = objective.level, objective.log_variance(state.mode)
         # A prior is relative to σ/√(mean weight), and shapes are made without weights.

@@ -19,16 +19,17 @@ from bayeslin.selection.auto_terms import Menu, Term, Terms
 
 # With fewer rows than this, a noise model cannot be told from chance.
 _FEWEST_FOR_NOISE = 30
-# The log prior odds against a noise model, and against each term of one beyond what it costs a mean.
-_NOISE_COST = 1.0
-# A scale of the target that trails by this much a row under constant noise is not pursued.
-_HOPELESS = 0.25
+# Log prior odds: against a noise model, on each term of one, and on logging the skewed columns along with y.
+_NOISE_COST, _NOISE_LENIENCE, _LOG_LOG_ODDS = 1.0, -1.0, 4.0
+# Up to so many rows, a scale of the target is pursued unless it trails by this much a row.
+_FEW_ROWS, _HOPELESS = 1000, 0.25
+# How many columns the mean may have beyond its main effects, and how many the noise may have.
+_MOST_ADDED_COLUMNS, _MOST_NOISE_COLUMNS = 160, 80
 
 
 class Choice(NamedTuple):
     formula: str
     noise: str | None
-    terms: list[Term]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,31 +50,50 @@ class _Model:
 
 
 def search(sample: Sample) -> Choice:
-    workshop, menu, y = Workshop(sample), Menu(sample.columns), sample.block.target
+    workshop, y = Workshop(sample), sample.block.target
     # A logarithm is a straight line over a narrow range, and a target of two values has no scale.
     logged = sample.positive and y.max() > 1.5 * y.min() and len(np.unique(y)) > 2
-    models = []
-    for log_target in (False, True)[: 1 + logged]:
-        setup = Setup(Sum.of(Intercept()), solver="dense", reading=Reading({}, log_target=log_target))
-        models.append(_with_constant_noise(Stepper(workshop, menu, setup, sample.block)))
-    bar = max(model.score for model in models) - _HOPELESS * len(y)
-    for model in [model for model in models if model.score >= bar]:
+    models = [_on_scale(sample, workshop, log_target) for log_target in (False, True)[: 1 + logged]]
+    models = [_with_interactions(model) for model in _leading(models)]
+    for model in _leading(models):
         if len(y) >= _FEWEST_FOR_NOISE and not (model.groups or model.mean.state.at_rounding_level):
             models += filter(None, [_with_varying_noise(model), _with_correlated_noise(model, sample)])
     best = _refined(max(models, key=lambda model: model.score))
     return _written(best, sample)
 
 
-def _with_constant_noise(stepper: Stepper) -> _Model:
+def _on_scale(sample: Sample, workshop: Workshop, log_target: bool) -> _Model:
+    """The best additive model of y or of log y, with the skewed columns as they are or all logged."""
+    menu = Menu(sample.columns)
+    setup = Setup(Sum.of(Intercept()), solver="dense", reading=Reading({}, log_target=log_target))
+    most_columns = workshop.basis(menu.mains()).width + _MOST_ADDED_COLUMNS
+    stepper = Stepper(workshop, menu, setup, sample.block, most_columns)
+    plain = _additive(stepper)
+    if not any(column.log for column in sample.columns):
+        return plain
+    logged = _additive(replace(stepper, menu=menu.logged()))
+    # A straight line for log y makes y itself grow exponentially along a skewed column's tail.
+    return logged if logged.score - plain.score > _LOG_LOG_ODDS * (-1 if log_target else 1) else plain
+
+
+def _leading(models: list[_Model]) -> list[_Model]:
+    n_rows, best = models[0].stepper.target.n_rows, max(model.score for model in models)
+    return [model for model in models if model.score >= best - _HOPELESS * n_rows * (n_rows <= _FEW_ROWS)]
+
+
+def _additive(stepper: Stepper) -> _Model:
     mean = stepper.prune(stepper.fit({term.slot: term for term in stepper.menu.mains()}))
-    model = _Model(stepper, stepper.improve(mean, pairs=False, rounds=1), {})
-    for group in stepper.menu.large_groups():
+    return _Model(stepper, stepper.improve(mean, pairs=False, rounds=1), {})
+
+
+def _with_interactions(model: _Model) -> _Model:
+    for group in model.stepper.menu.large_groups(model.stepper.residuals(model.mean)):
         model = _with_group(model, group)
     return replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=2))
 
 
 def _with_group(model: _Model, group: Term) -> _Model:
-    """The model with this group of many levels, if that is better. The search goes on with its effects held."""
+    """The model with this group of many levels, if that is better. Its effects are then held."""
     stepper, terms = model.stepper, model.mean.terms
     trial = replace(stepper, setup=replace(stepper.setup, solver="auto")).fit(terms | {group.slot: group})
     if trial.score <= model.mean.score:
@@ -104,13 +124,15 @@ def _noise_terms(model: _Model) -> Terms:
     own = model.stepper
     rows, sd = working_rows(model.mean.state, own.rows(model.mean.state.setup.basis))
     setup = Setup(own.setup.basis, noise_sd=sd, solver="dense")
-    stepper = Stepper(own.workshop, own.menu, setup, rows)
+    stepper = Stepper(
+        own.workshop, replace(own.menu, lenience=_NOISE_LENIENCE), setup, rows, _MOST_NOISE_COLUMNS
+    )
     return stepper.improve(stepper.fit(model.noise_terms), pairs=False, rounds=2).terms
 
 
 def _with_varying_noise(model: _Model) -> _Model | None:
     terms = _noise_terms(model)
-    if not terms or terms == model.noise_terms:
+    if not terms:
         return None
     return _with_noise(model, Varying(model.stepper.workshop.basis(terms.values())), terms)
 
@@ -127,14 +149,13 @@ def _refined(model: _Model) -> _Model:
     noise = model.stepper.setup.noise
     if noise is None:
         return model
-    model = replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=2))
-    if isinstance(noise, Varying) and (other := _with_varying_noise(model)) and other.score > model.score:
-        return other
-    return model
+    rounds = 1 + (model.stepper.target.n_rows <= _FEW_ROWS)
+    model = replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=rounds))
+    return replace(model, noise_terms=_noise_terms(model)) if model.noise_terms else model
 
 
 def _written(model: _Model, sample: Sample) -> Choice:
-    order = {column.text: i for i, column in enumerate(sample.columns)}
+    order = {column.text: i for i, column in enumerate(model.stepper.menu.columns)}
 
     def text(terms: list[Term]) -> str:
         terms = sorted(terms, key=lambda term: (bool(term.needs), order[term.slot[0]], len(term.slot)))
@@ -145,4 +166,4 @@ def _written(model: _Model, sample: Sample) -> Choice:
     noise = f"ar1({setup.noise.on})" if isinstance(setup.noise, AR1) else None
     if model.noise_terms:
         noise = f"~ {text([*model.noise_terms.values()])}"
-    return Choice(f"{target} ~ {text(terms)}", noise, [*terms, *model.noise_terms.values()])
+    return Choice(f"{target} ~ {text(terms)}", noise)

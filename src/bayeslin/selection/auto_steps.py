@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.sum import Sum
@@ -17,14 +18,15 @@ from bayeslin.data.survey import Survey
 from bayeslin.formula import parse
 from bayeslin.inference.conditioning import condition
 from bayeslin.inference.defaults import LINEAR
+from bayeslin.inference.noise.model import NoiseModel, whitening_of
 from bayeslin.inference.setup import Setup
 from bayeslin.inference.state import State
 from bayeslin.selection.auto_columns import Sample
-from bayeslin.selection.auto_screen import Additions, Removals, Shape
+from bayeslin.selection.auto_screen import Additions, Removals, Shape, whitened_residuals
 from bayeslin.selection.auto_terms import Menu, Term, Terms
 
-# The search is bounded by its work and never by the clock, so that it repeats exactly.
-_MOST_ADDED_COLUMNS, _SHAPING_ROWS = 220, 1000
+# A candidate's prior is standardised on about this many rows.
+_SHAPING_ROWS = 600
 
 
 class Workshop:
@@ -36,7 +38,7 @@ class Workshop:
         self._bases: dict[str, Basis] = {}
         self._shapes: dict[str, Shape] = {}
 
-    def rows(self, like: Block, bases: Iterable[Basis]) -> Block:
+    def rows(self, like: Block, bases: Iterable[Basis | NoiseModel]) -> Block:
         """The inputs of these bases, with the target and weights of `like`."""
         inputs = dict.fromkeys(wanted for basis in bases for wanted in basis.inputs)
         numbers = {on: self._numbers[on] for on, levels in inputs if not levels}
@@ -95,23 +97,29 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stepper:
-    """`setup` gives all but the basis, and `target` the rows' y, weights and counts."""
+    """`setup` gives all but the basis, and `target` the rows' y, weights and counts.
+
+    The search is bounded by `most_columns` and never by the clock, so that it repeats exactly.
+    """
 
     workshop: Workshop
     menu: Menu
     setup: Setup
     target: Block
+    most_columns: int
 
     def rows(self, *bases: Basis) -> Block:
-        block = self.workshop.rows(self.target, bases)
-        if self.setup.noise is None:
-            return block
-        noise = self.workshop.rows(self.target, [self.setup.noise])  # type: ignore[list-item]
-        return replace(block, numbers=block.numbers | noise.numbers, labels=block.labels | noise.labels)
+        return self.workshop.rows(self.target, [*bases, self.setup.noise] if self.setup.noise else bases)
 
     def fit(self, terms: Terms) -> Found:
         basis = self.workshop.basis(terms.values())
         return Found(terms, condition(replace(self.setup, basis=basis), HeldSource(self.rows(basis))))
+
+    def residuals(self, found: Found) -> Array:
+        """In units of the noise's sd."""
+        state = found.state
+        whitening = whitening_of(state.setup, self.rows(state.setup.basis))
+        return np.asarray(whitened_residuals(state, whitening)[1] / state.noise_sd)
 
     def improve(self, found: Found, pairs: bool, rounds: int = 3) -> Found:
         """Add and remove terms in turn, each round confirmed by a whole fit."""
@@ -132,11 +140,10 @@ class Stepper:
     def grow(self, found: Found, pairs: bool) -> Found:
         if found.state.at_rounding_level:
             return found
-        terms, steps = found.terms, []
+        terms, steps = found.terms, list[Terms]()
         candidates = list(self.menu.singles())
         if pairs:
-            residuals = Additions(found.state, self.rows(found.state.setup.basis)).residuals
-            candidates += self.menu.pairs(terms, residuals)
+            candidates += self.menu.pairs(terms, self.residuals(found))
         candidates = [term for term in candidates if _fits(term, terms)]
         shapes = {term: self.workshop.shape(term) for term in candidates}
         screen = Additions(
@@ -156,14 +163,13 @@ class Stepper:
                 continue
             del gains[leader]
             trial = {term.slot: term for term in leader.needs} | terms | {leader.slot: leader}
-            smooths = self.workshop.basis(t for t in trial.values() if t.rank and t.slot[-1] != "levels")
-            if smooths.width <= _MOST_ADDED_COLUMNS:
+            if self.workshop.basis(trial.values()).width <= self.most_columns:
                 screen.accept(offer)
                 steps.append(terms := trial)
         return self._better(found, steps)
 
     def prune(self, found: Found) -> Found:
-        terms, steps, screen = found.terms, [], Removals(found.state)
+        terms, steps, screen = found.terms, list[Terms](), Removals(found.state)
         places = {slot: i for i, slot in enumerate(terms, 1)}
 
         def gain(term: Term) -> float:

@@ -9,12 +9,14 @@ from typing import TypeAlias
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.expression import number_text
+from bayeslin.data.expression import Expression, number_text
 from bayeslin.selection.auto_columns import Column
 
 # A group with more levels than this is left to the sparse solver, and so takes no part in interactions.
 MOST_LEVELS = 200
 _MOST_INTERACTION_COLUMNS, _MOST_PAIRS = 150, 30
+# The log prior odds against reading numbers as the codes of groups.
+_CODES_COST = 6.0
 _SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
 
 Slot: TypeAlias = tuple[str, ...]
@@ -46,6 +48,15 @@ def _is_coded(column: Column) -> bool:
     return whole and 3 <= column.distinct <= len(values) / 2
 
 
+def _logged(column: Column) -> Column:
+    if column.log is None:
+        return column
+    expression = Expression.parse(column.log)
+    return replace(
+        column, text=expression.text, values=expression.evaluate({expression.columns[0]: column.values})
+    )
+
+
 def _group(column: Column, cost: float) -> Term:
     return Term(f"(1 | {column.text})", (column.text, "levels"), cost, rank=1)
 
@@ -61,6 +72,12 @@ def _bends(column: Column) -> bool:
 @dataclass(frozen=True, eq=False)
 class Menu:
     columns: Sequence[Column]
+    # The log prior odds on a column's simplest term.
+    lenience: float = 1.0
+
+    def logged(self) -> "Menu":
+        """With skewed columns replaced by their logarithms."""
+        return replace(self, columns=[_logged(column) for column in self.columns])
 
     @property
     def _crowding(self) -> float:
@@ -68,7 +85,7 @@ class Menu:
 
     def main(self, column: Column) -> Term:
         """A column's simplest term. A doubtful one is kept, since its prior shrinks it anyway."""
-        cost = self._crowding - 1
+        cost = self._crowding - self.lenience
         return _group(column, cost) if _is_pooled(column) else Term(column.text, (column.text,), cost)
 
     @property
@@ -80,9 +97,13 @@ class Menu:
     def mains(self) -> list[Term]:
         return [self.main(column) for column in self._narrow]
 
-    def large_groups(self) -> list[Term]:
-        many = (column for column in self.columns if column.distinct > MOST_LEVELS)
-        return [_group(c, 0 if c.kind == "text" else 3) for c in many if c.kind == "text" or _is_coded(c)]
+    def large_groups(self, residuals: Array) -> Iterator[Term]:
+        """Groups of many levels whose residuals differ by more than chance would make them."""
+        for column in self.columns:
+            if column.distinct > MOST_LEVELS and (column.kind == "text" or _is_coded(column)):
+                cost = 0 if column.kind == "text" else _CODES_COST
+                if _clustering(column, residuals) > 1 + cost / 2:
+                    yield _group(column, cost)
 
     def singles(self) -> Iterator[Term]:
         """Every term of one column."""
@@ -91,12 +112,12 @@ class Menu:
             yield main
             if _bends(column):
                 size = "" if column.distinct >= 17 else f", k={column.distinct + 2}"
-                smooth = Term(f"s({x}{size})", main.slot, self._crowding - 1, main, rank=1)
+                smooth = Term(f"s({x}{size})", main.slot, main.cost, main, rank=1)
                 yield smooth
                 if column.distinct >= 100:
                     yield replace(smooth, text=f"s({x}, k=50)", cost=smooth.cost + 3, rank=2)
             if _is_coded(column) and column.distinct <= MOST_LEVELS:
-                yield _group(column, self._crowding + 3)
+                yield _group(column, self._crowding + _CODES_COST)
             if column.kind == "date":
                 times = np.unique(column.values)
                 for period, days in _SEASONS.items():
@@ -108,10 +129,9 @@ class Menu:
         """Interactions: of every pair of columns or, if those are many, of the most promising."""
         columns = self._narrow
         pairs = list(combinations(range(len(columns)), 2))
-        cost = math.log(max(len(pairs), 1)) / 2
+        cost = math.log(max(len(pairs), 1))
         if len(pairs) > _MOST_PAIRS:
             promise = _promise(columns, residuals)
-            cost = math.log(len(pairs)) - math.log(_MOST_PAIRS) / 2
             pairs = sorted(sorted(pairs, key=lambda pair: -promise[pair])[:_MOST_PAIRS])
         for i, j in pairs:
             a, b = columns[i], columns[j]
@@ -146,6 +166,14 @@ class Menu:
         yield Term(f"(0 + {centred} | {z})", slot, cost, rank=1, needs=needs)
         if 6 * b.distinct <= _MOST_INTERACTION_COLUMNS:
             yield Term(f"(0 + s({x}, k=6) | {z})", (x, z, "curves"), cost, rank=1, needs=needs)
+
+
+def _clustering(column: Column, residuals: Array) -> float:
+    """A standardised score test: the sum of the products of residuals that share a level, over its sd."""
+    codes, squares = np.unique(column.values, return_inverse=True)[1], residuals**2
+    products = (np.bincount(codes, residuals) ** 2).sum() - squares.sum()
+    variance = 2 * ((np.bincount(codes, squares) ** 2).sum() - squares @ squares)
+    return float(products / math.sqrt(variance)) if variance > 0 else 0.0
 
 
 def _promise(columns: Sequence[Column], residuals: Array) -> Array:

@@ -6,6 +6,7 @@ are nearly gamma with mean exp η, and one scoring step for them is a Gaussian f
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -23,20 +24,25 @@ from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
 from bayeslin.inference import conditioning
 from bayeslin.inference.functions import function_at, marginals
-from bayeslin.inference.layout import block_rows
+from bayeslin.inference.layout import block_rows, lay_out
 from bayeslin.inference.noise.model import NoiseModel, Observation, Whitening
 from bayeslin.inference.setup import Setup
 from bayeslin.inference.state import State
-from bayeslin.inference.tally import response
+from bayeslin.inference.tally import Tally, gather, response
 from bayeslin.linalg.design import Design
+from bayeslin.linalg.factors import Imprecise
+from bayeslin.linalg.moments import Moments
 
 # The turns are taken on this many rows at most, and then a few more on all of them.
 _SAMPLE_ROWS, _FULL_TURNS = 30_000, 2
-_MOST_TURNS, _SEARCHING_TURNS = 12, (0, 1, 3, 7)
+_MOST_TURNS, _SEARCHING_TURNS = 12, (1, 3, 7)
 # The turns end when η moves by less than this, in root mean square.
 _SETTLED = 0.04
-# The variance of a squared standard normal, and of its logarithm.
-_GAUSSIAN, _LOG_GAUSSIAN = 2.0, math.pi**2 / 2
+# For Gaussian noise, the variance of a score made of squared residuals, of their sizes and of their logarithms.
+_GAUSSIAN, _ABSOLUTE_GAUSSIAN, _LOG_GAUSSIAN = 2.0, 2 * math.pi - 4, math.pi**2 / 2
+_QUIETEST_ROWS = 10
+# A turn on the way needs fewer digits than the fit itself.
+_MOST_AMPLIFICATION = 1e9
 # Beyond three sds, a squared residual counts only by its logarithm.
 _OUTLYING = 9.0
 # How far η may lie from its mean, how far above its greatest fitted value, and what its doubt may add.
@@ -52,7 +58,7 @@ class Varying(NoiseModel):
 
     basis: Basis
     formula: str | None = None
-    # The posterior of η, up to the constant `centre`, and the range to which its mean is kept.
+    # The posterior of η, up to the constant `centre`, and the range to which it is kept.
     fitted: State | None = field(default=None, kw_only=True, repr=False)
     centre: float = field(default=0.0, kw_only=True, repr=False)
     limits: tuple[float, float] = field(default=(-math.inf, math.inf), kw_only=True, repr=False)
@@ -77,14 +83,14 @@ class Varying(NoiseModel):
         if self.fitted is None:
             return f"log variance {text}"
         low, high = (math.exp((limit - self.centre) / 2) for limit in self.limits)
-        return f"log variance {text}, so from {low:.2g} to {high / math.exp(_HEADROOM / 2):.2g} times this"
+        return f"log variance {text}, kept from {low:.2g} to {high:.2g} times this sd"
 
     def log_variance(self, block: Block) -> Array:
-        """The log of each row's expected variance over σ²: η's mean, plus half its own variance."""
+        """The log of each row's expected variance over σ²: η's mode, plus its own variance."""
         if self.fitted is None or not block.n_rows:
             return np.zeros(block.n_rows)
         means, doubts = _eta(self.fitted, block)
-        return np.asarray(np.clip(means, *self.limits) + doubts - self.centre)
+        return np.asarray(np.clip(means + doubts, *self.limits) - self.centre)
 
     def whiten(self, block: Block) -> Whitening:
         precision = np.exp(-self.log_variance(block))
@@ -102,17 +108,16 @@ class Varying(NoiseModel):
         whole = held if source.n_rows <= _SAMPLE_ROWS else source
         quick = replace(setup, solver="dense", hyper="laplace" if setup.hyper == "integrate" else setup.hyper)
 
-        noise, before, scales = self._placed(whole, sample), np.zeros(sample.n_rows), setup.held
-        for number in range(_MOST_TURNS):
-            # The mean's scales hardly move η, so they are searched for in a few turns only.
-            scales = setup.held if number in _SEARCHING_TURNS else scales
-            mean = conditioning.condition(replace(quick, noise=noise if number else None, held=scales), held)
-            pairs = zip(mean.coordinates.scales, mean.mode.tolist(), strict=True)
-            scales = {scale.name: value for scale, value in pairs if scale.kind == "learned"}
+        mean = plain = conditioning.condition(replace(quick, noise=None), held)
+        noise, before = self._placed(whole, sample), np.zeros(sample.n_rows)
+        for number in range(1, _MOST_TURNS):
             noise = noise._stepped(mean, sample, held)
             before, change = (now := noise.log_variance(sample)), now - before
-            if number and np.average(change**2, weights=sample.counts) < _SETTLED**2:
+            if number > 1 and np.average(change**2, weights=sample.counts) < _SETTLED**2:
                 break
+            # The mean's scales hardly move η, so they are searched for in a few turns only.
+            scales = setup.held if number in _SEARCHING_TURNS else _scales(mean)
+            mean = _reweighted(replace(quick, noise=noise, held=scales), plain.tally, sample, now)
         for _ in range(0 if whole is held else _FULL_TURNS):
             noise = noise._stepped(conditioning.condition(replace(quick, noise=noise), whole), sample, whole)
         return conditioning.condition(replace(setup, noise=noise, occam=setup.occam + noise.occam), whole)
@@ -138,7 +143,7 @@ class Varying(NoiseModel):
         """η after one scoring step on the residuals of `mean`."""
         own = _residuals(mean, sample)
         scoring = _Scoring.of(own, sample.counts, first=self.fitted is None)
-        if isinstance(source, HeldSource) and source.block is sample:
+        if alone := isinstance(source, HeldSource) and source.block is sample:
             rows: Source = HeldSource(scoring.rows(sample, own))
         else:
             rows = MappedSource(source, partial(_scored, mean, scoring))
@@ -150,7 +155,12 @@ class Varying(NoiseModel):
         size = block_rows(fitted.setup.basis.width)
         low, high, total, count = source.reduce(size, partial(_extent, fitted), _joined, threads=True)
         centre = total / count
-        limits = max(low, centre - _WIDEST), min(high, centre + _WIDEST) + _HEADROOM
+        high += _HEADROOM
+        if alone:
+            # Terms add up in the corners of the data, but no variance should exceed every squared residual.
+            high = min(high, max(centre, float((own.eta + np.log(own.ratios / scoring.level)).max())))
+            low = _floor(np.add(*_eta(fitted, sample)), sample.counts)
+        limits = min(max(low, centre - _WIDEST), high), min(high, centre + _WIDEST)
         return replace(self, fitted=fitted, centre=centre, limits=limits)
 
 
@@ -167,28 +177,55 @@ def _sample(source: Source) -> Block:
     return concatenate(parts)
 
 
+def _floor(values: Array, counts: Array | None) -> float:
+    """The least log variance that several rows share. Too small a variance costs far more than too large."""
+    order = np.argsort(values)
+    rows = np.cumsum(np.ones(len(values)) if counts is None else counts[order])
+    return float(values[order[np.searchsorted(rows, min(_QUIETEST_ROWS, rows[-1] / 10))]])
+
+
+def _scales(state: State) -> dict[str, float]:
+    pairs = zip(state.coordinates.scales, state.mode.tolist(), strict=True)
+    return {scale.name: value for scale, value in pairs if scale.kind == "learned"}
+
+
+def _reweighted(setup: Setup, plain: Tally, block: Block, log_variance: Array) -> State:
+    """What `condition` gives, but without summing the plain rows again where the digits allow."""
+    precision = np.exp(-log_variance) * (1 if block.weights is None else block.weights)
+    tally = gather(
+        setup, HeldSource(replace(block, weights=precision)), lay_out(setup, "dense", block.n_rows)
+    )
+    assert isinstance(plain.sums, Moments)
+    with suppress(Imprecise):
+        state = State.infer(setup, replace(tally, standard=plain.sums))
+        if state.factor.amplification() < _MOST_AMPLIFICATION:
+            return state
+    return conditioning.condition(setup, HeldSource(block))
+
+
 def _misfit(state: State) -> float:
     """The residual sum of squares, without the penalty."""
     return state.factor.rss - float(state.factor.slopes()[1].sum())
 
 
 def _eta(fitted: State, block: Block) -> tuple[Array, Array]:
-    """η's mean at these rows, and half its variance."""
+    """η's mode at these rows, and its variance v. For an inverse gamma, the mean is about eᵛ times the mode."""
     means, variances = marginals(fitted, fitted.at_mode, function_at(fitted, block))
-    return means, np.minimum(variances * fitted.noise_sd**2 / 2, _MOST_DOUBT)
+    return means, np.minimum(variances * fitted.noise_sd**2, _MOST_DOUBT)
 
 
 _Extent = tuple[float, float, float, float]
 
 
 def _extent(fitted: State, blocks: Iterator[Block]) -> _Extent:
-    """The least and greatest mean of η, the total of the log variances, and the number of rows."""
+    """The least, the greatest and the total of the log variances, and the number of rows."""
     found = math.inf, -math.inf, 0.0, 0.0
     for block in blocks:
         if block.n_rows:
             means, doubts = _eta(fitted, block)
             counts = np.ones(block.n_rows) if block.counts is None else block.counts
-            found = _joined(found, (means.min(), means.max(), (means + doubts) @ counts, counts.sum()))
+            values = means + doubts
+            found = _joined(found, (values.min(), values.max(), values @ counts, counts.sum()))
     return found
 
 
@@ -209,7 +246,7 @@ def _residuals(mean: State, block: Block) -> _Residuals:
         eta = doubts = np.zeros(piece.n_rows)
         if isinstance(noise, Varying) and noise.fitted is not None:
             eta, doubts = _eta(noise.fitted, piece)
-            eta = np.clip(eta, *noise.limits) - noise.centre
+            eta = np.clip(eta + doubts, *noise.limits) - doubts - noise.centre
         precision = np.exp(-eta) * (1 if piece.weights is None else piece.weights)
         values, variances = marginals(mean, mean.at_mode, function_at(mean, piece))
         freedom = np.maximum(1 - variances * precision * np.exp(-doubts), 1e-6)
@@ -249,10 +286,16 @@ def _tempered(ratios: Array) -> Array:
 
 
 def working_rows(mean: State, block: Block) -> tuple[Block, float]:
-    """Rows whose Gaussian fit, with the sd returned, is one scoring step for the log variance."""
-    residuals = _residuals(mean, block)
-    scoring = _Scoring.of(residuals, block.counts, first=False)
-    return scoring.rows(block, residuals), math.sqrt(scoring.dispersion)
+    """Rows in which to look for terms of the log variance, and the sd of their noise.
+
+    They score absolute residuals, which show quiet regions and resist outliers better than squares do.
+    """
+    eta, ratios, freedom = _residuals(mean, block)
+    weights = freedom * (1 if block.counts is None else block.counts)
+    sizes = np.sqrt(ratios)
+    scores = 2 * (sizes / np.average(sizes, weights=weights) - 1)
+    dispersion = max(float(np.average(scores**2, weights=weights)), _ABSOLUTE_GAUSSIAN)
+    return replace(block, y=eta + scores, weights=freedom), math.sqrt(dispersion)
 
 
 def _scored(mean: State, scoring: _Scoring, block: Block) -> Block:
