@@ -86,11 +86,16 @@ def eliminate(work: Array, top: int, size: int, vector: int, first: int) -> floa
 def substitute(work: Array, top: int, size: int, vector: int) -> None:
     """Replace z by U⁻¹z."""
     z = work[vector]
-    for j in range(size - 2, -1, -1):
-        row, total = work[top + j], 0.0
-        for k in range(_index(j + 1), _index(size)):
-            total += row[k] * z[k]
-        z[j] -= total
+    for j in range(size - 4, -1, -4):
+        p, q, r, s = work[top + j], work[top + j + 1], work[top + j + 2], work[top + j + 3]
+        j0, j1, j2, j3 = _index(j), _index(j + 1), _index(j + 2), _index(j + 3)
+        a = b = c = d = 0.0
+        for k in range(_index(j + 4), _index(size)):
+            a, b, c, d = a + p[k] * z[k], b + q[k] * z[k], c + r[k] * z[k], d + s[k] * z[k]
+        z[j3] -= d
+        z[j2] -= c + r[j3] * z[j3]
+        z[j1] -= b + q[j3] * z[j3] + q[j2] * z[j2]
+        z[j0] -= a + p[j3] * z[j3] + p[j2] * z[j2] + p[j1] * z[j1]
 
 
 @compiled
