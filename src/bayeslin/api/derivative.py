@@ -57,7 +57,7 @@ class _Column:
                 numbers[on] = expression.evaluate({**columns, str(self.key): values})
             elif on is None:
                 numbers[on] = matrix_of(block, None).copy()
-                numbers[on][:, self.key] = values
+                numbers[on][:, int(self.key)] = values
             else:
                 numbers[on] = values
         return Block(numbers, block.labels, block.n_rows)
@@ -93,7 +93,8 @@ def _first_step(state: State, column: _Column, x: Array) -> Array:
     else:
         span = float((ranges[None][1] - ranges[None][0])[key]) if None in ranges else 0.0
     # Only expressions of the column have been surveyed, so its own size must do. Near zero, that is no guide.
-    return _FIRST_STEP * (np.full(len(x), span) if span else np.maximum(abs(x), abs(x).mean() or 1))
+    sizes = np.full(len(x), span) if span else np.maximum(abs(x), abs(x).mean() or 1)
+    return np.asarray(_FIRST_STEP * sizes)
 
 
 def _sizes(matrix: Sparse) -> Array:

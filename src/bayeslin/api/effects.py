@@ -20,8 +20,8 @@ from bayeslin.data.source import Source, read_all
 from bayeslin.data.table_source import TableSource
 from bayeslin.errors import InputError
 from bayeslin.inference.distribution import Distribution
-from bayeslin.inference.functions import Draws, Query
-from bayeslin.inference.predictive import distribution_of, marginals_of, restored
+from bayeslin.inference.functions import Draws, Query, covariance_of, marginals, mean_of
+from bayeslin.inference.predictive import Marginals, distribution_of, restored
 from bayeslin.inference.state import State
 from bayeslin.linalg.design import Compressed, Design, Full, Part, compressed_rows
 from bayeslin.memory import require_memory
@@ -57,20 +57,35 @@ def with_columns(source: Source) -> Source:
 
 
 def linear_in_weights(
-    state: State, block: Block, ask: Callable[[Array], Query], lanes: int, outside: Array | None = None
+    state: State,
+    block: Block,
+    ask: Callable[[Array], Query],
+    lanes: int,
+    distant: bool = False,
+    other: Block | None = None,
 ) -> Distribution:
-    """The distribution of one value for each of the block's rows. `ask` gives the query for some rows."""
-    step = max(1, _CELLS // max(lanes, 32))
+    """The distribution of one value for each of the block's rows. `ask` gives the query for some rows.
+
+    `distant` rows join columns that lie far apart. A banded factor's quick variances leave out how those
+    covary, so each such row takes a solve. `other` holds second inputs, which may be extrapolated too.
+    """
+    step = max(1, min(_CELLS // max(lanes, 32), 256 if distant else _CELLS))
     runs = np.split(np.arange(block.n_rows), range(step, block.n_rows, step))
-    conditionals, flags = list(state.conditionals()), np.zeros(block.n_rows, bool)
+    conditionals, flags = list(state.conditionals()), state.tally.census.survey.outside(block)
+    if other is not None:
+        flags |= state.tally.census.survey.outside(other)
     means, scales = np.empty((2, len(conditionals), block.n_rows))
     for run in runs:
         query = ask(run)
-        part = marginals_of(state, conditionals, query)
-        means[:, run], scales[:, run] = part.means, part.scales
+        for i, conditional in enumerate(conditionals):
+            if distant:
+                means[i, run] = mean_of(state, conditional.factor.weights, query)
+                variances = np.maximum(covariance_of(state, conditional, query).diagonal(), 0)
+            else:
+                means[i, run], variances = marginals(state, conditional, query)
+            scales[i, run] = conditional.noise_sd * np.sqrt(variances)
         for _, novel in query.novel:
             flags[run[novel.features.nonzero()[0]]] = True
-    flags |= state.tally.census.survey.outside(block) if outside is None else outside
 
     def draw(count: int, rng: np.random.Generator) -> Array:
         require_memory(
@@ -79,12 +94,14 @@ def linear_in_weights(
         draws = Draws.of(state, count, rng)
         return restored(block, np.concatenate([draws.at(ask(run)) for run in runs]).T)
 
-    whole = part._replace(
-        means=restored(block, means),
-        scales=restored(block, scales),
-        extrapolated=restored(block, flags, False),
-    )
-    return distribution_of(state, [whole], draw)
+    filled = restored(block, means), restored(block, scales), restored(block, flags, False)
+    return distribution_of(state, [Marginals(*filled, conditionals[0].dof)], draw)
+
+
+def needs_solves(state: State, terms: Sequence[int]) -> bool:
+    """Whether contrasts in these terms are `distant`."""
+    bases = (state.setup.basis.terms[i] for i in terms)
+    return state.tally.solver == "sparse" and any(term.local and term.reach != 0 for term in bases)
 
 
 def design_of(basis: Sum, parts: dict[int, Part], n_rows: int, constant: float = 0.0) -> Design:
@@ -109,8 +126,8 @@ def novel_of(state: State, term: int, block: Block) -> Novel | None:
         return novel
     if basis.local:
         raise InputError(
-            f"{state.setup.basis.names[term]} meets the new level '{novel.keys[0]}', for which its prior says "
-            "nothing. Leave that prior at its default, or give Normal() or Normal(sd=) a single number."
+            f"{state.setup.basis.names[term]} meets the new level '{novel.keys[0]}', for which its prior "
+            "says nothing. Leave it at its default, or give Normal() or Normal(sd=) a single number."
         )
     return None
 
@@ -156,9 +173,11 @@ def _effect_query(state: State, terms: Sequence[int], means: Array, block: Block
 def effect_at(state: State, terms: Sequence[int], block: Block) -> Distribution:
     """The sum of these terms, less its mean over the fitted rows."""
     basis = state.setup.basis
-    lanes = sum(term.lanes if is_pooled(term) else term.width for term in basis.terms)
     ask = partial(_effect_query, state, terms, centres(state), block)
-    return linear_in_weights(state, block, ask, lanes if state.tally.solver == "sparse" else basis.width)
+    read = terms if all(basis.terms[i].inputs for i in terms) else range(len(basis.terms))
+    centred = [i for i in read if not is_pooled(basis.terms[i])]
+    lanes = row_lanes(state) + sum(basis.terms[i].width for i in centred)
+    return linear_in_weights(state, block, ask, lanes, needs_solves(state, centred))
 
 
 def term_indices(state: State, term: str | Sequence[str]) -> list[int]:
@@ -192,9 +211,8 @@ def _difference_query(state: State, terms: Sequence[int], a: Block, b: Block, ro
 
 def difference_at(state: State, terms: Sequence[int], a: Block, b: Block) -> Distribution:
     """These terms at a less the same at b, for blocks that are aligned row by row."""
-    survey = state.tally.census.survey
     ask = partial(_difference_query, state, terms, a, b)
-    return linear_in_weights(state, a, ask, row_lanes(state), survey.outside(a) | survey.outside(b))
+    return linear_in_weights(state, a, ask, row_lanes(state), needs_solves(state, terms), b)
 
 
 def difference(state: State, a: Any, b: Any) -> Distribution:

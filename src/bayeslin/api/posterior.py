@@ -168,7 +168,7 @@ class Posterior:
         return log_density(self.state, training_rows(self.state.setup, x, y, weights, counts))
 
     def sample_functions(self, n: int, rng: Seed = None) -> "Functions":
-        """`n` functions drawn from the posterior. Calling the result gives their values, of shape (n, rows)."""
+        """`n` functions drawn from the posterior. Call the result for their values, of shape (n, rows)."""
         return Functions(Draws.of(self.state, whole_number("n", n, 0, 10**9), np.random.default_rng(rng)))
 
     def update(self, x: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> "Posterior":

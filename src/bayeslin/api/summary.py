@@ -118,7 +118,8 @@ def summarise(fit: "Posterior") -> Summary:
     state, setup = fit.state, fit.state.setup
     basis, coordinates, sds = setup.basis, state.coordinates, state.scale_sds()
     edfs = np.bincount(coordinates.terms, state.factor.edf, len(basis.terms))
-    terms, shown, unlisted = [], [], 0
+    terms, unlisted = [], 0
+    shown: list[range] = []
     for i, (name, term, prior) in enumerate(zip(basis.names, basis.terms, setup.priors, strict=True)):
         rough = any(piece.role == "rough" for piece in term.pieces())
         if prior is None:

@@ -136,11 +136,11 @@ def _against_predicted(sample: Sample, ax: "Axes") -> str:
     centre, (low, high) = _centre(sample, prediction), prediction.interval(LEVEL)
     inside = (low <= observed) & (observed <= high)
     some = np.argsort(centre)[np.linspace(0, len(centre) - 1, min(len(centre), 400)).astype(int)]
-    bars = ax.vlines(centre[some], low[some], high[some], BLUE, linewidth=1.2, alpha=0.16, zorder=1)
+    bars = ax.vlines(centre[some], low[some], high[some], BLUE, linewidth=1.2, alpha=0.2, zorder=1)
     entries = [(style.dots(ax, centre, observed), sample.label), (bars, "95% for a new observation")]
     ends = [centre.min(), centre.max()]
     entries.append((ax.plot(ends, ends, color=BLUE, linewidth=1.2)[0], "observed = predicted"))
-    if sample.state.setup.log_target:
+    if sample.state.setup.log_target and ends[1] > 30 * ends[0]:
         ax.set(xscale="log", yscale="log")
     style.legend(ax, entries)
     style.label(ax, f"predicted {name}", f"observed {name}")

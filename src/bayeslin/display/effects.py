@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 _MOST_RANKED, _MOST_CURVES = 300, 40
-# A surface is left blank beyond this distance from any row, as a share of the axes.
-_TOO_FAR = 0.15
 _YEAR = 365.2425
 # Dates count from a Thursday, so the first Monday is day 4.
 _MONDAY = 4
@@ -124,7 +122,9 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
     def along(values: Array) -> Array:
         return values if period else style.placed(ax.xaxis, variable, values)
 
-    size = 200 if period else resolution(panel.bases, variable)
+    # Each point of a centred effect costs as much as the terms are wide.
+    affordable = max(50, 2**24 // sum(term.width for term in panel.bases))
+    size = min(200 if period else resolution(panel.bases, variable), affordable)
     grid = np.linspace(start, start + period, size) if period else variable.grid(size)
     x = (variable.values - start) % period + start if period else variable.values
     partial = panel.at_rows + panel.sample.residuals
@@ -188,22 +188,17 @@ def _levels(panel: Panel, ax: "Axes", effect: str) -> None:
 
 def _surface(panel: Panel, ax: "Axes", effect: str) -> None:
     from matplotlib.ticker import MaxNLocator
-    from scipy.spatial import KDTree
 
     (first, second), size = panel.numbers, 60
     u, v = np.meshgrid(first.grid(size), second.grid(size))
     values = panel.effect({first: u.ravel(), second: v.ravel()})
     mean, (low, high) = values.mean.reshape(u.shape), values.interval(LEVEL)
-    spans = [first.high - first.low, second.high - second.low]
-    rows = KDTree(np.column_stack([first.values, second.values]) / spans)
-    far = rows.query(np.dstack([u, v]) / spans)[0] > _TOO_FAR
-    mean = np.where(far, np.nan, mean)
     x, y = style.placed(ax.xaxis, first, u[0]), style.placed(ax.yaxis, second, v[:, 0])
     reach = float(np.nanmax(abs(mean))) or 1.0
     steps = MaxNLocator(14, symmetric=True).tick_values(-reach, reach)
     filled = ax.contourf(x, y, mean, steps, cmap="RdBu_r")
     # Where the interval holds zero, even the sign is in doubt.
-    doubt = np.where(far, np.nan, np.minimum(-low, high).reshape(u.shape))
+    doubt = np.minimum(-low, high).reshape(u.shape)
     if np.nanmax(doubt) > 0:
         veil = ax.contourf(x, y, doubt, [0, np.nanmax(doubt) * 2], colors="none", hatches=["///"])
         veil.set(edgecolor=GREY, linewidth=0)

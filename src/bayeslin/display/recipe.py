@@ -103,7 +103,7 @@ def recipe(setup: Setup, data: Any, y: Any, weights: Any, counts: Any) -> tuple[
     else:
         needed.insert(0, name)
     advice = (
-        f"Run this with the same rows in {', '.join(needed)}."
+        f"Put the same rows in the variable{'s' * (len(needed) > 1)} {' and '.join(needed)}, then run this."
         if needed
         else "Run this where the path leads to the data."
     )

@@ -176,6 +176,7 @@ class Sample:
         if on in self.block.numbers:
             values, (low, high) = self.block.vector(on), self.census.survey.ranges[on]
         else:
+            assert isinstance(on, int), "only an array's columns lie inside another input"
             values, (low, high) = (
                 matrix_of(self.block, None)[:, on],
                 (v[on] for v in self.census.survey.ranges[None]),

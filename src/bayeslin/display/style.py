@@ -70,10 +70,11 @@ def legend(
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=shown(name, 40), **LITERAL)
     for mark in box.get_lines():
-        mark.set(alpha=0.9, markersize=max(mark.get_markersize(), 3.5))
+        if mark.get_marker() == "o":
+            mark.set(alpha=0.9, markersize=max(mark.get_markersize(), 3.5))
     if title is not None:
-        box.set_title(shown(title, 40), {"size": "small"})
-        box.get_title().set(**LITERAL)
+        box.set_title(shown(title, 40))
+        box.get_title().set(fontsize="small", **LITERAL)
 
 
 def placed(axis: Any, variable: Variable, values: Array) -> Array:
@@ -93,8 +94,14 @@ def dots(ax: "Axes", x: Array, y: Array, colour: str = INK, faint: bool = False)
     """Points, smaller and paler the more there are."""
     crowd = max(len(x), 1) ** 0.5
     size, alpha = float(np.clip(9 / crowd**0.4, 1.6, 4.5)), float(np.clip(14 / crowd, 0.4, 0.85))
-    options = {"markersize": size, "alpha": alpha * (0.55 if faint else 1), "rasterized": len(x) > 500}
-    return ax.plot(x, y, "o", color=colour, markeredgewidth=0, zorder=1.5, **options)[0]  # type: ignore[arg-type]
+    options: dict[str, Any] = {
+        "markersize": size,
+        "alpha": alpha * (0.55 if faint else 1),
+        "rasterized": len(x) > 500,
+    }
+    return ax.plot(
+        x, y, "o", color=colour, markeredgewidth=0, zorder=2.1 if len(x) < 100 else 1.5, **options
+    )[0]
 
 
 def band(ax: "Axes", x: Array, ends: tuple[Array, Array], colour: str, alpha: float) -> Any:

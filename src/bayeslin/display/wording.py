@@ -92,6 +92,8 @@ def finding(panel: Panel) -> str:
     means, name = panel.means(given), target_name(state)
     subject = " and ".join(variable.name for variable in panel.variables)
     top, bottom = int(np.nanargmax(means)), int(np.nanargmin(means))
+    if all(variable.low == variable.high for variable in panel.variables):
+        return f"{subject} is the same in every row, so the data say nothing of its effect."
     if means[top] == means[bottom]:
         return f"The data show no effect of {subject}."
     along = len(panel.variables) == len(panel.numbers) == 1 and not panel.period
