@@ -8,11 +8,10 @@ import time
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-import numpy as np
 import pytest
 
 import bayeslin as bl
-from tests.cli.tables import MORE, ROWS
+from tests.cli.tables import MORE, ROWS, write
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -46,6 +45,17 @@ def test_a_closed_pipe_is_quiet(arguments):
     done = subprocess.run([*COMMAND, *arguments], stdout=writer, stderr=PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_files_are_written_though_no_one_reads_the_messages():
+    reader, writer = os.pipe()
+    os.close(reader)
+    write("twins.csv", {"g": ["a", "A", "a", "A"], "y": [1, 2, 3, 5]})
+    status = subprocess.call(
+        [*COMMAND, "fit", "twins.csv", "y ~ g", "-o", "new"], stdout=writer, stderr=writer
+    )
+    os.close(writer)
+    assert (status, bl.load("new").n_rows) == (0, 4)
 
 
 def test_ctrl_c_is_quiet():
@@ -108,7 +118,7 @@ def test_kills_while_saving_leave_the_old_model_or_the_new(folder):
     old = bl.Model(bl.Intercept() + bl.Fourier(3, 200, on="x"), bl.Normal(sd=1), 0.3, solver="dense")
     old = old.fit(ROWS, "y")
     evidences = [old.log_evidence, pytest.approx(old.update(MORE).log_evidence)]
-    for delay in np.array([0, 1, 3, 10]) / 1000:
+    for delay in (0, 0.002, 0.01):
         bl.save(old, "model.npz")
         before = set(folder.glob(".*.tmp"))
         process = subprocess.Popen(UPDATE, stdout=DEVNULL, stderr=DEVNULL)

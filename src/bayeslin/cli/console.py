@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from bayeslin.errors import InputError
 from bayeslin.text import printable
@@ -18,7 +19,11 @@ def printable_lines(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(printable_lines(message), file=sys.stderr, flush=True)
+    """A message that cannot be delivered does not stop the work."""
+    try:
+        print(printable_lines(message), file=sys.stderr, flush=True)
+    except OSError:
+        _drop_unwritten(sys.stderr)
 
 
 def emit(result: str) -> None:
@@ -32,11 +37,11 @@ def reporting_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:
         # The reader has all that it wants, and every file was written before anything was printed.
-        _drop_unwritten_output()
+        _drop_unwritten(sys.stdout)
     except InputError as error:
         _fail(str(error))
     except OSError as error:
-        _drop_unwritten_output()
+        _drop_unwritten(sys.stdout)
         _fail(f"{error.strerror or error}{f': {error.filename!r}' if error.filename else ''}.")
     except MemoryError:
         _fail("This needs more memory than is free. Use fewer columns, or a larger machine.")
@@ -52,9 +57,9 @@ def _fail(message: str) -> None:
     sys.exit(BAD_INPUT)
 
 
-def _drop_unwritten_output() -> None:
+def _drop_unwritten(stream: TextIO) -> None:
     """Otherwise Python tries it again as it exits, and prints the same error."""
     try:
-        sys.stdout.flush()
+        stream.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
