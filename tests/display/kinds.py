@@ -30,6 +30,7 @@ def table(n=160):
 FORMULAS = {
     "smooth": ("y ~ s(x) + z", {}),
     "season": ("y ~ s(date) + season(date, '1y')", {}),
+    "growing season": ("y ~ date*season(date, '1y', n=1)", {}),
     "by": ("log(y) ~ g + s(x, by=g, k=8)", {}),
     "by boolean": ("y ~ b + s(x, by=b, k=8)", {}),
     "surface": ("y ~ s(x, k=8) + te(x, log(w), k=4) + g*b", {}),

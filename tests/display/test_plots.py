@@ -81,6 +81,7 @@ def test_an_effect_s_plot_is_the_effect(ax):
     ("kind", "labels"),
     [
         ("season", ["date", "date, within the year"]),
+        ("growing season", ["date", "date, within the year"]),
         ("by", ["x"]),
         ("by boolean", ["x"]),
         ("surface", ["x", "effect on y"]),
@@ -93,6 +94,15 @@ def test_interactions_share_a_panel_with_their_main_effects(kind, labels):
     figure = plots.plot_effects(*fitted(kind))
     assert sorted(filter(None, (own.get_xlabel() for own in figure.axes))) == sorted(labels)
     pyplot.close(figure)
+
+
+def test_a_changing_season_shows_its_first_and_last_cycles(ax):
+    t = np.arange(0.5, 40)
+    data = {"t": t, "y": t * np.sin(2 * np.pi * t / 8) + np.cos(t**2)}
+    fit, terms = bl.fit("y ~ t*season(t, 8, n=1)", data), ["season(t, 8, n=1)", "t:season(t, 8, n=1)"]
+    plots.plot_effect(fit, terms, data, ax=ax)
+    for line, start in zip(ax.lines[:2], (8, 24), strict=True):
+        assert_allclose(line.get_ydata(), fit.effect(terms, start + line.get_xdata()).mean, atol=1e-9)
 
 
 def test_a_boolean_s_curves_include_its_main_effect(ax):

@@ -77,7 +77,7 @@ def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
     wide = style.band(ax, x, observation.interval(LEVEL), BLUE, 0.15)
     narrow = style.band(ax, x, function.interval(LEVEL), BLUE, 0.4)
     points = style.dots(ax, style.placed(ax.xaxis, variable, variable.values), sample.block.target)
-    (line,) = ax.plot(x, _centre(sample, function), color=BLUE, linewidth=1.6 if len(x) < 1000 else 0.8)
+    (line,) = ax.plot(x, _centre(sample, function), color=BLUE, linewidth=style.stroke(len(x)))
     names = sample.label, "fit", "95% for the function", "95% for a new observation"
     style.legend(ax, list(zip((points, line, narrow, wide), names, strict=True)))
     style.label(ax, variable.name, target_name(sample.state))

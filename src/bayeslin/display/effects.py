@@ -14,7 +14,7 @@ from bayeslin.display import style
 from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution
 from bayeslin.display.panels import Panel, largest, panels_of
 from bayeslin.display.sample import Sample, Variable, target_name
-from bayeslin.display.style import BLUE, COLOURS, GREY, INK, LEVEL
+from bayeslin.display.style import BLUE, COLOURS, GREY, INK, LEVEL, ORANGE
 from bayeslin.errors import InputError
 
 if TYPE_CHECKING:
@@ -91,6 +91,8 @@ def draw_panel(panel: Panel, ax: "Axes") -> str:
         _levels(panel, ax, effect)
     elif len(panel.numbers) == 2:
         _surface(panel, ax, effect)
+    elif panel.drifts:
+        _first_and_last_cycles(panel, ax, effect)
     else:
         _curves(panel, ax, effect)
     # A title is left out where it would only repeat the axis.
@@ -101,6 +103,13 @@ def draw_panel(panel: Panel, ax: "Axes") -> str:
 
 def cycle_start(variable: Variable, period: float) -> float:
     return _MONDAY if variable.dated and period == 7 else 0
+
+
+def outer_cycles(variable: Variable, period: float) -> tuple[float, float]:
+    """Where the first and the last whole cycles start."""
+    start = cycle_start(variable, period)
+    first, last = math.ceil((variable.low - start) / period), math.floor((variable.high - start) / period) - 1
+    return start + first * period, start + last * period
 
 
 def cycle_ticks(variable: Variable, period: float) -> tuple[str, Array, list[str]] | None:
@@ -141,7 +150,12 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
         own = slice(None) if group is None else group.values == level
         style.dots(ax, along(x[own]), partial[own], colour if group else INK, faint=True)
         style.band(ax, along(own_grid), values.interval(LEVEL), colour, 0.3)
-        entries.append((ax.plot(along(own_grid), values.mean, color=colour)[0], names[level]))
+        entries.append(
+            (
+                ax.plot(along(own_grid), values.mean, color=colour, linewidth=style.stroke(size))[0],
+                names[level],
+            )
+        )
     if group and entries:
         style.legend(ax, entries, group.name)
     elif group:
@@ -149,6 +163,20 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
         style.legend(ax, [(ax.lines[-1], f"mean for {count} levels")], group.name)
     style.zero_line(ax)
     style.label(ax, _cycle_axis(ax, variable, period) if period else variable.name, effect)
+
+
+def _first_and_last_cycles(panel: Panel, ax: "Axes", effect: str) -> None:
+    (variable,), period, entries = panel.numbers, panel.period or 1, []
+    phases = np.linspace(0, period, 200)
+    x = cycle_start(variable, period) + phases
+    starts, names = outer_cycles(variable, period), ("first cycle", "last cycle")
+    for start, colour, name in zip(starts, (ORANGE, BLUE), names, strict=True):
+        values = panel.effect({variable: start + phases})
+        style.band(ax, x, values.interval(LEVEL), colour, 0.3)
+        entries.append((ax.plot(x, values.mean, color=colour)[0], name))
+    style.legend(ax, entries)
+    style.zero_line(ax)
+    style.label(ax, _cycle_axis(ax, variable, period), effect)
 
 
 def _cycle_axis(ax: "Axes", variable: Variable, period: float) -> str:

@@ -32,6 +32,8 @@ class Panel:
     centres: Array
     # The period of the one numeric variable, if the terms repeat in it.
     period: float | None = None
+    # Whether that cycle changes from one period to the next.
+    drifts: bool = False
 
     @property
     def bases(self) -> list[Basis]:
@@ -105,6 +107,10 @@ def panels_of(sample: Sample, centres: Array, only: Sequence[int] | None = None)
     if only:
         merged = list(dict.fromkeys(strand for own in strands.values() for strand in own))
         return _views(sample, centres, list(strands), merged) if merged else []
+    # A cycle that changes over time, such as t:season(t), belongs with the cycle and not with the trend.
+    for i, own in strands.items():
+        cyclic = {variable for variable, period in own if period}
+        strands[i] = [(variable, period) for variable, period in own if period or variable not in cyclic]
     readers: dict[Strand, list[int]] = defaultdict(list)
     for i, own in strands.items():
         for strand in own * (not is_pooled(terms[i])):
@@ -133,7 +139,14 @@ def _views(sample: Sample, centres: Array, terms: Sequence[int], strands: Sequen
     if additive or constant or (numbers and len(variables) > 2):
         return [Panel(sample, terms, [variable], centres) for variable in variables]
     periods = {p for term in bases for v, p in _strands(sample, term) or () if [v] == numbers}
-    return [Panel(sample, terms, variables, centres, periods.pop() if len(periods) == 1 else None)]
+    cycles = periods - {None}
+    period = cycles.pop() if len(cycles) == 1 else None
+    if period and None in periods:
+        # Only over several periods, and for one curve, can the first be set against the last.
+        if len(variables) == 1 and variables[0].high - variables[0].low >= 3 * period:
+            return [Panel(sample, terms, variables, centres, period, drifts=True)]
+        period = None
+    return [Panel(sample, terms, variables, centres, period)]
 
 
 def largest(panels: Sequence[Panel], most: int) -> list[Panel]:

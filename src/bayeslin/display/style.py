@@ -104,6 +104,11 @@ def dots(ax: "Axes", x: Array, y: Array, colour: str = INK, faint: bool = False)
     )[0]
 
 
+def stroke(points: int) -> float:
+    """The width of a curve: thin, if it has so much detail that it would hide the data."""
+    return 1.6 if points < 1000 else 0.8
+
+
 def band(ax: "Axes", x: Array, ends: tuple[Array, Array], colour: str, alpha: float) -> Any:
     return ax.fill_between(x, *ends, color=colour, alpha=alpha, linewidth=0, rasterized=len(x) > 1000)
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayeslin.api.effects import difference_at
 from bayeslin.arrays import Array
 from bayeslin.display.curves import resolution
-from bayeslin.display.effects import combinations, cycle_start, cycle_ticks
+from bayeslin.display.effects import combinations, cycle_start, cycle_ticks, outer_cycles
 from bayeslin.display.panels import Panel
 from bayeslin.display.sample import Sample, Variable, target_name
 from bayeslin.display.style import LEVEL
@@ -63,7 +63,7 @@ def _candidates(panel: Panel) -> dict[Variable, Array]:
         return {variable: variable.values for variable in panel.variables}
     (variable,) = panel.numbers
     if panel.period:
-        return {variable: cycle_start(variable, panel.period) + np.arange(168) / 168 * panel.period}
+        return {variable: outer_cycles(variable, panel.period)[1] + np.arange(168) / 168 * panel.period}
     # A few far-out rows should not set the headline, but a series is read from its start to its end.
     low, high = np.quantile(variable.values, [0.05, 0.95], method="nearest")
     if variable.dated or low == high:
@@ -132,6 +132,9 @@ def finding(panel: Panel) -> str:
     if panel.pooled and panel.numbers:
         lead = f"The effect of {panel.numbers[0].name} differs by {panel.groups[0].name}"
         return f"{lead}. At the extremes, this makes {name} {gap_text}."
+    if panel.period and not panel.groups:
+        when = "In the last one, it" if panel.drifts else "It"
+        return f"{name} goes through cycles with {subject}. {when} is {gap_text}."
     verb = "varies with" if panel.numbers else "differs by"
     return f"{name} {verb} {subject}. At the extremes, it is {gap_text}."
 
