@@ -121,9 +121,6 @@ def _spectrum(gram: Array) -> tuple[Array, Array]:
 class Removals:
     """Backward selection, by the ratio of the posterior's density at zero to the prior's."""
 
-    # About what a scale of a term's own costs when the term is of little use.
-    _SCALE_COST = 0.5
-
     def __init__(self, state: State) -> None:
         factor, coordinates = _dense(state), state.coordinates
         roots = np.sqrt(coordinates.problem.penalties(state.mode))
@@ -132,6 +129,10 @@ class Removals:
         self._mean, self._covariance = factor.mean * roots / state.noise_sd, half @ half.T
         shared = np.array([scale.name == LINEAR for scale in coordinates.scales] + [True])
         self._terms, self._bends = coordinates.terms, ~shared[coordinates.problem.groups]
+        # Laplace's price for each term's own scale, whose curvature is about half the term's edf.
+        curvatures = np.maximum(coordinates.problem.by_group(factor.edf), 1) / 2
+        prices = np.log(curvatures / (2 * np.pi)) / 2 - log_hyperprior(state.mode, light=False)
+        self._prices = np.append(prices, 0)[coordinates.problem.groups] * self._bends
 
     def _of(self, term: int, bends_only: bool) -> Array:
         return np.flatnonzero((self._terms == term) & (self._bends | (not bends_only)))
@@ -141,7 +142,7 @@ class Removals:
         s, axes = _spectrum(self._covariance[np.ix_(own, own)])
         s += EPSILON
         evidence = float((np.log(s) + (self._mean[own] @ axes) ** 2 / s).sum()) / 2
-        return self._SCALE_COST * bool(self._bends[own].any()) - evidence
+        return (float(self._prices[own][-1]) if len(own) else 0) - evidence
 
     def accept(self, term: int, bends_only: bool) -> None:
         own = self._of(term, bends_only)

@@ -51,12 +51,13 @@ class _Model:
 
 def search(sample: Sample) -> Choice:
     workshop, y = Workshop(sample), sample.block.target
-    # A logarithm is a straight line over a narrow range, and a target of two values has no scale.
-    logged = sample.positive and y.max() > 1.5 * y.min() and len(np.unique(y)) > 2
+    # A target of two values has no scale or spread to choose, and over a narrow range a logarithm is a line.
+    graded = len(np.unique(y)) > 2
+    logged = graded and sample.positive and y.max() > 1.5 * y.min()
     models = [_on_scale(sample, workshop, log_target) for log_target in (False, True)[: 1 + logged]]
     models = [_with_interactions(model) for model in _leading(models)]
-    for model in _leading(models):
-        if len(y) >= _FEWEST_FOR_NOISE and not (model.groups or model.mean.state.at_rounding_level):
+    for model in _leading(models) if graded and len(y) >= _FEWEST_FOR_NOISE else ():
+        if not (model.groups or model.mean.state.at_rounding_level):
             models += filter(None, [_with_varying_noise(model), _with_correlated_noise(model, sample)])
     best = _refined(max(models, key=lambda model: model.score))
     return _written(best, sample)
@@ -81,6 +82,10 @@ def _leading(models: list[_Model]) -> list[_Model]:
     return [model for model in models if model.score >= best - _HOPELESS * n_rows * (n_rows <= _FEW_ROWS)]
 
 
+def _rounds(model: _Model) -> int:
+    return 2 if model.stepper.target.n_rows <= _FEW_ROWS else 1
+
+
 def _additive(stepper: Stepper) -> _Model:
     mean = stepper.prune(stepper.fit({term.slot: term for term in stepper.menu.mains()}))
     return _Model(stepper, stepper.improve(mean, pairs=False, rounds=1), {})
@@ -89,12 +94,15 @@ def _additive(stepper: Stepper) -> _Model:
 def _with_interactions(model: _Model) -> _Model:
     for group in model.stepper.menu.large_groups(model.stepper.residuals(model.mean)):
         model = _with_group(model, group)
-    return replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=2))
+    return replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=_rounds(model)))
 
 
 def _with_group(model: _Model, group: Term) -> _Model:
     """The model with this group of many levels, if that is better. Its effects are then held."""
-    stepper, terms = model.stepper, model.mean.terms
+    stepper, name = model.stepper, group.slot[0]
+    # If the column holds codes, then a curve in them means nothing.
+    terms = {slot: term for slot, term in model.mean.terms.items() if slot[0] != name}
+    menu = replace(stepper.menu, columns=[column for column in stepper.menu.columns if column.text != name])
     trial = replace(stepper, setup=replace(stepper.setup, solver="auto")).fit(terms | {group.slot: group})
     if trial.score <= model.mean.score:
         return model
@@ -104,7 +112,7 @@ def _with_group(model: _Model, group: Term) -> _Model:
     )
     effects, y = effects - effects.mean(), stepper.target.target
     rest = y * np.exp(-effects) if stepper.setup.log_target else y - effects
-    stepper = replace(stepper, target=replace(stepper.target, y=rest))
+    stepper = replace(stepper, menu=menu, target=replace(stepper.target, y=rest))
     mean = stepper.fit(terms)
     return _Model(stepper, mean, {}, (*model.groups, group), model.extra + trial.score - mean.score)
 
@@ -146,11 +154,7 @@ def _with_correlated_noise(model: _Model, sample: Sample) -> _Model | None:
 
 def _refined(model: _Model) -> _Model:
     """Terms chosen again in the light of the noise model, and the other way round."""
-    noise = model.stepper.setup.noise
-    if noise is None:
-        return model
-    rounds = 1 + (model.stepper.target.n_rows <= _FEW_ROWS)
-    model = replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=rounds))
+    model = replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=_rounds(model)))
     return replace(model, noise_terms=_noise_terms(model)) if model.noise_terms else model
 
 
@@ -158,7 +162,7 @@ def _written(model: _Model, sample: Sample) -> Choice:
     order = {column.text: i for i, column in enumerate(model.stepper.menu.columns)}
 
     def text(terms: list[Term]) -> str:
-        terms = sorted(terms, key=lambda term: (bool(term.needs), order[term.slot[0]], len(term.slot)))
+        terms = sorted(terms, key=lambda t: (bool(t.needs), order.get(t.slot[0], len(order)), len(t.slot)))
         return " + ".join(term.text for term in terms) or "1"
 
     setup, terms = model.stepper.setup, [*model.mean.terms.values(), *model.groups]

@@ -27,6 +27,8 @@ from bayeslin.selection.auto_terms import Menu, Term, Terms
 
 # A candidate's prior is standardised on about this many rows.
 _SHAPING_ROWS = 600
+# Fewer rows than this are given main effects only, since almost any curve would fit them exactly.
+_FEWEST_ROWS = 6
 
 
 class Workshop:
@@ -138,7 +140,7 @@ class Stepper:
         return found
 
     def grow(self, found: Found, pairs: bool) -> Found:
-        if found.state.at_rounding_level:
+        if found.state.at_rounding_level or found.state.tally.census.n_rows < _FEWEST_ROWS:
             return found
         terms, steps = found.terms, list[Terms]()
         candidates = list(self.menu.singles())

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from functools import cached_property
+from itertools import accumulate, combinations
 from typing import TypeAlias
 
 import numpy as np
@@ -12,8 +13,8 @@ from bayeslin.arrays import Array
 from bayeslin.data.expression import Expression, number_text
 from bayeslin.selection.auto_columns import Column
 
-# A group with more levels than this is left to the sparse solver, and so takes no part in interactions.
-MOST_LEVELS = 200
+# Groups past this many levels in all are left to the sparse solver, and take no part in interactions.
+_MOST_LEVELS = 200
 _MOST_INTERACTION_COLUMNS, _MOST_PAIRS = 150, 30
 # The log prior odds against reading numbers as the codes of groups.
 _CODES_COST = 6.0
@@ -73,7 +74,7 @@ def _bends(column: Column) -> bool:
 class Menu:
     columns: Sequence[Column]
     # The log prior odds on a column's simplest term.
-    lenience: float = 1.0
+    lenience: float = 0.25
 
     def logged(self) -> "Menu":
         """With skewed columns replaced by their logarithms."""
@@ -88,11 +89,13 @@ class Menu:
         cost = self._crowding - self.lenience
         return _group(column, cost) if _is_pooled(column) else Term(column.text, (column.text,), cost)
 
-    @property
+    @cached_property
     def _narrow(self) -> list[Column]:
-        return [
-            c for c in self.columns if c.distinct > 1 and not (c.kind == "text" and c.distinct > MOST_LEVELS)
-        ]
+        """The columns for the dense solver: all but the largest groups."""
+        groups = sorted(filter(_is_pooled, self.columns), key=lambda column: column.distinct)
+        totals = accumulate(group.distinct for group in groups)
+        large = [g for g, total in zip(groups, totals, strict=True) if total > _MOST_LEVELS]
+        return [column for column in self.columns if column.distinct > 1 and column not in large]
 
     def mains(self) -> list[Term]:
         return [self.main(column) for column in self._narrow]
@@ -100,8 +103,9 @@ class Menu:
     def large_groups(self, residuals: Array) -> Iterator[Term]:
         """Groups of many levels whose residuals differ by more than chance would make them."""
         for column in self.columns:
-            if column.distinct > MOST_LEVELS and (column.kind == "text" or _is_coded(column)):
-                cost = 0 if column.kind == "text" else _CODES_COST
+            codes = column.distinct > _MOST_LEVELS and _is_coded(column)
+            if codes or (_is_pooled(column) and column not in self._narrow):
+                cost = _CODES_COST * codes
                 if _clustering(column, residuals) > 1 + cost / 2:
                     yield _group(column, cost)
 
@@ -116,7 +120,7 @@ class Menu:
                 yield smooth
                 if column.distinct >= 100:
                     yield replace(smooth, text=f"s({x}, k=50)", cost=smooth.cost + 3, rank=2)
-            if _is_coded(column) and column.distinct <= MOST_LEVELS:
+            if _is_coded(column) and column.distinct <= _MOST_LEVELS:
                 yield _group(column, self._crowding + _CODES_COST)
             if column.kind == "date":
                 times = np.unique(column.values)
@@ -129,7 +133,7 @@ class Menu:
         """Interactions: of every pair of columns or, if those are many, of the most promising."""
         columns = self._narrow
         pairs = list(combinations(range(len(columns)), 2))
-        cost = math.log(max(len(pairs), 1))
+        cost = math.log(2 * max(len(pairs), 1))
         if len(pairs) > _MOST_PAIRS:
             promise = _promise(columns, residuals)
             pairs = sorted(sorted(pairs, key=lambda pair: -promise[pair])[:_MOST_PAIRS])

@@ -38,7 +38,7 @@ _SAMPLE_ROWS, _FULL_TURNS = 30_000, 2
 _MOST_TURNS, _SEARCHING_TURNS = 12, (1, 3, 7)
 # The turns end when η moves by less than this, in root mean square.
 _SETTLED = 0.04
-# For Gaussian noise, the variance of a score made of squared residuals, of their sizes and of their logarithms.
+# For Gaussian noise, the variance of a score from residuals' squares, their sizes and their logarithms.
 _GAUSSIAN, _ABSOLUTE_GAUSSIAN, _LOG_GAUSSIAN = 2.0, 2 * math.pi - 4, math.pi**2 / 2
 _QUIETEST_ROWS = 10
 # A turn on the way needs fewer digits than the fit itself.
@@ -108,7 +108,9 @@ class Varying(NoiseModel):
         whole = held if source.n_rows <= _SAMPLE_ROWS else source
         quick = replace(setup, solver="dense", hyper="laplace" if setup.hyper == "integrate" else setup.hyper)
 
-        mean = plain = conditioning.condition(replace(quick, noise=None), held)
+        # A sample may lack a rare level, which a flat prior could not do without.
+        early = quick if whole is held else replace(quick, prior=None)
+        mean = plain = conditioning.condition(replace(early, noise=None), held)
         noise, before = self._placed(whole, sample), np.zeros(sample.n_rows)
         for number in range(1, _MOST_TURNS):
             noise = noise._stepped(mean, sample, held)
@@ -117,7 +119,7 @@ class Varying(NoiseModel):
                 break
             # The mean's scales hardly move η, so they are searched for in a few turns only.
             scales = setup.held if number in _SEARCHING_TURNS else _scales(mean)
-            mean = _reweighted(replace(quick, noise=noise, held=scales), plain.tally, sample, now)
+            mean = _reweighted(replace(early, noise=noise, held=scales), plain.tally, sample, now)
         for _ in range(0 if whole is held else _FULL_TURNS):
             noise = noise._stepped(conditioning.condition(replace(quick, noise=noise), whole), sample, whole)
         return conditioning.condition(replace(setup, noise=noise, occam=setup.occam + noise.occam), whole)
@@ -160,6 +162,8 @@ class Varying(NoiseModel):
             # Terms add up in the corners of the data, but no variance should exceed every squared residual.
             high = min(high, max(centre, float((own.eta + np.log(own.ratios / scoring.level)).max())))
             low = _floor(np.add(*_eta(fitted, sample)), sample.counts)
+        if rounding := _rounding(mean, sample):
+            low = max(low, min(centre, math.log(rounding / scoring.level)))
         limits = min(max(low, centre - _WIDEST), high), min(high, centre + _WIDEST)
         return replace(self, fitted=fitted, centre=centre, limits=limits)
 
@@ -182,6 +186,15 @@ def _floor(values: Array, counts: Array | None) -> float:
     order = np.argsort(values)
     rows = np.cumsum(np.ones(len(values)) if counts is None else counts[order])
     return float(values[order[np.searchsorted(rows, min(_QUIETEST_ROWS, rows[-1] / 10))]])
+
+
+def _rounding(mean: State, block: Block) -> float:
+    """For a target on a coarse grid, such as a rating, the variance of rounding to it, over σ²."""
+    values = np.unique(response(mean.setup, block))
+    if not 2 <= len(values) <= mean.tally.census.n_rows / 4:
+        return 0.0
+    weight = 1.0 if block.weights is None else np.average(block.weights, weights=block.counts)
+    return float(weight * (np.diff(values).min() / mean.noise_sd) ** 2 / 12)
 
 
 def _scales(state: State) -> dict[str, float]:
@@ -209,7 +222,7 @@ def _misfit(state: State) -> float:
 
 
 def _eta(fitted: State, block: Block) -> tuple[Array, Array]:
-    """η's mode at these rows, and its variance v. For an inverse gamma, the mean is about eᵛ times the mode."""
+    """η's mode at these rows, and its variance v. An inverse gamma's mean is about eᵛ times that."""
     means, variances = marginals(fitted, fitted.at_mode, function_at(fitted, block))
     return means, np.minimum(variances * fitted.noise_sd**2, _MOST_DOUBT)
 

@@ -1,0 +1,229 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayeslin as bl
+from bayeslin import datasets
+from bayeslin.selection import auto_columns
+
+N = 400
+
+
+@pytest.fixture
+def table():
+    """Three numbers, a group of four levels, and standard noise `e` for a test to build its target from."""
+    rng = np.random.default_rng(1)
+    x, z, u, e = rng.standard_normal((4, N))
+    return x, z, u, rng.choice(list("abcd"), N), e
+
+
+def auto(data, target="y", **options):
+    return bl.auto(data, target, quiet=True, **options)
+
+
+def terms(fit):
+    return set(fit.state.setup.basis.names[1:])
+
+
+def notes(fit):
+    return " ".join(fit.summary().notes)
+
+
+def test_finds_a_curve_a_line_and_a_group(table):
+    x, z, u, g, e = table
+    fit = auto({"x": x, "z": z, "u": u, "g": g, "y": np.sin(2 * x) + z + (g == "a") + 0.2 * e})
+    assert fit.formula == "y ~ s(x) + z + (1 | g)"
+    assert fit.state.setup.noise is None
+    assert fit.noise_sd == pytest.approx(0.2, rel=0.1)
+    assert "want of evidence: u" in notes(fit)
+    assert np.isfinite(fit.predict({"x": 0, "z": 0, "g": "new"}).sd).all()
+
+
+@pytest.mark.parametrize(
+    ("effect", "term"),
+    [
+        (lambda x, z, g: x * z, "x:z"),
+        (lambda x, z, g: np.cos(x) * np.cos(z), "te(x, z"),
+        (lambda x, z, g: x * (g == "a"), "(0 + I(x"),
+    ],
+)
+def test_finds_interactions(table, effect, term):
+    x, z, u, g, e = table
+    fit = auto({"x": x, "z": z, "u": u, "g": g, "y": 2 * effect(x, z, g) + 0.2 * e})
+    assert term in fit.formula
+    assert fit.noise_sd == pytest.approx(0.2, rel=0.15)
+
+
+def test_noise_alone_seldom_yields_structure():
+    found = 0
+    for seed in range(20):
+        fit = auto(dict(zip("abcdy", np.random.default_rng(seed).standard_normal((5, 150)), strict=True)))
+        found += fit.state.setup.noise is not None or ":" in fit.formula or "te(" in fit.formula
+    assert found <= 2
+
+
+def test_the_printed_model_reproduces_the_fit(table, capsys):
+    x, z, _, _, e = table
+    data = {"x": x, "z": z, "y": x + np.exp(z / 2) * e}
+    fit = bl.auto(data, "y")
+    formula, noise = capsys.readouterr().out.splitlines()[:2]
+    assert (formula, noise) == (fit.formula, "noise: ~ z")
+    again = bl.fit(formula, data, noise=noise.removeprefix("noise: "))
+    assert again.log_evidence == fit.log_evidence
+    np.testing.assert_allclose(again.predict(data).sd, fit.predict(data).sd)
+    auto(data)
+    assert not capsys.readouterr().out
+
+
+def test_a_power_law_is_fitted_in_logs(table):
+    x, _, _, _, e = table
+    fit = auto({"x": np.exp(x), "y": np.exp(1 + 0.7 * x + 0.3 * e)})
+    assert fit.formula.startswith("log(y) ~")
+    assert "log(x + " in fit.formula
+    assert np.isfinite(fit.predict({"x": [0.0]}).mean).all()
+
+
+def test_dates_get_seasons_and_correlated_noise():
+    fit = auto(datasets.co2_path(), "co2")
+    assert "season(date, '1y')" in fit.formula
+    assert fit.hyperparameters["correlation"] > 0.3
+
+
+def test_units_do_not_matter(table):
+    x, z, _, g, e = table
+    y = np.sin(2 * x) + z * (g == "a") + 0.3 * np.exp(x / 2) * e
+    data, moved = {"x": x, "z": z, "g": g, "y": y}, {"x": 1e-6 * x, "z": 1e3 * z + 1e6, "g": g, "y": 1e8 * y}
+    a, b = auto(data).predict(data), auto(moved).predict(moved)
+    np.testing.assert_allclose(b.mean / 1e8, a.mean, atol=1e-6)
+    np.testing.assert_allclose(b.sd / 1e8, a.sd, rtol=1e-6)
+
+
+def test_says_what_it_left_out(table):
+    x, z, _, _, e = table
+    y = np.sort(x + e)
+    data = {
+        "row": np.arange(N),
+        "customer": 7000 + np.arange(N),
+        "orderID": 37 * np.arange(N),
+        "name": [f"person {i}" for i in range(N)],
+        "unit": np.ones(N),
+        "blank": np.full(N, np.nan),
+        "rare": np.where(np.arange(N) % 5, np.nan, y),
+        "x": y + z,
+        "y": y,
+    }
+    fit = auto(data)
+    assert {on for on, _ in fit.state.setup.inputs} == {"x"}
+    assert fit.n_rows == N
+    for note in (
+        "id-like: row, customer, orderID, name",
+        "constant: unit",
+        "empty: blank",
+        "80% of the rows: rare",
+    ):
+        assert note in str(fit)
+
+
+@pytest.mark.parametrize(("name", "start"), [("t", 0), ("day", 1), ("vintage", 1600)])
+def test_a_time_that_counts_up_is_no_id(table, name, start):
+    _, z, _, _, e = table
+    assert (
+        f"s({name})"
+        in auto({name: start + np.arange(N), "z": z, "y": np.sin(np.arange(N) / 40) + e / 5}).formula
+    )
+
+
+def test_a_useless_column_with_gaps_costs_no_rows(table):
+    x, z, _, _, e = table
+    fit = auto({"x": x, "z": np.where(np.arange(N) % 3, z, np.nan), "y": x + e})
+    assert (fit.formula, fit.n_rows) == ("y ~ x", N)
+
+
+@pytest.mark.parametrize(("levels", "as_text"), [(30, False), (300, False), (300, True)])
+def test_groups_of_many_levels(levels, as_text):
+    rng = np.random.default_rng(2)
+    codes, x = np.arange(5 * levels) % levels, rng.standard_normal(5 * levels)
+    y = x + rng.standard_normal(levels)[codes] + 0.3 * rng.standard_normal(len(x))
+    fit = auto({"x": x, "g": np.char.add("s", codes.astype(str)) if as_text else codes, "y": y})
+    assert "(1 | g)" in terms(fit)
+    assert fit.noise_sd == pytest.approx(0.3, rel=0.15)
+
+
+def test_awkward_names_in_a_file(table, tmp_path):
+    x, z, _, g, e = table
+    plain = pd.DataFrame({"x": x, "z": z, "g": g, "y": np.sin(2 * x) + x * z + (g == "a") * z + 0.2 * e})
+    awkward = plain.set_axis(["dose (mg)", "pi", "it`s", "a-b"], axis=1)
+    awkward.to_csv(tmp_path / "rows.csv", index=False)
+    fit = auto(tmp_path / "rows.csv", "a-b")
+    np.testing.assert_allclose(fit.predict(awkward).mean, auto(plain).predict(plain).mean, atol=1e-6)
+
+
+def test_weights_explain_the_spread(table):
+    x, z, _, _, e = table
+    data = {"x": x, "w": np.exp(z), "y": x + e * np.exp(-z / 2)}
+    for fit in (auto(data, weights="w"), auto(data, weights=data["w"])):
+        assert fit.state.setup.noise is None
+        assert fit.noise_sd == pytest.approx(1, rel=0.1)
+
+
+def test_eight_rows():
+    fit = auto({"x": np.arange(8), "y": [1.1, 2.7, 5.4, 6.8, 9.3, 10.6, 13.2, 15.1]})
+    assert fit.formula == "y ~ x"
+
+
+def test_exact_and_constant_targets(table):
+    x, z, *_ = table
+    assert auto({"x": x, "z": z, "y": 2 * x + 1}).formula == "y ~ x"
+    assert auto({"x": x, "y": np.ones(N)}).formula == "y ~ 1"
+
+
+def test_many_columns():
+    x = np.random.default_rng(3).standard_normal((61, 300))
+    y = x[0] + np.sin(2 * x[1]) + x[2] * x[3] + 0.3 * x[60]
+    found = terms(auto({**{f"x{i}": x[i] for i in range(60)}, "y": y}))
+    assert found >= {"x0", "s(x1)", "x2:x3"}
+    assert len(found) <= 8
+
+
+def test_searches_a_sample_and_fits_every_row(monkeypatch):
+    monkeypatch.setattr(auto_columns, "SAMPLE_ROWS", 500)
+    rng = np.random.default_rng(4)
+    x = np.linspace(-3, 3, 70_000)
+    y = np.exp(np.sin(2 * x) + 0.1 * rng.standard_normal(len(x)))
+    y[-1] = 0
+    fit = auto({"id": np.arange(len(x)), "x": x, "y": y})
+    assert fit.formula == "y ~ s(x)"
+    assert fit.n_rows == len(x)
+    assert "sample of 500 rows" in notes(fit)
+
+
+@pytest.mark.parametrize(
+    ("data", "target", "message"),
+    [
+        ({"x": [1, 2, 3], "y": ["a", "b", "a"]}, "y", "'y' holds text"),
+        ({"x": [1, 2, 3], "y": [1, 2, 4]}, "w", "no column 'w'"),
+        ({"x": [1, 2, 3], "y": [np.nan] * 3}, "y", "'y' has no values"),
+        ({"x": [1.5, np.inf, 3], "y": [1, 2, 4]}, "y", "'x' is inf in row 1"),
+        ({"x": [1, 2, 3], "y": [1, 2, 4]}, [1, 2, 4], "name of a column"),
+    ],
+)
+def test_refusals(data, target, message):
+    with pytest.raises(bl.InputError, match=message):
+        auto(data, target)
+
+
+@pytest.mark.parametrize("name", ["ethanol", "hitters", "mcycle"])
+def test_beats_mgcv_on_held_out_rows(reference, name):
+    suite = json.loads((reference / "suite" / "suite.json").read_text(encoding="utf-8"))
+    mgcv = next(table["mgcv"] for table in suite["datasets"] if table["name"] == name)
+    data = pd.read_csv(reference / "suite" / f"{name}.csv")
+    target, densities, errors = data.columns[0], [], []
+    for fold in range(5):
+        held_out = data[data.index % 5 == fold]
+        prediction = auto(data.drop(held_out.index), target).predict(held_out)
+        densities += list(prediction.logpdf(held_out[target]))
+        errors += list(held_out[target] - prediction.mean)
+    assert np.mean(densities) > mgcv["mean_log_density"] + 0.15
+    assert np.sqrt(np.mean(np.square(errors))) < 1.05 * mgcv["rmse"]
