@@ -175,10 +175,13 @@ def test_mcycle_prefers_varying_noise(reference):
     assert mended.log_evidence > plain.log_evidence + 20
 
 
-def test_the_manuals_co2_model_forecasts_its_last_tenth():
-    data = pd.DataFrame(datasets.co2()).dropna()
+@pytest.mark.parametrize("with_gaps", [True, False])
+def test_the_manuals_co2_model_forecasts_its_last_tenth(with_gaps):
+    data = pd.DataFrame(datasets.co2())
+    data = data if with_gaps else data.dropna()
     past, future = data[: len(data) * 9 // 10], data[len(data) * 9 // 10 :]
-    forecast = bl.fit("co2 ~ poly(date, 2) + season(date, '1y')", past, noise="ar1(date)").predict(future)
+    formula = "co2 ~ poly(date, 2) + season(date, '1y') + (1 | year(date))"
+    forecast = bl.fit(formula, past, noise="ar1(date)").predict(future)
     low, high = forecast.interval(0.95)
     assert future.co2.between(low, high).mean() >= 0.9
     assert np.sqrt(np.mean((future.co2 - forecast.mean) ** 2)) < 1.5
