@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from bayeslin.api.fit import fit as fit
+    from bayeslin.api.frames import to_frame as to_frame
     from bayeslin.api.model import Model as Model
     from bayeslin.api.posterior import Posterior as Posterior
     from bayeslin.api.posterior import merge as merge
@@ -24,8 +25,20 @@ if TYPE_CHECKING:
     from bayeslin.bases.spline import Spline as Spline
     from bayeslin.checks.findings import check as check
     from bayeslin.checks.leave_one_out import loo as loo
+    from bayeslin.checks.residuals import residuals as residuals
     from bayeslin.data.file import File as File
     from bayeslin.display.plots import plot as plot
+    from bayeslin.display.plots import plot_calibration as plot_calibration
+    from bayeslin.display.plots import plot_checks as plot_checks
+    from bayeslin.display.plots import plot_coefficients as plot_coefficients
+    from bayeslin.display.plots import plot_correlation as plot_correlation
+    from bayeslin.display.plots import plot_draws as plot_draws
+    from bayeslin.display.plots import plot_effect as plot_effect
+    from bayeslin.display.plots import plot_effects as plot_effects
+    from bayeslin.display.plots import plot_evidence as plot_evidence
+    from bayeslin.display.plots import plot_learning as plot_learning
+    from bayeslin.display.plots import plot_residuals as plot_residuals
+    from bayeslin.display.plots import plot_weights as plot_weights
     from bayeslin.display.report import report as report
     from bayeslin.inference.distribution import Distribution as Distribution
     from bayeslin.inference.noise.ar1 import AR1 as AR1
@@ -77,10 +90,23 @@ _HOMES = {
     "loo": "checks.leave_one_out",
     "merge": "api.posterior",
     "plot": "display.plots",
+    "plot_calibration": "display.plots",
+    "plot_checks": "display.plots",
+    "plot_coefficients": "display.plots",
+    "plot_correlation": "display.plots",
+    "plot_draws": "display.plots",
+    "plot_effect": "display.plots",
+    "plot_effects": "display.plots",
+    "plot_evidence": "display.plots",
+    "plot_learning": "display.plots",
+    "plot_residuals": "display.plots",
+    "plot_weights": "display.plots",
     "report": "display.report",
+    "residuals": "checks.residuals",
     "save": "storage",
     "sensitivity": "selection.sensitivity",
     "subsets": "selection.subsets",
+    "to_frame": "api.frames",
 }
 
 __all__ = ["InputError"]

@@ -13,14 +13,13 @@ from scipy import sparse
 import bayeslin as bl
 from bayeslin.data.cluster import DaskTable
 from bayeslin.data.cluster_arrays import DaskArraySource
-from tests.fixtures_dask import cluster  # noqa: F401
 
 dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 
 
 @pytest.fixture
-def client(cluster):  # noqa: F811
+def client(cluster):
     with cluster.get_client() as current:
         yield current
 

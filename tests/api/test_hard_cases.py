@@ -111,15 +111,19 @@ def test_a_tiny_variance_does_not_cancel(solver, basis):
     assert prediction.mean == pytest.approx(607, abs=1e-9)
 
 
-def test_powers_of_a_year_under_a_stated_prior():
+@pytest.mark.parametrize("mean", [0, 0.25])
+def test_powers_of_a_year_under_a_stated_prior(mean):
     x, y = 1900 + 14 * X, Y
     with mpmath.workdps(150):
         phi = mpmath.matrix([[mpmath.mpf(v) ** j for j in range(7)] for v in x])
         marginal = phi * phi.T + mpmath.eye(8) / 4
-        dual = mpmath.lu_solve(marginal, mpmath.matrix(y))
-        evidence = -(mpmath.fdot(y, dual) + mpmath.log(mpmath.det(2 * mpmath.pi * marginal))) / 2
-        fitted, weights = (np.array(v.tolist(), float)[:, 0] for v in (phi * phi.T * dual, phi.T * dual))
-    fit = bl.Model(bl.Polynomial(6), bl.Normal(0, sd=1), 0.5).fit(x, y)
+        surprise = mpmath.matrix(y) - phi * mpmath.ones(7, 1) * mean
+        dual = mpmath.lu_solve(marginal, surprise)
+        evidence = -(mpmath.fdot(surprise, dual) + mpmath.log(mpmath.det(2 * mpmath.pi * marginal))) / 2
+        fitted, weights = (
+            np.array(v.tolist(), float)[:, 0] for v in (phi * (phi.T * dual + mean), phi.T * dual + mean)
+        )
+    fit = bl.Model(bl.Polynomial(6), bl.Normal(mean, sd=1), 0.5).fit(x, y)
     assert fit.log_evidence == pytest.approx(float(evidence), abs=1e-7)
     assert_allclose(fit.predict(x).mean, fitted, atol=1e-8)
     assert abs((fit.coef.mean - weights) / fit.coef.sd).max() < 1e-6

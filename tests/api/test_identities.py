@@ -40,6 +40,14 @@ BASES = {
         + bl.Categorical(range(4), on=3, pooled=True),
         lambda x: np.hstack([level(x), x[:, :1], level(x, 3)]),
     ),
+    "nested": (
+        bl.Categorical(range(4), on=2, pooled=True) * (bl.Intercept() + bl.Linear(on=0)),
+        lambda x: np.hstack([level(x), x[:, :1] * level(x)]),
+    ),
+    "two rbfs": (
+        bumps(90, 0.03)[0] + bumps(110, 0.04)[0],
+        lambda x: np.hstack([bumps(90, 0.03)[1](x), bumps(110, 0.04)[1](x)]),
+    ),
     "narrow rbf": bumps(120, 0.02),
     "wide rbf": bumps(12, 0.5),
     "compacted rbf": bumps(601, 0.06),

@@ -23,7 +23,7 @@ def mixed(n=90):
     date = pd.date_range("2020-01-01", periods=n, freq="9D")
     frame = pd.DataFrame(rng.normal(size=(n, 7))).add_prefix("x")
     frame = frame.assign(date=date, g=rng.choice(list("abc"), n), flag=rng.random(n) < 0.5)
-    frame["y"] = np.sin(date.dayofyear / 58) + frame.flag + frame.x3 + 0.1 * rng.normal(size=n)
+    frame["y"] = np.sin(date.day_of_year / 58) + frame.flag + frame.x3 + 0.1 * rng.normal(size=n)
     frame.loc[3, "x5"], frame.loc[7, "g"], frame.loc[9, "y"] = np.nan, None, np.nan
     return frame
 
@@ -167,7 +167,8 @@ def test_bad_input_is_named(call, message):
 def test_a_small_fit_imports_nothing_heavy():
     code = (
         "import sys, bayeslin as bl; x = list(range(30)); "
-        "bl.fit('y ~ s(x) + (1 | g)', {'x': x, 'y': [i * i % 7 for i in x], 'g': [i % 3 for i in x]}).coef.sd; "
+        "data = {'x': x, 'y': [i * i % 7 for i in x], 'g': [i % 3 for i in x]}; "
+        "bl.fit('y ~ s(x) + (1 | g)', data).coef.sd; "
         "print(*sys.modules)"
     )
     loaded = subprocess.run(

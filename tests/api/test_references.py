@@ -117,7 +117,7 @@ def correct_digits(fit, certified):
 def test_nist_certified_values(reference, name, route):
     certified = json.loads((reference / "nist" / "certified.json").read_text())[name]
     path = reference / "nist" / f"{name}.csv"
-    table = pd.read_csv(path, float_precision="round_trip")
+    table = pd.read_csv(path, dtype=str).map(float)
     x, y = table.drop(columns="y").to_numpy(), table.y.to_numpy()
     basis, formula = bl.Intercept() + bl.Linear(), "y ~ ."
     if not certified["intercept"]:

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayeslin as bl
 from tests.cli.tables import FORMULA, MORE, ROWS, write
-from tests.fixtures_dask import cluster  # noqa: F401
 
 
 def record(result):
@@ -171,7 +170,7 @@ def test_compare(run):
     assert "y ~ x + z" in run("compare", "-", *formulas, stdin=Path("data.csv").read_bytes()).out
 
 
-def test_scheduler(run, cluster):  # noqa: F811
+def test_scheduler(run, cluster):
     done = cluster.scheduler.n_tasks
     found = record(run("fit", "*.csv", "y ~ x", "--json", "--scheduler", cluster.scheduler_address))
     assert cluster.scheduler.n_tasks > done

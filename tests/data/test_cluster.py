@@ -12,10 +12,7 @@ from bayeslin.data.file import File
 from bayeslin.data.table import Request
 from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
-from tests.fixtures_dask import cluster  # noqa: F401
 from tests.fixtures_tables import read, values_of
-
-# ruff: noqa: F811
 
 FRAME = pd.DataFrame(
     {"x": np.arange(20.0), "g": list("abcd") * 5, "t": ["01/02/1970"] * 19 + ["13/01/1970"]},

@@ -9,8 +9,10 @@ from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[2]
 POINTS = {
-    "bandwidth": lambda names, _: names["held_out"][names["choices"]["the evidence"]]
-    < names["held_out"][names["choices"]["training error"]],
+    "bandwidth": lambda names, _: (
+        names["held_out"][names["choices"]["the evidence"]]
+        < names["held_out"][names["choices"]["training error"]]
+    ),
     "classify_curves": lambda names, _: sum(names["right"]) > 0.9 * len(names["right"]),
     "million_rbfs": lambda _, text: len(set(re.findall(r"([\d.]+) effective", text)[1:])) == 1,
     "overconfident_line": lambda _, text: "use s(x)" in text and "nothing wrong" in text,

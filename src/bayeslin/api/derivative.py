@@ -10,7 +10,6 @@ from bayeslin.api.effects import (
     design_of,
     linear_in_weights,
     novel_difference,
-    novel_of,
     row_lanes,
     with_columns,
 )
@@ -22,7 +21,7 @@ from bayeslin.data.expression import Expression, quote
 from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
 from bayeslin.inference.distribution import Distribution
-from bayeslin.inference.functions import Query
+from bayeslin.inference.functions import Query, novel_of
 from bayeslin.inference.state import State
 from bayeslin.linalg.design import Compressed, Part
 

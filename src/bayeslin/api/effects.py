@@ -20,7 +20,7 @@ from bayeslin.data.source import Source, read_all
 from bayeslin.data.table_source import TableSource
 from bayeslin.errors import InputError
 from bayeslin.inference.distribution import Distribution
-from bayeslin.inference.functions import Draws, Query, covariance_of, marginals, mean_of
+from bayeslin.inference.functions import Draws, Query, covariance_of, marginals, mean_of, novel_of
 from bayeslin.inference.predictive import Marginals, distribution_of, restored
 from bayeslin.inference.state import State
 from bayeslin.linalg.design import Compressed, Design, Full, Part, compressed_rows
@@ -116,20 +116,6 @@ def design_of(basis: Sum, parts: dict[int, Part], n_rows: int, constant: float =
             found.append(parts[i])
         at = columns.stop
     return Design(found, n_rows, np.full(n_rows, constant))
-
-
-def novel_of(state: State, term: int, block: Block) -> Novel | None:
-    """The term's features at these rows that the fit has no weights for."""
-    basis = state.setup.basis.terms[term]
-    novel = basis.novel(block) if basis.needs_survey else None
-    if novel is None or (term in state.coordinates.spares and (basis.local or not state.setup.priors[term])):
-        return novel
-    if basis.local:
-        raise InputError(
-            f"{state.setup.basis.names[term]} meets the new level '{novel.keys[0]}', for which its prior "
-            "says nothing. Leave it at its default, or give Normal() or Normal(sd=) a single number."
-        )
-    return None
 
 
 def novel_difference(a: Novel | None, b: Novel | None, n_rows: int) -> Novel | None:

@@ -155,7 +155,7 @@ class Basis(ABC):
         return None
 
     def compact(self, beyond: int) -> Self:
-        """This basis with fewer working columns, if it has over `beyond` and a prior alike in all directions."""
+        """This basis with fewer working columns, if it has over `beyond`. Its prior must be isotropic."""
         return self
 
     def compacted_ones(self) -> Array | None:

@@ -91,8 +91,8 @@ class Categorical(Basis):
         if not self.pooled and not known.all():
             shown = ", ".join(repr(str(level)) for level in self.levels[:8]) + ", …" * (self.width > 8)
             raise InputError(
-                f"{describe(self.on)} has the level '{labels.levels[labels.codes[known.argmin()]]}', which the "
-                f"model has not seen; it knows {shown}. To predict for new levels, pool them: "
+                f"{describe(self.on)} has the level '{labels.levels[labels.codes[known.argmin()]]}', "
+                f"which the model has not seen; it knows {shown}. To predict for new levels, pool them: "
                 + (f"(1 | {self.on})." if isinstance(self.on, str) else "Categorical(pooled=True).")
             )
         return Local(np.maximum(positions, 0), _LANE, known.astype(float)[:, None], self.width)

@@ -77,7 +77,7 @@ class Product(Basis):
 
     @property
     def _shaped(self) -> bool:
-        """Whether the factors' contrasts and priors carry over. With a local factor, all columns are alike."""
+        """Whether the factors keep their contrasts and priors. With a local one, all columns are alike."""
         return not any(factor.local for factor in self.factors)
 
     @property

@@ -79,7 +79,8 @@ class Sum(Basis):
         for other, run in groupby(
             [term for term in self.terms if term.width], lambda term: term.plain is None
         ):
-            makers += run if other else [tuple(term.plain for term in run)]
+            terms = list(run)
+            makers += terms if other else [tuple(term.plain for term in terms)]
         return makers
 
     def design(self, block: Block) -> Part:

@@ -45,23 +45,23 @@ class LeaveOneOut(Distribution):
     counts: Array
 
     @property
-    def mean(self) -> Array:  # type: ignore[override]
+    def mean(self) -> Array:
         return self.rows.mean
 
     @property
-    def sd(self) -> Array:  # type: ignore[override]
+    def sd(self) -> Array:
         return self.rows.sd
 
     @property
-    def scale(self) -> Array:  # type: ignore[override]
+    def scale(self) -> Array:
         return self.rows.scale
 
     @property
-    def dof(self) -> Array:  # type: ignore[override]
+    def dof(self) -> Array:
         return self.rows.dof
 
     @property
-    def extrapolated(self) -> Array:  # type: ignore[override]
+    def extrapolated(self) -> Array:
         return self.rows.extrapolated
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
@@ -149,7 +149,7 @@ class _RowMixture(Mixture):
         return np.asarray(np.sqrt(self._mixed(lambda part: read(part) ** 2 + (part.mean - self.mean) ** 2)))
 
     @cached_property
-    def mean(self) -> Array:  # type: ignore[override]
+    def mean(self) -> Array:
         return self._mixed(lambda part: part.mean)
 
     def _cdf(self, y: Array) -> Array:

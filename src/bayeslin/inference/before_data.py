@@ -35,7 +35,7 @@ def _all_relative(setup: Setup) -> bool:
 
 
 def prior_state(setup: Setup, noise: bool = True) -> State:
-    """With `noise` false, only the function will be asked for, and under absolute priors σ need not be known."""
+    """With `noise` false only the function is wanted, and under absolute priors that needs no σ."""
     require_prior(setup, noise)
     noise_sd = setup.noise_sd or (None if setup.noise_prior else 1.0)
     setup = replace(setup, basis=setup.compacted(COMPACT), noise_sd=noise_sd, hyper="laplace")

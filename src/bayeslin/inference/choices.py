@@ -16,6 +16,7 @@ from bayeslin.inference.state import State
 
 # How many nats below the best a peak may seem to lie and still be polished.
 _CONTENDER = 1.0
+_LATTICE = 5e-4
 # In each round, an interval is halved if it could reach the top. It may rise by a margin in nats plus a
 # multiple of the second difference beside it, up to a limit. Wide bumps give spikes of several nats,
 # at bandwidths where a few of their shapes happen to fit.
@@ -156,5 +157,9 @@ def _polish(score: Callable[[float], float], known: dict[float, float], best: fl
             return
         if abs(top - best) < (c - a) / 50 or trial % 3 == 2:
             top = best + 0.38 * (c - best if c - best > best - a else a - best)
+        # On a lattice, rounding in the scores does not move the result, so no choice of units does.
+        top = best + _LATTICE * round((top - best) / _LATTICE)
+        if min(abs(top - place) for place in places) < _LATTICE / 2:
+            return
         known[top] = score(math.exp(top))
         best = top if known[top] > known[best] else best

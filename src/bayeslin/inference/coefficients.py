@@ -100,7 +100,7 @@ class Coefficients(Distribution):
         ]
 
     @cached_property
-    def mean(self) -> Array:  # type: ignore[override]
+    def mean(self) -> Array:
         return self.readout.apply(mean_weights(self._state))[self.span.start : self.span.stop]
 
     @cached_property
@@ -121,19 +121,19 @@ class Coefficients(Distribution):
         return distribution_of(state, parts, self.draw)
 
     @property
-    def sd(self) -> Array:  # type: ignore[override]
+    def sd(self) -> Array:
         return self._spread.sd
 
     @property
-    def scale(self) -> Array:  # type: ignore[override]
+    def scale(self) -> Array:
         return self._spread.scale
 
     @property
-    def dof(self) -> Array:  # type: ignore[override]
+    def dof(self) -> Array:
         return self._spread.dof
 
     @property
-    def extrapolated(self) -> Array:  # type: ignore[override]
+    def extrapolated(self) -> Array:
         return np.zeros(len(self), bool)
 
     def _quantile(self, q: Array) -> Array:
@@ -173,7 +173,7 @@ class Coefficients(Distribution):
             return np.where(covariance == 0, 0, np.copysign(math.inf, covariance))
         return np.asarray(covariance * noise_sd**2 / (1 - 2 / dof))
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:  # type: ignore[override]
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
         basis, draws = self._state.setup.basis, Draws.of(self._state, count, rng)
         values = self.readout.apply(draws.weights)
         for term, where, rows in self.readout.overlaps(0, basis.size):

@@ -19,7 +19,9 @@ from bayeslin.linalg.sparse_moments import SparseMoments
 
 # In multiplications over the rows: where QR costs next to nothing, and where it is still worth its time.
 _CHEAP, _AFFORDABLE = 3e7, 2e10
-# A basis is compacted from this many columns on, and in a search, where only the evidence counts, from this many.
+# How much rounding may be magnified: where QR is cheap, where it is not, and in a trial.
+_FINE, _FAIR, _ROUGH = 1e5, 1e7, 1e9
+# A basis is compacted from this many columns on, and in a trial from this many.
 COMPACT, _COMPACT_IN_SEARCH = 500, 32
 # Up to this many entries, rows that will be read more than once are kept.
 _KEPT_ENTRIES = 2**18
@@ -29,16 +31,17 @@ def fit(setup: Setup, source: Source) -> State:
     """The posterior, with orders, bandwidths and the noise model learned."""
     setup, source, survey = _covered(setup, source)
     if survey is not None and any(term.choice(survey) for term in setup.basis.terms):
-        setup = settle_choices(setup, survey, lambda trial: _fit_placed(trial, source, _COMPACT_IN_SEARCH))
-    return _fit_placed(setup, source, COMPACT)
+        setup = settle_choices(setup, survey, lambda trial: _fit_placed(trial, source, trial=True))
+    return _fit_placed(setup, source)
 
 
-def _fit_placed(setup: Setup, source: Source, compact_beyond: int) -> State:
-    if (basis := setup.compacted(compact_beyond)) is not setup.basis:
+def _fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
+    """Of a `trial`, only the evidence counts."""
+    if (basis := setup.compacted(_COMPACT_IN_SEARCH if trial else COMPACT)) is not setup.basis:
         setup = replace(setup, basis=basis)
     if setup.noise is not None:
         return setup.noise.learn(setup, source)
-    return condition(setup, source)
+    return condition(setup, source, trial=trial)
 
 
 def update(state: State, source: Source) -> State:
@@ -69,7 +72,7 @@ def _no_rows(n_dropped: int) -> InputError:
     return InputError("There are no rows to fit, or all have a weight or count of zero.")
 
 
-def condition(setup: Setup, source: Source, earlier: State | None = None) -> State:
+def condition(setup: Setup, source: Source, earlier: State | None = None, trial: bool = False) -> State:
     """The posterior for a placed basis: from sums of squares if they have the digits, and else by QR."""
     old = None if earlier is None else earlier.tally
     n_rows = source.n_rows + (0 if old is None else old.rows.n_rows if old.rows else int(old.census.n_rows))
@@ -101,7 +104,7 @@ def condition(setup: Setup, source: Source, earlier: State | None = None) -> Sta
         try:
             state = attempt(layout)
             stuck = solver == "sparse" and (work > _AFFORDABLE or old is not None or setup.solver != "auto")
-            if stuck or state.amplification < (1e5 if work < _CHEAP else 1e7):
+            if stuck or state.amplification < (_ROUGH if trial else _FINE if work < _CHEAP else _FAIR):
                 return state
         except Imprecise:
             pass
@@ -123,8 +126,8 @@ def _all_fixed(setup: Setup) -> bool:
 
 def _too_wide() -> InputError:
     return InputError(
-        "These columns are too nearly dependent for the sparse solver, under a prior this wide and noise this "
-        "small. Narrow the prior, remove terms that repeat each other, or pass solver='dense'."
+        "These columns are too nearly dependent for the sparse solver, with this wide a prior and this "
+        "little noise. Narrow the prior, remove terms that repeat each other, or pass solver='dense'."
     )
 
 
@@ -163,7 +166,7 @@ def merge(states: Sequence[State]) -> State:
     tally = reduce(Tally.merge, [_moved(state, setup, layout) for state in states])
     try:
         state = State.infer(setup, tally)
-        if solver == "sparse" or state.amplification < 1e7:
+        if solver == "sparse" or state.amplification < _FAIR:
             return state
     except Imprecise:
         if solver == "sparse":

@@ -53,6 +53,8 @@ class Builder:
         self.basis, self.statistics, self.n_rows = basis, statistics, n_rows
         self.mean_weight = statistics.weight / n_rows if n_rows else 1.0
         self.start = np.zeros(1 + basis.width)
+        # Parts of the prior mean that are given in coordinates: the first of them, and the values.
+        self.centres: list[tuple[int, Array]] = []
         self.spares: dict[int, Spare] = {}
         self.log_density = 0.0
         self.owner = next((Owner(i, None) for i, term in enumerate(basis.terms) if not term.inputs), None)
@@ -122,7 +124,13 @@ class Builder:
             self.start[0] += shift @ self.start - origin[-1]
         runs = np.array(self._runs, int).reshape(-1, 3).T
         groups, terms = runs[1:].repeat(runs[0], axis=1)
-        problem = Problem(transform, self.start, groups, len(self.scales))
+        start, split = self.start, None
+        if self.centres:
+            centre = np.zeros(self.size)
+            for first, values in self.centres:
+                centre[first : first + len(values)] = values
+            start, split = start + transform.times(centre), (start, centre)
+        problem = Problem(transform, start, groups, len(self.scales), split)
         n_flat = sum([count for count, group, _ in self._runs if group == FLAT])
         return Coordinates(
             problem, list(self.scales), origin, terms, self.spares, self.owner, self.log_density, n_flat

@@ -10,7 +10,7 @@ from bayeslin.data.block import Block
 from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.errors import InputError
 from bayeslin.inference.distribution import log_t_density
-from bayeslin.inference.functions import Query, covariance_of, function_at, mean_of
+from bayeslin.inference.functions import Query, covariance_of, function_at, mean_of, novel_of
 from bayeslin.inference.layout import lay_out
 from bayeslin.inference.noise.model import whitening_of
 from bayeslin.inference.state import Conditional, State
@@ -38,8 +38,8 @@ def log_density(state: State, source: Source) -> float:
     counts = np.ones(block.n_rows) if block.counts is None else block.counts
     # Rows with features that the fit has no weights for cannot join its statistics.
     direct = np.full(block.n_rows, block.n_rows <= _FEW_ROWS or state.tally.solver == "function")
-    for i, term in enumerate(setup.basis.terms):
-        if i in state.coordinates.spares and (novel := term.novel(block)) is not None:
+    for i in range(len(setup.basis.terms)):
+        if novel := novel_of(state, i, block):
             direct[novel.features.nonzero()[0] if setup.noise is None else slice(None)] = True
 
     joined, log_weights = None, 0.0

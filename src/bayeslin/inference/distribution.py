@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,16 +21,30 @@ Draw: TypeAlias = Callable[[int, np.random.Generator], Array]
 class Distribution(ABC):
     """Every array has one entry for each row. A row with a missing input has NaN."""
 
-    mean: Array
-    # The standard deviation; infinite where `dof` is 2 or less.
-    sd: Array
-    # The Student-t's scale: the classical standard error, where priors are flat.
-    scale: Array
-    # Degrees of freedom; infinite for a Gaussian.
-    dof: Array
-    # Whether the row lies outside the range of the training rows, or has a new level.
-    extrapolated: Array
-    draw: Draw
+    # Declared for the type checker only, since a subclass may hold each as a field or compute it.
+    if TYPE_CHECKING:
+
+        @property
+        def mean(self) -> Array: ...
+
+        @property
+        def sd(self) -> Array:
+            """The standard deviation; infinite where `dof` is 2 or less."""
+
+        @property
+        def scale(self) -> Array:
+            """The Student-t's scale: the classical standard error, where priors are flat."""
+
+        @property
+        def dof(self) -> Array:
+            """Degrees of freedom; infinite for a Gaussian."""
+
+        @property
+        def extrapolated(self) -> Array:
+            """Whether the row lies outside the range of the training rows, or has a new level."""
+
+        @property
+        def draw(self) -> Draw: ...
 
     @abstractmethod
     def _quantile(self, q: Array) -> Array: ...
@@ -48,7 +62,7 @@ class Distribution(ABC):
         return array
 
     def quantile(self, q: Any) -> Array:
-        """The value below which each row lies with probability `q`. A list of several gives a row for each."""
+        """The value below which each row lies with probability `q`. A list gives a result for each."""
         levels = as_floats("q", q)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise InputError(f"q must be a probability, from 0 to 1, not {q!r}.")
@@ -93,11 +107,11 @@ class StudentT(Distribution):
     draw: Draw
 
     @cached_property
-    def dof(self) -> Array:  # type: ignore[override]
+    def dof(self) -> Array:
         return np.full(self.mean.shape, self.degrees)
 
     @cached_property
-    def sd(self) -> Array:  # type: ignore[override]
+    def sd(self) -> Array:
         if self.degrees <= 2:
             return np.where(self.scale > 0, math.inf, self.scale)
         return self.scale / math.sqrt(1 - 2 / self.degrees)
@@ -144,7 +158,7 @@ def log_t_density(squares: Any, dimensions: float, dof: float) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mixture(Distribution):
-    """A weighted mixture. Its `scale` is that of a Student-t with the same spread, and `dof` the least of its parts'."""
+    """A weighted mixture. Its `scale` mixes the parts' as `sd` does theirs, and `dof` is their least."""
 
     parts: Sequence[Distribution]
     # One for each part, or for each member of a part that is a stack. They sum to 1.
@@ -173,23 +187,23 @@ class Mixture(Distribution):
         )
 
     @cached_property
-    def mean(self) -> Array:  # type: ignore[override]
+    def mean(self) -> Array:
         return np.asarray(self.weights @ self._stacked(lambda part: part.mean))
 
     @cached_property
-    def sd(self) -> Array:  # type: ignore[override]
+    def sd(self) -> Array:
         return self._spread(lambda part: part.sd)
 
     @cached_property
-    def scale(self) -> Array:  # type: ignore[override]
+    def scale(self) -> Array:
         return self._spread(lambda part: part.scale)
 
     @cached_property
-    def dof(self) -> Array:  # type: ignore[override]
+    def dof(self) -> Array:
         return np.asarray(self._stacked(lambda part: part.dof).min(axis=0))
 
     @cached_property
-    def extrapolated(self) -> Array:  # type: ignore[override]
+    def extrapolated(self) -> Array:
         return np.asarray(self._stacked(lambda part: part.extrapolated).any(axis=0))
 
     def _row_by_row(self, y: Array, combine: Callable[[Array], Array]) -> Array:
@@ -241,26 +255,26 @@ class Exponentiated(Distribution):
         return np.where(np.isinf(self.log.sd), self.log.scale, self.log.sd) ** 2
 
     @cached_property
-    def mean(self) -> Array:  # type: ignore[override]
+    def mean(self) -> Array:
         return _exp(self.log.mean + self._variance / 2)
 
     @cached_property
-    def sd(self) -> Array:  # type: ignore[override]
+    def sd(self) -> Array:
         return np.asarray(_exp(self.log.mean + self._variance) * np.sqrt(-np.expm1(-self._variance)))
 
     @property
-    def scale(self) -> Array:  # type: ignore[override]
+    def scale(self) -> Array:
         return self.sd
 
     @property
-    def dof(self) -> Array:  # type: ignore[override]
+    def dof(self) -> Array:
         return self.log.dof
 
     @property
-    def extrapolated(self) -> Array:  # type: ignore[override]
+    def extrapolated(self) -> Array:
         return self.log.extrapolated
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:  # type: ignore[override]
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
         return _exp(self.log.draw(count, rng))
 
     def _quantile(self, q: Array) -> Array:

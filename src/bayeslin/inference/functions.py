@@ -33,19 +33,27 @@ class Query(NamedTuple):
         return total  # type: ignore[no-any-return]
 
 
+def novel_of(state: State, term: int, block: Block) -> Novel | None:
+    """The term's features at these rows that the fit has no weights for."""
+    basis, stated = state.setup.basis.terms[term], state.setup.priors[term]
+    novel = basis.novel(block) if basis.needs_survey else None
+    if novel is None or (term in state.coordinates.spares and (basis.local or stated is None)):
+        return novel
+    if basis.local:
+        raise InputError(
+            f"{state.setup.basis.names[term]} meets the new level '{novel.keys[0]}', for which its prior "
+            "says nothing. Leave it at its default, or give Normal() or Normal(sd=) a single number."
+        )
+    return None
+
+
 def function_at(state: State, block: Block) -> Query:
     """The function's values at these rows."""
-    basis, found = state.setup.basis, []
-    for i, term in enumerate(basis.terms):
-        if term.needs_survey and (novel := term.novel(block)) is not None:
-            if i in state.coordinates.spares and (term.local or state.setup.priors[i] is None):
-                found.append((i, novel))
-            elif term.local:
-                raise InputError(
-                    f"{basis.names[i]} meets the new level '{novel.keys[0]}', for which its prior says nothing. "
-                    "Leave that prior at its default, or give Normal() or Normal(sd=) a single number."
-                )
-    return Query(basis.rows(block), found)
+    basis = state.setup.basis
+    design = basis.rows(block)
+    return Query(
+        design, [(i, novel) for i in range(len(basis.terms)) if (novel := novel_of(state, i, block))]
+    )
 
 
 def spare_sd(state: State, log_penalties: Array, term: int) -> float:

@@ -102,6 +102,6 @@ def lay_out(setup: Setup, solver: str, n_rows: int) -> Layout:
         "Use fewer columns.",
     )
     entries = border + sum(min(term.lanes, 100) for term in terms)
-    # A block costs as much as the matrix that it is added to, unless that is a band; sorting wants long blocks too.
+    # Adding a block costs as much as the whole sparse matrix, and sorting wants long blocks too.
     long = max(2**18, min(width, 2**24)) if reach else max(2**14, min(max(2**18, width), 2**23 // entries))
     return Layout(solver, long, block_rows(entries) if reach else long, is_sparse=is_sparse, reach=reach)

@@ -35,7 +35,8 @@ class NoiseLevel:
         constant = (self._log_constant() if self.prior else 0) - half * _LOG_TWO_PI
         if self.rule == "integrated":
             return (constant + math.lgamma(shape + half)) - (shape + half) * np.log(total)
-        return constant - (shape + half) * log_variance - total * np.exp(-log_variance)
+        with np.errstate(over="ignore"):
+            return constant - (shape + half) * log_variance - total * np.exp(-log_variance)
 
     def slopes(self, rss: float, log_variance: float) -> tuple[float, float, float, float, float]:
         """The derivatives by rss (first, second), by log σ² (first, second), and by both."""

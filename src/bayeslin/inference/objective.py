@@ -40,8 +40,9 @@ class Objective:
             return
         if (count <= 0 or n_rows <= 1) and not (setup.noise_prior and self.paid and count >= 0):
             raise InputError(
-                f"The noise cannot be learned from {n_rows:g} row{'s' * (n_rows != 1)} with {coordinates.n_flat} "
-                "flat coefficients. Give noise_sd=, a NormalInverseGamma prior, or more rows."
+                f"The noise cannot be learned from {n_rows:g} row{'s' * (n_rows != 1)}, with flat priors on "
+                f"{coordinates.n_flat} of the weights. Give noise_sd=, a NormalInverseGamma prior, "
+                "or more rows."
             )
         variance, mean = (
             float(statistics.variances[-1]),
@@ -114,7 +115,7 @@ class Objective:
         return np.asarray(hessian[self.free][:, self.free])
 
     def own_curvatures(self, factor: Factor) -> Array:
-        """Nearly the Hessian's diagonal where each group is one coordinate, at no cost beyond the gradient."""
+        """Nearly the Hessian's diagonal, where each group is one coordinate, at the gradient's cost."""
         log_det, rss = factor.slopes()
         by_rss = self.level.slopes(factor.rss, self.log_variance(factor.log_penalties))[0]
         own = log_det * (1 + log_det) / 2 - by_rss * rss * (1 + 2 * log_det)

@@ -26,23 +26,23 @@ class Forecast(Distribution):
         return Forecast(results)
 
     @property
-    def mean(self) -> Array:  # type: ignore[override]
+    def mean(self) -> Array:
         return self._results[_MEAN]
 
     @property
-    def sd(self) -> Array:  # type: ignore[override]
+    def sd(self) -> Array:
         return self._results[_SD]
 
     @property
-    def scale(self) -> Array:  # type: ignore[override]
+    def scale(self) -> Array:
         return self._results[_SCALE]
 
     @property
-    def dof(self) -> Array:  # type: ignore[override]
+    def dof(self) -> Array:
         return self._results[_DOF]
 
     @property
-    def extrapolated(self) -> Array:  # type: ignore[override]
+    def extrapolated(self) -> Array:
         return np.array([self._results[OUTSIDE] > 0])
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

@@ -67,23 +67,10 @@ def marginals_of(
 
 
 def distribution_of(state: State, parts: Sequence[Marginals], draw: Draw) -> Distribution:
-    means, scales, extrapolated = (np.concatenate([part[i] for part in parts], axis=-1) for i in range(3))  # type: ignore[misc]
+    means, scales, extrapolated = (np.concatenate([part[i] for part in parts], axis=-1) for i in range(3))
     if state.points is None:
         return StudentT(means[0], scales[0], parts[0].dof, extrapolated, draw)
     return Mixture([StudentT(means, scales, parts[0].dof, extrapolated, draw)], state.weights, draw)
-
-
-def values_of(state: State, queries: Sequence[Query]) -> Distribution:
-    """The distribution of any linear functions of the weights, on the scale on which y is modelled."""
-    conditionals = list(state.conditionals())
-    return distribution_of(
-        state, [marginals_of(state, conditionals, q) for q in queries], partial(_draw_values, state, queries)
-    )
-
-
-def _draw_values(state: State, queries: Sequence[Query], count: int, rng: np.random.Generator) -> Array:
-    draws = Draws.of(state, count, rng)
-    return np.concatenate([draws.at(query) for query in queries]).T
 
 
 def _fold(state: State, noise: bool, blocks: Iterator[Block]) -> list[Marginals]:

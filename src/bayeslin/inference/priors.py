@@ -121,6 +121,8 @@ def _axes(name: str, matrix: Array) -> tuple[Array, Array]:
 
 
 def _covariance_root(name: str, cov: Array) -> Array:
+    if cov.ndim == 2 and np.count_nonzero(cov) == np.count_nonzero(cov.diagonal() > 0) == len(cov):
+        cov = cov.diagonal()
     if cov.ndim < 2:
         return np.asarray(np.sqrt(cov))
     try:

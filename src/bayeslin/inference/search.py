@@ -77,7 +77,8 @@ def _single(system: System, objective: Objective, spectrum: Spectrum) -> Mode:
         return Mode(point, value, np.array([[-bend]]), None)
     factor = system.factor(point)
     exact = objective.value(factor)
-    if abs(exact - value) > 1e-8 + 1e-12 * abs(value):
+    # Where the factor itself has lost digits, climbing would only follow its rounding.
+    if abs(exact - value) > 1e-8 + 1e-12 * abs(value) and factor.amplification() < 100 * _TRUSTED:
         # Columns of very different sizes blur the small eigenvalues, but not the factor.
         return _climb(system, objective, factor)
     return Mode(point, exact, np.array([[-bend]]), factor)
@@ -248,7 +249,7 @@ def _better_start(system: System, objective: Objective, mode: Mode) -> Factor | 
 
 
 def log_width(precision: Array) -> float:
-    """Laplace's correction: the log of the volume under a peak of height 1. No side exceeds the range searched."""
+    """Laplace's correction: the log volume under a peak of height 1, no wider than the range searched."""
     least = 2 * math.pi / (HIGHEST - LOWEST) ** 2
     curvatures = precision.diagonal() if len(precision) < 2 else np.linalg.eigvalsh(precision)
     return sum(math.log(2 * math.pi / max(curvature, least)) for curvature in curvatures.tolist()) / 2

@@ -150,7 +150,7 @@ class State:
         level = objective.level
         if self.setup.noise_sd is not None or not objective.paid:
             dof = math.inf
-        elif objective.free and self.points is None:
+        elif (objective.free or self.setup.held) and self.points is None:
             dof = max(n_rows - self.edf, min(n_rows - 1, 3)) + 2 * (level.prior or (0, 0))[0]
         else:
             dof = level.count + 2 * (level.prior or (0, 0))[0] if level.rule == "integrated" else math.inf

@@ -14,7 +14,7 @@ from bayeslin.linalg.factors import Imprecise, row_squares, triangle
 
 
 class Covered:
-    """The terms under one prior. A compacted term shows its working columns, which that prior cannot tell apart."""
+    """The terms under one prior. A compacted term shows its working columns, which are as good to it."""
 
     def __init__(self, builder: Builder, indices: Sequence[int]) -> None:
         self._builder, self.indices = builder, indices
@@ -82,16 +82,16 @@ class Covered:
 def add_stated(builder: Builder, prior: Prior, indices: Sequence[int]) -> None:
     covered = Covered(builder, indices)
     mean = prior.centre(covered)
-    if mean is not None:
-        for i, embedding, own in zip(indices, covered.embeddings, covered.split(mean), strict=True):
-            builder.start[builder.first_row(i) :][: embedding.shape[0]] = embedding.times(own)
+    means: dict[int, Array] = {} if mean is None else dict(zip(indices, covered.split(mean), strict=True))
     for root in prior.roots(covered):
         if root.matrix.ndim == 2:
             _add_joint(builder, covered, root)
         else:
-            _add_independent(
-                builder, covered, root, float(getattr(prior, "mean", 0)) if prior.isotropic else None
-            )
+            common_mean = float(getattr(prior, "mean", 0)) if prior.isotropic else None
+            _add_independent(builder, covered, root, means, common_mean)
+    for i, embedding in zip(indices, covered.embeddings, strict=True):
+        if i in means:
+            builder.start[builder.first_row(i) :][: embedding.shape[0]] = embedding.times(means[i])
 
 
 def _add_joint(builder: Builder, covered: Covered, root: Root) -> None:
@@ -105,7 +105,10 @@ def _add_joint(builder: Builder, covered: Covered, root: Root) -> None:
         builder.add([], size, root.scale, i)
 
 
-def _add_independent(builder: Builder, covered: Covered, root: Root, common_mean: float | None) -> None:
+def _add_independent(
+    builder: Builder, covered: Covered, root: Root, means: dict[int, Array], common_mean: float | None
+) -> None:
+    """A term whose mean is put into its coordinates is taken out of `means`."""
     at = 0
     for i, term, embedding, sds in zip(
         covered.indices, covered.terms, covered.embeddings, covered.split(root.matrix), strict=True
@@ -125,7 +128,10 @@ def _add_independent(builder: Builder, covered: Covered, root: Root, common_mean
             if isinstance(scale, Scale) and tiles[0].values.ndim == 2 and len(sds):
                 # Powers of x are nearly parallel. A rotation, largest first, parts them and keeps the prior.
                 order = np.argsort(-row_squares(tiles[0].values.T), kind="stable")
-                tiles = [Tile(0, 0, triangle(tiles[0].values.T[order])[: len(sds)].T)]
+                rotation, upper = np.linalg.qr(tiles[0].values.T[order])
+                tiles = [Tile(0, 0, upper.T)]
+                if i in means:
+                    builder.centres.append((builder.size, (means.pop(i) / sds)[order] @ rotation))
         builder.add([tile.moved(builder.first_row(i), 0) for tile in tiles], len(sds), scale, i)
         if common_mean is not None and isinstance(scale, Scale) and len(sds):
             builder.spares[i] = Spare(builder.group(scale), float(sds[0]), common_mean)

@@ -29,6 +29,13 @@ class DenseSystem(System):
         self.squares = matrix.diagonal()
         half = problem.bordered.after(matrix)
         self.matrix = half if precise else problem.bordered.after(half.T)
+        # With the prior mean in the penalty and not in the target, it cannot cancel the target's digits.
+        self.split_start = problem.split_start if precise else None
+        self.factored = self.matrix
+        if self.split_start is not None:
+            self.factored = np.column_stack(
+                [half[:, :-1], matrix[:, -1] - matrix[:, :-1] @ self.split_start[0]]
+            )
         if precise:
             flat = np.flatnonzero(problem.groups == FLAT)
             # A column's rounding is relative to its size before the origin was subtracted.
@@ -96,7 +103,10 @@ class DenseFactor(Factor):
         self._penalties = self.problem.penalties(log_penalties)
         size = len(self._penalties)
         if system.precise:
-            upper = triangle(system.matrix, np.eye(size, size + 1) * np.sqrt(self._penalties)[:, None])
+            prior = np.eye(size, size + 1)
+            if system.split_start is not None:
+                prior[:, -1] = system.split_start[1]
+            upper = triangle(system.factored, prior * np.sqrt(self._penalties)[:, None])
             self.rss = float(upper[-1, -1] ** 2)
         else:
             matrix = system.matrix.copy() if less is None else system.matrix - less
@@ -119,10 +129,21 @@ class DenseFactor(Factor):
         return invert_upper(self.upper)
 
     @cached_property
-    def mean(self) -> Array:
+    def _solution(self) -> Array:
         if self._system.precise:
             return np.linalg.solve(self.upper, self._projected)
         return np.asarray(self.inverse @ self._projected)
+
+    @cached_property
+    def mean(self) -> Array:
+        split = self._system.split_start
+        return self._solution if split is None else self._solution - split[1]
+
+    @cached_property
+    def weights(self) -> Array:
+        split = self._system.split_start
+        start = self.problem.start if split is None else split[0]
+        return np.asarray(start + self.problem.transform.times(self._solution))
 
     @cached_property
     def _diagonal(self) -> Array:

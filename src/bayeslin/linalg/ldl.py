@@ -13,11 +13,10 @@ from bayeslin.linalg.factors import Imprecise
 
 
 class GeneralCholesky:
-    """(I + L)·D·(I + L)ᵀ = diag(scales)·gram·diag(scales) + diag(penalties), with its rows reordered."""
+    """(I + L)·D·(I + L)ᵀ is the matrix with its rows reordered."""
 
-    def __init__(self, gram: Sparse, scales: Array, penalties: Array) -> None:
-        scale = sparse.diags_array(scales)
-        matrix = sparse.csc_matrix(sparse.triu(scale @ gram @ scale + sparse.diags_array(penalties)))
+    def __init__(self, matrix: Sparse) -> None:
+        matrix = sparse.csc_matrix(sparse.triu(matrix))
         if not (matrix.diagonal() > 0).all():
             raise Imprecise
         try:
@@ -30,6 +29,11 @@ class GeneralCholesky:
         lower.sort_indices()
         self._lower = (lower.indptr.astype(np.int64), lower.indices.astype(np.int64), lower.data)
         self._rank = np.argsort(self._order)
+
+    @property
+    def work(self) -> float:
+        """The multiplications that the factorisation took."""
+        return float(np.sum(np.diff(self._lower[0]) ** 2.0))
 
     @property
     def pivots(self) -> Array:

@@ -43,7 +43,7 @@ class Moments:
 
     @property
     def resolution(self) -> float:
-        return (1e3 * EPSILON) ** 2
+        return (3e4 * EPSILON) ** 2
 
     def spread(self, columns: Array) -> Array:
         if self.precise:
@@ -90,21 +90,22 @@ class Moments:
 def first_origin(design: Design, y: Array, weights: Array | None) -> Array:
     """An origin among the rows of a first block, so that sums about it do not cancel.
 
-    A constant column gets its own value, and so becomes exactly zero.
+    It is zero if their range holds that, and else its middle, which gives away no row. Either way
+    a constant column becomes exactly zero.
     """
-    heaviest = 0 if weights is None else int(weights.argmax())
-    origin, at = np.zeros(design.width + 1), 0
-    origin[-1] = y[heaviest]
-    for part in design.parts:
-        if not isinstance(part, Local):
-            origin[at : at + part.width] = part.dense()[heaviest]
-        at += part.width
-    if design.n_rows > 512 and len(design.parts) == 1 and not isinstance(design.parts[0], Local):
-        # Columns that already lie about zero can go to BLAS as they are, without a copy.
-        head = design.dense()[:128]
-        if (abs(head.mean(axis=0)) < 2 * head.std(axis=0)).all():
-            origin[:-1] = 0
-    return origin
+    some: slice | Array = slice(None, None, 1 + len(y) // 256)
+    if weights is not None:
+        (heavy,) = (weights >= 1e-4 * weights.max()).nonzero()
+        some = heavy[:: 1 + len(heavy) // 256]
+    parts = design.parts
+    rows = [np.zeros((len(y[some]), p.width)) if isinstance(p, Local) else p.dense()[some] for p in parts]
+    sample = np.concatenate([*(values.T for values in rows), y[None, some]])
+    low, high = np.minimum.reduce(sample, axis=1), np.maximum.reduce(sample, axis=1)
+    origin = (low + high) / 2 * (low * high > 0)
+    # Columns that already lie about zero can go to BLAS as they are, without a copy.
+    if len(y) > 512 and (abs(sample[:-1].mean(axis=1)) < 2 * sample[:-1].std(axis=1)).all():
+        origin[:-1] = 0
+    return np.asarray(origin)
 
 
 def side_columns(design: Design, y: Array, origin: float) -> Array:

@@ -55,7 +55,7 @@ class ScatterBuilder:
 
 @compiled
 def _add_products(sums: Array, rows: Array, left: Array, columns: Array, right: Array, share: float) -> None:
-    """For each i, add share·left[:, i]·right[:, i]ᵀ at (rows[i], columns[i]). Unsigned indices skip a check."""
+    """For each i, add share·left[:, i]·right[:, i]ᵀ at (rows[i], columns[i])."""
     flat, size = sums.reshape(-1), np.uint64(len(sums))
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     for i in range(len(rows)):

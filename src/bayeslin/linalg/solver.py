@@ -38,6 +38,8 @@ class Problem:
     start: Array
     groups: Array
     n_groups: int
+    # `start` again as (rest, z₀) with start = rest + transform·z₀, where the prior mean may dwarf the rows.
+    split_start: tuple[Array, Array] | None = None
 
     @cached_property
     def bordered(self) -> BlockMap:
@@ -84,7 +86,7 @@ class Spectrum(NamedTuple):
     c: Array
     log_det: float
     rss: float
-    # The largest sum of squares of one of the group's columns, and the target's, where they bound the rounding.
+    # The largest sum of squares among the group's columns, and the target's, if they bound the rounding.
     sizes: tuple[float, float] | None = None
 
     def amplification(self, penalty: float, rss: float) -> float:

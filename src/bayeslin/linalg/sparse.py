@@ -14,6 +14,9 @@ from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, System
 from bayeslin.linalg.sparse_moments import SparseMoments, split
 from bayeslin.memory import require_memory
 
+# The most columns that are factored as a dense matrix once the others are eliminated.
+_MOST_FILLED = 10_000
+
 
 class SparseCholesky(Protocol):
     """A factorisation of a sparse positive definite matrix M."""
@@ -40,6 +43,8 @@ class SparseSystem(System):
 
     def __init__(self, moments: SparseMoments, problem: Problem) -> None:
         self.problem, self.moments = problem, moments
+        self._last: tuple[Array, SparseCholesky, Array] | None = None
+        self._fills_in = False
         is_sparse = np.concatenate([[False], moments.is_sparse])
         whole = problem.transform.sparse()
         own = whole[is_sparse].tocoo()
@@ -73,6 +78,46 @@ class SparseSystem(System):
 
         return np.asarray(dsbmv(gram.shape[1] - 1, 1.0, gram.T, vector, lower=1))
 
+    def eliminated(self, penalties: Array) -> tuple[SparseCholesky, Array]:
+        """M's factor, and M⁻¹C. The last are kept, as a search often moves only the border's scales."""
+        last = self._last
+        if last is None or not np.array_equal(last[0], penalties):
+            self._last = last = None
+            block = self._cholesky(penalties)
+            self._last = last = penalties, block, block.solve(self.cross)
+        return last[1:]
+
+    def _cholesky(self, penalties: Array) -> SparseCholesky:
+        gram = self.moments.gram
+        if isinstance(gram, np.ndarray):
+            from bayeslin.linalg.band import BandCholesky
+
+            return BandCholesky(gram, self.scales, penalties)
+        from scipy.sparse import diags_array
+
+        from bayeslin.linalg.ldl import GeneralCholesky
+        from bayeslin.linalg.schur import SchurCholesky
+
+        scale = diags_array(self.scales)
+        matrix = (scale @ gram @ scale + diags_array(penalties)).tocsr()
+        first = self._unlinked
+        rest = len(first) - int(first.sum())
+        if not self._fills_in:
+            # Each eliminated column links all of its neighbours; enough of that leaves no zeros.
+            links = float(np.sum(np.diff(gram.indptr)[first] ** 2.0))
+            self._fills_in = 0 < rest <= _MOST_FILLED and links > rest**2
+        if self._fills_in:
+            return SchurCholesky(matrix, first)
+        block = GeneralCholesky(matrix)
+        self._fills_in = 0 < rest <= _MOST_FILLED and block.work > rest**3 / 50
+        return block
+
+    @cached_property
+    def _unlinked(self) -> Array:
+        from bayeslin.linalg.schur import unlinked
+
+        return unlinked(self.moments.gram)
+
     def factor(self, log_penalties: Array) -> "SparseFactor":
         return SparseFactor(self, log_penalties)
 
@@ -84,18 +129,8 @@ class SparseFactor(Factor):
         self._system, self.problem, self.log_penalties = system, system.problem, log_penalties
         own = self.problem.penalties(log_penalties)[system.coordinates]
         self._penalties = np.where(system.used, own, 1)
-        gram = system.moments.gram
-        self._block: SparseCholesky
         try:
-            if isinstance(gram, np.ndarray):
-                from bayeslin.linalg.band import BandCholesky
-
-                self._block = BandCholesky(gram, system.scales, self._penalties)
-            else:
-                from bayeslin.linalg.ldl import GeneralCholesky
-
-                self._block = GeneralCholesky(gram, system.scales, self._penalties)
-            self._solved = self._block.solve(system.cross)
+            self._block, self._solved = system.eliminated(self._penalties)
             self._border = DenseFactor(system.border, log_penalties, system.cross.T @ self._solved)
         except Imprecise:
             self._blame_flat(np.inf)

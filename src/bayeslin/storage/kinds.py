@@ -32,6 +32,7 @@ KINDS = {
     "normal_inverse_gamma": "inference.priors.NormalInverseGamma",
     "g_prior": "inference.priors.GPrior",
     "ard": "inference.priors.ARD",
+    "zellner_siow": "selection.g_priors.ZellnerSiow",
     "ar1": "inference.noise.ar1.AR1",
     "varying": "inference.noise.varying.Varying",
 }

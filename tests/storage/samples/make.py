@@ -59,6 +59,7 @@ MODELS = {
     "textbook": arrays(bl.Model(bl.Polynomial(3, on=0), bl.Normal([1, 0, 0, 0], cov=np.eye(4) + 1), 0.3)),
     "conjugate": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.NormalInverseGamma(0.2, 3.0, 2, 1))),
     "g_prior": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.GPrior(40))),
+    "zellner_siow": arrays(bl.Model(bl.Intercept() + bl.Linear(on=(0, 1)), bl.ZellnerSiow())),
     "ard": arrays(bl.Model(bl.Intercept() + bl.Linear(on=(0, 1)), bl.ARD())),
     "knots": arrays(bl.Model(bl.Spline(knots=np.arange(-3, 9) * 0.4, on=0))),
     "centres": arrays(bl.Model(bl.RBF(centres=[[0, 0], [1, 1], [2, 0]], bandwidth=0.9), bl.Normal())),

@@ -1,6 +1,7 @@
 """Noise that is correlated in time."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -155,14 +156,11 @@ class AR1(NoiseModel):
                 f"With AR(1) noise, new rows must come after the last {describe(self.on)} already fitted. "
                 "To add earlier rows, refit on all of them."
             )
-        tally, noise = (
-            self.fold(setup, layout, iter([replace(block.take(slice(0)), n_dropped=block.n_dropped)])),
-            self,
-        )
-        for piece in block.pieces(4 * layout.design_rows):
-            tally = tally.merge(noise.fold(setup, layout, iter([piece])))
+        tallies, noise = [], self
+        for piece in HeldSource(block).blocks(4 * layout.design_rows):
+            tallies.append(noise.fold(setup, layout, iter([piece])))
             noise = replace(self, last=piece.take(slice(-1, None)))
-        return tally
+        return reduce(Tally.merge, tallies)
 
     def after(self, setup: Setup, source: Source) -> Self:
         block = read_all(source)

@@ -1,0 +1,39 @@
+site_name: bayeslin
+site_description: Exact Bayesian linear regression with basis functions
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+markdown_extensions:
+  - tables
+  - toc
+nav:
+  - Home: index.md
+  - Learn:
+      - tutorial.md
+      - examples.md
+  - Model:
+      - data.md
+      - formulas.md
+      - priors.md
+      - noise.md
+  - Choose and check:
+      - choosing.md
+      - auto.md
+      - checking.md
+  - Use:
+      - results.md
+      - plots.md
+      - large-data.md
+      - online.md
+      - scikit-learn.md
+      - cli.md
+  - Reference:
+      - api.md
+      - maths.md
+      - model-files.md
+      - limits.md
+      - benchmarks.md
+      - architecture.md
