@@ -77,8 +77,12 @@ def _spectrum(bordered: Array, log_det: float, sizes: tuple[float, float] | None
     # Eigenvalues below the rounding of the largest hold no information.
     s = np.maximum(s, EPSILON * float(s[-1]) + 1e-300)
     slopes, total = projected / s, float(bordered[-1, -1])
-    rss = max(total - float(slopes.dot(projected)), EPSILON * total)
-    return Spectrum(s, slopes * projected, log_det, rss, sizes)
+    c, rss = slopes * projected, total - float(slopes.dot(projected))
+    if rss < EPSILON * total:
+        # Rounding has the least eigenvalues explain more than there is. Only their share may give way.
+        c = np.diff(np.minimum(c[::-1].cumsum(), total), prepend=0)[::-1]
+        rss = EPSILON * total
+    return Spectrum(s, c, log_det, rss, sizes)
 
 
 def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
