@@ -223,7 +223,7 @@ def online():
         def theirs():
             model = river.BayesianLinearRegression()
             for one, target in zip(dicts, targets, strict=True):
-                prediction = model.predict_one(one, with_dist=True)
+                prediction = model.predict_dist_one(one)
                 model.learn_one(one, target)
             return prediction.sigma
 

@@ -1,6 +1,7 @@
 """Work on blocks of rows, shared among threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,8 +17,13 @@ MOST_WORKERS = 8
 _one_at_a_time = threading.RLock()
 
 
-@cache
 def _blas() -> Any:
+    return _controller("scipy.linalg" in sys.modules)
+
+
+@cache
+def _controller(with_scipy: bool) -> Any:
+    """Finding the libraries is slow, so it is done once, and again when SciPy has brought its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

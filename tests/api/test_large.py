@@ -177,3 +177,12 @@ def test_more_than_a_thousand_dense_columns():
 def test_a_model_past_the_limits_is_refused(formula):
     with pytest.raises(bl.InputError, match=r"limit|at most|GB"):
         bl.fit(formula, groups(30_000, 50))
+
+
+def test_many_predictions_at_once_equal_a_few_at_a_time():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5000, 70)) + 100
+    fit = bl.Model(LINE).fit(x, x[:, 0] + rng.normal(size=5000))
+    many, few = fit.predict(x, noise=False), fit.predict(x[-20:], noise=False)
+    assert_allclose([many.mean[-20:], many.sd[-20:]], [few.mean, few.sd], rtol=1e-10)
+    assert_allclose(fit.predict(x, noise=False).sd[:20], fit.predict(x[:20], noise=False).sd, rtol=1e-10)

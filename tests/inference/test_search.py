@@ -31,15 +31,24 @@ def test_several_scales_are_at_a_maximum(seed):
     rng = np.random.default_rng(seed)
     n = rng.integers(10, 300)
     a, b, g = rng.uniform(size=n), rng.lognormal(size=n), rng.integers(0, 8, n)
-    y = np.sin(rng.uniform(0, 30) * a) + np.log(b) + rng.normal(size=8)[g] + 10 ** rng.uniform(-2, 0) * rng.normal(size=n)
+    y = (
+        np.sin(rng.uniform(0, 30) * a)
+        + np.log(b)
+        + rng.normal(size=8)[g]
+        + 10 ** rng.uniform(-2, 0) * rng.normal(size=n)
+    )
     state = bl.fit("y ~ s(a) + s(b) + (1 | g)", {"a": a, "b": b, "g": g, "y": y}).state
     _, system, objective = state.machinery
     top = objective.value(state.factor)
     assert abs(objective.gradient(state.factor)).max() < 1e-5
-    assert all(objective.value(system.factor(state.mode + step)) < top for step in 2 * rng.normal(size=(60, 4)))
+    assert all(
+        objective.value(system.factor(state.mode + step)) < top for step in 2 * rng.normal(size=(60, 4))
+    )
 
 
 def test_the_evidence_with_a_learned_scale_is_near_its_integral():
     x, y = problem(3)
-    laplace, exact = (bl.Model(bl.Intercept() + bl.Linear(), hyper=h).fit(x, y) for h in ("laplace", "integrate"))
+    laplace, exact = (
+        bl.Model(bl.Intercept() + bl.Linear(), hyper=h).fit(x, y) for h in ("laplace", "integrate")
+    )
     assert laplace.log_evidence == pytest.approx(exact.log_evidence, abs=0.15)

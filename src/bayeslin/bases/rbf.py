@@ -180,7 +180,11 @@ class RBF(Basis):
         return (Piece("rough"),)
 
     def ordered(self, block: Block) -> Block:
-        return block.take(np.argsort(matrix_of(block, self.on)[:, 0])) if self.local else block
+        if not self.local:
+            return block
+        # Sixteen bits are order enough, and NumPy sorts those in linear time.
+        places = (matrix_of(block, self.on)[:, 0] - self.span[0]) * (65535 / (self.span[1] - self.span[0]))
+        return block.take(np.argsort(places.clip(0, 65535).astype(np.uint16), kind="stable"))
 
     def design(self, block: Block) -> Part:
         x = matrix_of(block, self.on)
@@ -197,7 +201,11 @@ class RBF(Basis):
         u = (x - self.span[0]) / self._bandwidth
         if not self.local:
             return Deferred(lambda a, b: self._weighted(u - self._nodes[a:b], slice(a, b)), self.width)
-        start = np.minimum(np.searchsorted(self._nodes, u[:, 0] - _SUPPORT), self.width - self.lanes)
+        if self.panel:
+            start = np.searchsorted(self._nodes, u[:, 0] - _SUPPORT)
+        else:
+            start = np.ceil((u[:, 0] - _SUPPORT) / self._nodes[1])
+        start = np.clip(start, 0, self.width - self.lanes).astype(np.intp)
         values = sliding_window_view(self._nodes, self.lanes)[start]
         values = _bumps(np.square(np.subtract(values, u, out=values), out=values))
         if self.panel:

@@ -9,7 +9,7 @@ from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, smooth_directions
 from bayeslin.checks.deletion import counts_of, penalty
 from bayeslin.checks.scores import Scores, Signal
-from bayeslin.checks.significance import log_f_tail, log_normal_tail
+from bayeslin.inference.tails import log_f_tail, log_normal_tail
 
 _BINS = 48
 # How many smooth directions each of the nested tests looks in, after the constant.

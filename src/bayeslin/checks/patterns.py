@@ -13,8 +13,8 @@ from bayeslin.checks.axes import Axis, Bins, smooth_directions
 from bayeslin.checks.deletion import counts_of, pieces
 from bayeslin.checks.residuals import Residuals
 from bayeslin.checks.scores import Scores, Signal
-from bayeslin.checks.significance import log_f_tail, log_normal_tail
 from bayeslin.inference.functions import Query, covariance_of
+from bayeslin.inference.tails import log_f_tail, log_normal_tail
 from bayeslin.linalg.design import Design, Full, compressed_rows
 
 _BINS, _FINE_BINS, _MOST_DEGREE = 96, 1500, 150

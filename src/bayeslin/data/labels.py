@@ -87,7 +87,9 @@ class Labels:
 def union(*lists: Array) -> Array:
     """The distinct levels, sorted: as int64 if all are whole numbers, and otherwise as text."""
     if all(levels.dtype.kind == "i" for levels in lists):
-        return np.unique(np.concatenate(lists))
+        # The lists are mostly sorted already, and `np.unique` would hash them.
+        every = np.sort(np.concatenate(lists), kind="stable")
+        return every[np.diff(every, prepend=every[:1] - 1) != 0]
     names = np.unique(np.concatenate([levels.astype(str) for levels in lists]))
     try:
         numbers = names.astype(np.int64)

@@ -12,6 +12,7 @@ from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
 from bayeslin.checking import as_floats, whole_number
 from bayeslin.errors import InputError
+from bayeslin.inference.tails import t_quantile
 
 Seed: TypeAlias = int | np.random.Generator | None
 # Joint draws, of shape (count, rows).
@@ -121,14 +122,7 @@ class StudentT(Distribution):
             return np.asarray((y - self.mean) / self.scale)
 
     def _quantile(self, q: Array) -> Array:
-        from scipy import special
-
-        tail = min(float(q), 1 - float(q))
-        size = (
-            -special.ndtri(tail)
-            if self.degrees == math.inf or not tail
-            else -special.stdtrit(self.degrees, tail)
-        )
+        size = t_quantile(min(float(q), 1 - float(q)), self.degrees)
         return np.asarray(self.mean + np.where(self.scale == 0, 0, math.copysign(size, q - 0.5)) * self.scale)
 
     def _cdf(self, y: Array) -> Array:

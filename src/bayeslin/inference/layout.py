@@ -85,7 +85,7 @@ def lay_out(setup: Setup, solver: str, n_rows: int) -> Layout:
         scatter = n_rows >= _COMPILED_ROWS and 3 * basis.lanes <= width
         rows = block_rows(basis.lanes if scatter else width)
         # Many narrow terms each cost Python's overhead once a block.
-        rows = max(rows, min(64 * len(basis.terms), 2**20 // max(width, 1)))
+        rows = max(rows, min(64 * len(basis.terms), 2**21 // max(width, 1)))
         # Wide products keep BLAS's own threads busy, and a copy of the sums for each worker is large.
         threads = width <= 1000
         rows *= 1 if threads else 2

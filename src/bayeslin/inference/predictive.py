@@ -31,7 +31,7 @@ def prediction_rows(state: State) -> int:
     basis, solver = state.setup.basis, state.tally.solver
     if solver == "sparse":
         return 4 * block_rows(sum(min(term.lanes, 100) for term in basis.terms))
-    return 1024 if solver == "function" else block_rows(basis.width) // (1 + (basis.width >= 128))
+    return 1024 if solver == "function" else block_rows(basis.width)
 
 
 def _observation(state: State, block: Block, noise: bool) -> tuple[Query, Array | float]:

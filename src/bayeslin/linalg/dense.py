@@ -12,6 +12,8 @@ from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, Sy
 
 # From this size on, finding all eigenvectors costs much more than finding only what is needed of them.
 _LARGE = 1000
+# Where a product with a triangle repays the making of it, given many rows.
+_TRIANGULAR_WIDTHS = range(64, 2000)
 
 
 def require_independent(pivots: Array, norms: Array, flat: Array) -> None:
@@ -163,24 +165,20 @@ class DenseFactor(Factor):
         return self.problem.transform.times(self.inverse)
 
     @cached_property
-    def _panels(self) -> list[tuple[int, Array, Array]]:
-        """`root` in panels of columns without the zeros below them, the last with the mean beside it.
-
-        Each is its depth, its row for the constant, and the rest, transposed.
-        """
-        whole = np.column_stack([self.root, self.weights])
-        step = 8 * max(5, whole.shape[1] // 64)
-        panels = np.split(whole, range(step, whole.shape[1] - step // 2, step), axis=1)
-        depths = [int(np.flatnonzero(panel.any(axis=1)).max(initial=0)) for panel in panels]
-        return [(d, panel[:1].T, panel[1 : d + 1].T.copy()) for d, panel in zip(depths, panels, strict=True)]
+    def _lower_root(self) -> Array:
+        """Another root of the same covariance, square and lower triangular."""
+        return np.ascontiguousarray(triangle(self.root.T).T)
 
     def predict(self, design: Design, origin: Array) -> tuple[Array, Array]:
-        values, variances = design.dense(origin), np.zeros(design.n_rows)
-        for number, (depth, first, rest) in enumerate(self._panels, 1):
-            product = rest @ values[:, :depth].T
-            product += first if design.constant is None else first * design.constant
-            variances += row_squares(product[:-1].T if number == len(self._panels) else product.T)
-        return product[-1], variances
+        rows = np.empty((design.n_rows, 1 + design.width))
+        rows[:, 0] = design.ones()
+        design.dense(origin, out=rows[:, 1:])
+        means = rows @ self.weights
+        if design.width in _TRIANGULAR_WIDTHS and design.n_rows >= max(design.width, 1024):
+            from bayeslin.linalg.triangular import times_lower
+
+            return means, row_squares(times_lower(rows, self._lower_root))
+        return means, row_squares(rows @ self.root)
 
     def variances(self, design: Design) -> Array:
         return self.predict(design, self._system.origin)[1]

@@ -180,23 +180,24 @@ class Design:
             at += part.width
         return Design(parts, self.n_rows, self.constant)
 
-    def dense(self, origin: Array | None = None) -> Array:
-        """φ − c·origin. The result may be the caller's own data: do not write to it."""
-        if len(self.parts) == 1:
-            values = self.parts[0].dense()
-            if origin is None or not np.count_nonzero(origin):
-                return values
-            return np.asarray(values - (origin if self.constant is None else np.outer(self.constant, origin)))
-        # Many narrow parts copy faster into columns, a few wide ones into rows.
-        narrow = self.width < 4 * len(self.parts)
-        result = np.empty((self.n_rows, self.width), order="F" if narrow else "C")
+    def dense(self, origin: Array | None = None, out: Array | None = None) -> Array:
+        """φ − c·origin. Without `out`, the result may be the caller's own data: do not write to it."""
+        if out is None and len(self.parts) == 1 and (origin is None or not np.count_nonzero(origin)):
+            return self.parts[0].dense()
+        parts = [part.dense() for part in self.parts]
+        if out is None:
+            # Parts copy fastest into the order in which most of their entries lie.
+            by_rows = sum(values.shape[1] for values in parts if not values.flags.f_contiguous)
+            out = np.empty((self.n_rows, self.width), order="C" if 2 * by_rows > self.width else "F")
         at = 0
-        for part in self.parts:
-            result[:, at : at + part.width] = part.dense()
-            at += part.width
-        if origin is not None and origin.any():
-            result -= origin if self.constant is None else np.outer(self.constant, origin)
-        return result
+        for values in parts:
+            own = slice(at, at := at + values.shape[1])
+            if origin is None or not np.count_nonzero(origin[own]):
+                out[:, own] = values
+            else:
+                shift = origin[own] if self.constant is None else np.outer(self.constant, origin[own])
+                np.subtract(values, shift, out=out[:, own])
+        return out
 
     def sparse(self) -> Sparse:
         """φ in compressed rows."""

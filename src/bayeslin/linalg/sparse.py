@@ -11,7 +11,7 @@ from bayeslin.linalg.dense import DenseFactor, DenseSystem
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import Imprecise, row_squares
 from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, System
-from bayeslin.linalg.sparse_moments import SparseMoments, split
+from bayeslin.linalg.sparse_moments import SparseMoments, Splitter
 from bayeslin.memory import require_memory
 
 # The most columns that are factored as a dense matrix once the others are eliminated.
@@ -38,6 +38,11 @@ class SparseCholesky(Protocol):
         """Columns from N(0, I) become columns from N(0, M⁻¹)."""
 
 
+def _run(positions: Array) -> slice | Array:
+    adjacent = len(positions) and (np.diff(positions) == 1).all()
+    return slice(positions[0], positions[-1] + 1) if adjacent else positions
+
+
 class SparseSystem(System):
     """Each sparse column is one coordinate, scaled, or is left out: its scale is then zero."""
 
@@ -45,6 +50,7 @@ class SparseSystem(System):
         self.problem, self.moments = problem, moments
         self._last: tuple[Array, SparseCholesky, Array] | None = None
         self._fills_in = False
+        self.split = Splitter(moments.is_sparse)
         is_sparse = np.concatenate([[False], moments.is_sparse])
         whole = problem.transform.sparse()
         own = whole[is_sparse].tocoo()
@@ -54,6 +60,8 @@ class SparseSystem(System):
         in_border = np.ones(len(problem.groups), bool)
         in_border[own.col] = False
         self.in_border = np.flatnonzero(in_border)
+        # The same as slices where they can be, since a search uses them at every step.
+        self.sources, self.targets = _run(np.flatnonzero(self.used)), _run(self.coordinates[self.used])
 
         transform = whole[~is_sparse][:, self.in_border].toarray()
         border = Problem(
@@ -158,7 +166,7 @@ class SparseFactor(Factor):
         system = self._system
         result = np.zeros((len(self.problem.groups), *border.shape[1:]))
         result[system.in_border] = border
-        result[system.coordinates[system.used]] = sparse[system.used]
+        result[system.targets] = sparse[system.sources]
         return result
 
     @cached_property
@@ -181,10 +189,22 @@ class SparseFactor(Factor):
 
     def _parts(self, design: Design) -> tuple[Array, Sparse]:
         system = self._system
-        border, sparse = split(design, system.moments.is_sparse)
+        border, sparse = system.split(design)
         rows = sparse.sparse().copy()
         rows.data *= system.scales[rows.indices]
         return border.times(self._border.root, system.border.origin) - rows @ self._through_border, rows
+
+    def predict(self, design: Design, origin: Array) -> tuple[Array, Array]:
+        """The sparse columns' origin is zero, so a block of rows costs nothing for each of them."""
+        border, sparse = self._system.split(design)
+        on_border, on_sparse = self._split_weights
+        means = border.times(on_border, self._system.border.origin) + sparse.sparse() @ on_sparse
+        return means, self.variances(design)
+
+    @cached_property
+    def _split_weights(self) -> tuple[Array, Array]:
+        is_sparse = np.concatenate([[False], self._system.moments.is_sparse])
+        return self.weights[~is_sparse], self.weights[is_sparse]
 
     def variances(self, design: Design) -> Array:
         half, rows = self._parts(design)

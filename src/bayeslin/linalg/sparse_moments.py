@@ -8,22 +8,24 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array, Sparse
 from bayeslin.caching import cached_property
-from bayeslin.linalg.design import Design, Local, compressed_rows
+from bayeslin.linalg.design import Design, Local, Part, compressed_rows
 from bayeslin.linalg.moments import KEPT, Moments, MomentsBuilder, side_columns
 from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
 
 
-def split(design: Design, is_sparse: Array) -> tuple[Design, Design]:
-    """The border's columns and the sparse columns."""
-    edges = [0, *(np.flatnonzero(is_sparse[1:] != is_sparse[:-1]) + 1).tolist(), design.width]
-    runs = [(is_sparse[low], design.columns(low, high).parts) for low, high in pairwise(edges) if low < high]
-    border, sparse = (
-        Design(
-            [part for kind, parts in runs if kind == wanted for part in parts], design.n_rows, design.constant
-        )
-        for wanted in (False, True)
-    )
-    return border, sparse
+class Splitter:
+    """Parts a design into the border's columns and the sparse ones."""
+
+    def __init__(self, is_sparse: Array) -> None:
+        edges = [0, *(np.flatnonzero(is_sparse[1:] != is_sparse[:-1]) + 1).tolist(), len(is_sparse)]
+        self._runs = [(bool(is_sparse[low]), low, high) for low, high in pairwise(edges) if low < high]
+
+    def __call__(self, design: Design) -> tuple[Design, Design]:
+        parts: tuple[list[Part], list[Part]] = [], []
+        for sparse, low, high in self._runs:
+            parts[sparse].extend(design.columns(low, high).parts)
+        border, rest = (Design(own, design.n_rows, design.constant) for own in parts)
+        return border, rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +122,13 @@ class SparseBuilder:
     """Adds blocks of rows into SparseMoments: a band if `reach` says how far apart two columns can meet."""
 
     def __init__(self, is_sparse: Array, reach: int | None, precise: bool) -> None:
-        self._is_sparse, size = is_sparse, int(is_sparse.sum())
+        self._is_sparse, self._split, size = is_sparse, Splitter(is_sparse), int(is_sparse.sum())
         self._border = MomentsBuilder(len(is_sparse) - size, precise and not size)
         self._cross = np.zeros((size, len(is_sparse) - size + 2))
         self._gram = compressed_rows((size, size)) if reach is None else np.zeros((size, reach + 1))
 
     def add(self, design: Design, y: Array, weights: Array | None) -> None:
-        border, sparse = split(design, self._is_sparse)
+        border, sparse = self._split(design)
         self._border.add(border, y, weights)
         origin = self._border.origin
         if origin is None or not sparse.width:
