@@ -36,6 +36,8 @@ class Piece(NamedTuple):
     role: Literal["constant", "line", "rough"]
     matrix: Array | None = None
     each: bool = False
+    # Whether it is a product's copy of a simpler term, to be left out if the model has that term already.
+    marginal: bool = False
 
 
 class Choice(NamedTuple):

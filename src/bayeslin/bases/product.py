@@ -182,7 +182,12 @@ class Product(Basis):
             matrix = self._kronecker([np.eye(f.width) if p.matrix is None else p.matrix for f, p in pairs])
             each = all(piece.each or piece.matrix is None or piece.matrix.shape[1] == 1 for piece in picks)
             role = max(roles, key=["constant", "line", "rough"].index)
-            found.append(((role == "rough", len(roles) - roles.count("constant")), Piece(role, matrix, each)))
+            found.append(
+                (
+                    (role == "rough", len(roles) - roles.count("constant")),
+                    Piece(role, matrix, each, "constant" in roles),
+                )
+            )
         return [piece for _, piece in sorted(found, key=lambda pair: pair[0])]
 
     def _joint(self, maps: Sequence[BlockMap | None]) -> BlockMap | None:

@@ -105,7 +105,9 @@ def _add_term(
             directions = directions - constant * (means[own] @ directions)
         matrix = np.zeros((len(rows), directions.shape[1]))
         matrix[own] = directions
-        matrix, variances = _orthogonal(builder, matrix, earlier, spread, means, piece.each)
+        if (found := _orthogonal(builder, piece, matrix, earlier, spread, means)) is None:
+            continue
+        matrix, variances = found
         sds = unit / np.sqrt(variances * (n_rough if piece.role == "rough" else 1))
         matrix *= sds
         edges = np.cumsum([0, *(high - low for low, high in spans)])
@@ -122,15 +124,16 @@ def _add_term(
 
 
 def _orthogonal(
-    builder: Builder, matrix: Array, earlier: Array, spread: Array, means: Array, each: bool
-) -> tuple[Array, Array]:
+    builder: Builder, piece: Piece, matrix: Array, earlier: Array, spread: Array, means: Array
+) -> tuple[Array, Array] | None:
     """The directions less what the earlier ones explain over the rows, and the variance to divide them by.
 
     That makes x:z the product of the centred x and z, and keeps a smooth's bends out of its line.
+    None stands for a marginal piece that the earlier ones hold whole.
     """
 
     def sized(squares: Array) -> Array:
-        return squares if each else squares.sum(keepdims=True)
+        return squares if piece.each else squares.sum(keepdims=True)
 
     values = spread @ matrix
     before = after = sized(row_squares(values.T))
@@ -144,6 +147,8 @@ def _orthogonal(
         fit = np.linalg.lstsq(known[:, real] / norms[real], values, rcond=1e-6)[0] / norms[real, None]
         residual = matrix - earlier[:, real] @ fit
         after = sized(row_squares((spread @ residual).T))
+        if piece.marginal and piece.role == "line" and (after < 1e-9 * before).all():
+            return None
     if not builder.statistics.precise and ((after < 1e-9 * gross) & (gross > noise)).any():
         raise Imprecise
     noise += 1e-22 * gross

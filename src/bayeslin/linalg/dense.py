@@ -175,7 +175,7 @@ class DenseFactor(Factor):
         design.dense(origin, out=rows[:, 1:])
         means = rows @ self.weights
         if design.width in _TRIANGULAR_WIDTHS and design.n_rows >= max(design.width, 1024):
-            from bayeslin.linalg.triangular import times_lower
+            from bayeslin.linalg.native import times_lower
 
             return means, row_squares(times_lower(rows, self._lower_root))
         return means, row_squares(rows @ self.root)

@@ -16,6 +16,8 @@ from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
 KEPT = Carry(1, 1, np.zeros(1, int))
 # Below this, copying a block to make one product is quicker than making three.
 _FEW_ENTRIES = 2**13
+# From this on, a faster QR repays importing SciPy.
+_MANY_ENTRIES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,11 +148,13 @@ class MomentsBuilder:
         self._matrix[ends, ends] += side @ side.T
 
     def _add_by_qr(self, values: Array, side: Array) -> None:
-        size = len(self._matrix)
-        step = max(4 * size, 2**15 // size)
         rows = np.column_stack([side[0], values, side[1]])
-        for low in range(0, len(rows), step):
-            self._matrix = triangle(rows[low : low + step], self._matrix)
+        if rows.size < _MANY_ENTRIES:
+            self._matrix = triangle(rows, self._matrix)
+        else:
+            from bayeslin.linalg.native import triangle_with
+
+            self._matrix = triangle_with(self._matrix, rows)
 
     def build(self) -> Moments:
         origin = np.zeros(len(self._matrix) - 1) if self.origin is None else self.origin
