@@ -3,8 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,8 +13,6 @@ R = TypeVar("R")
 
 # Each worker holds a few blocks, so this bounds the memory of a pass.
 MOST_WORKERS = 8
-
-_one_at_a_time = threading.RLock()
 
 
 def _blas() -> Any:
@@ -35,11 +33,31 @@ def workers() -> int:
     return int(min(MOST_WORKERS, *(allowed or [os.cpu_count() or 1])))
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """BLAS on one thread. The setting is global, so its holders take turns."""
-    with _one_at_a_time, _blas().limit(limits=1):
-        yield
+class _Serial:
+    """BLAS on one thread. The setting is global, so the first to enter sets it and the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limits.enter_context(_blas().limit(limits=1))
+            self._holders += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limits.close()
+
+
+_SERIAL, _UNCHANGED = _Serial(), nullcontext()
+
+
+def serial_blas(wanted: bool = True) -> AbstractContextManager[None]:
+    """For work in threads of our own, and for many small products, where BLAS's threads only wait."""
+    return _SERIAL if wanted else _UNCHANGED
 
 
 def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -62,10 +62,10 @@ def spare_sd(state: State, log_penalties: Array, term: int) -> float:
     return spare.unit * math.exp(-log_penalties[spare.group] / 2)
 
 
-def marginals(state: State, conditional: Conditional, query: Query) -> tuple[Array, Array]:
-    """Each value's mean, and its variance over σ²."""
+def marginals(state: State, conditional: Conditional, query: Query, n_rows: int = 0) -> tuple[Array, Array]:
+    """Each value's mean, and its variance over σ². The query is one of several with `n_rows` in all."""
     factor = conditional.factor
-    means, variances = factor.predict(query.design, state.coordinates.origin[:-1])
+    means, variances = factor.predict(query.design, state.coordinates.origin[:-1], n_rows)
     for term, novel in query.novel:
         variances += spare_sd(state, factor.log_penalties, term) ** 2 * novel.features.power(2).sum(axis=1)
     return means + query.known(state), variances

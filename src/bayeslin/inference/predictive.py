@@ -56,12 +56,16 @@ class Marginals(NamedTuple):
 
 
 def marginals_of(
-    state: State, conditionals: Sequence[Conditional], query: Query, extra: Array | float = 0.0
+    state: State,
+    conditionals: Sequence[Conditional],
+    query: Query,
+    extra: Array | float = 0.0,
+    n_rows: int = 0,
 ) -> Marginals:
     """`extra` is an independent variance, over σ²."""
     means, scales = np.empty((2, len(conditionals), query.design.n_rows))
     for i, conditional in enumerate(conditionals):
-        means[i], variances = marginals(state, conditional, query)
+        means[i], variances = marginals(state, conditional, query, n_rows)
         scales[i] = conditional.noise_sd * np.sqrt(variances + extra)
     return Marginals(means, scales, np.zeros(query.design.n_rows, bool), conditionals[0].dof)
 
@@ -73,12 +77,12 @@ def distribution_of(state: State, parts: Sequence[Marginals], draw: Draw) -> Dis
     return Mixture([StudentT(means, scales, parts[0].dof, extrapolated, draw)], state.weights, draw)
 
 
-def _fold(state: State, noise: bool, blocks: Iterator[Block]) -> list[Marginals]:
+def _fold(state: State, noise: bool, n_rows: int, blocks: Iterator[Block]) -> list[Marginals]:
     conditionals, parts = list(state.conditionals()), []
     survey = state.tally.census.survey
     for block in blocks:
         query, variance = _observation(state, block, noise)
-        means, scales, _, dof = marginals_of(state, conditionals, query, variance)
+        means, scales, _, dof = marginals_of(state, conditionals, query, variance, n_rows)
         outside = survey.outside(block)
         for _, novel in query.novel:
             outside[novel.features.nonzero()[0]] = True
@@ -95,8 +99,10 @@ def predict(state: State, source: Source, noise: bool) -> Distribution:
         6 * count * source.n_rows, f"{source.n_rows:,} predictions", "Predict for fewer rows at a time."
     )
     threads = state.tally.solver == "dense" and state.points is None
-    parts = source.reduce(prediction_rows(state), partial(_fold, state, noise), operator.add, threads)
-    parts = parts or _fold(state, noise, source.blocks(1))
+    parts = source.reduce(
+        prediction_rows(state), partial(_fold, state, noise, source.n_rows), operator.add, threads
+    )
+    parts = parts or _fold(state, noise, 0, source.blocks(1))
     modelled = distribution_of(state, parts, partial(_draw, state, source, noise))
     return Exponentiated(modelled) if state.setup.log_target else modelled
 

@@ -19,6 +19,10 @@ from bayeslin.inference.setup import Setup
 from bayeslin.inference.stated import add_stated
 from bayeslin.inference.tally import Tally
 from bayeslin.linalg.solver import Factor, Singular, System
+from bayeslin.threads import serial_blas
+
+# Matrices of these sizes wake BLAS's threads, and gain nothing by them.
+_SMALL_WIDTHS = range(48, 400)
 
 
 class Conditional(NamedTuple):
@@ -80,6 +84,11 @@ class State:
     @staticmethod
     def infer(setup: Setup, tally: Tally) -> "State":
         """Search for the hyperparameters. May raise Imprecise."""
+        with serial_blas(setup.basis.width in _SMALL_WIDTHS):
+            return State._searched(setup, tally)
+
+    @staticmethod
+    def _searched(setup: Setup, tally: Tally) -> "State":
         machinery = coordinates, system, objective = assemble(setup, tally)
         try:
             mode = find_mode(system, objective)

@@ -12,8 +12,8 @@ from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, Sy
 
 # From this size on, finding all eigenvectors costs much more than finding only what is needed of them.
 _LARGE = 1000
-# Where a product with a triangle repays the making of it, given many rows.
-_TRIANGULAR_WIDTHS = range(64, 2000)
+# From this many multiplications, a product with a triangle repays making it, and importing SciPy.
+_TRIANGULAR_WORK = 2e9
 
 
 def require_independent(pivots: Array, norms: Array, flat: Array) -> None:
@@ -169,12 +169,12 @@ class DenseFactor(Factor):
         """Another root of the same covariance, square and lower triangular."""
         return np.ascontiguousarray(triangle(self.root.T).T)
 
-    def predict(self, design: Design, origin: Array) -> tuple[Array, Array]:
+    def predict(self, design: Design, origin: Array, n_rows: int = 0) -> tuple[Array, Array]:
         rows = np.empty((design.n_rows, 1 + design.width))
         rows[:, 0] = design.ones()
         design.dense(origin, out=rows[:, 1:])
         means = rows @ self.weights
-        if design.width in _TRIANGULAR_WIDTHS and design.n_rows >= max(design.width, 1024):
+        if n_rows * design.width**2 > _TRIANGULAR_WORK and n_rows > 10 * design.width >= 480:
             from bayeslin.linalg.native import times_lower
 
             return means, row_squares(times_lower(rows, self._lower_root))

@@ -184,19 +184,24 @@ class Design:
         """φ − c·origin. Without `out`, the result may be the caller's own data: do not write to it."""
         if out is None and len(self.parts) == 1 and (origin is None or not np.count_nonzero(origin)):
             return self.parts[0].dense()
-        parts = [part.dense() for part in self.parts]
+        parts = [part if isinstance(part, Local) else part.dense() for part in self.parts]
         if out is None:
             # Parts copy fastest into the order in which most of their entries lie.
-            by_rows = sum(values.shape[1] for values in parts if not values.flags.f_contiguous)
-            out = np.empty((self.n_rows, self.width), order="C" if 2 * by_rows > self.width else "F")
+            by_columns = sum(p.shape[1] for p in parts if not isinstance(p, Local) and p.flags.f_contiguous)
+            out = np.empty((self.n_rows, self.width), order="F" if 2 * by_columns > self.width else "C")
+        if any(isinstance(part, Local) for part in parts):
+            out[:] = 0
         at = 0
-        for values in parts:
-            own = slice(at, at := at + values.shape[1])
-            if origin is None or not np.count_nonzero(origin[own]):
-                out[:, own] = values
-            else:
+        for part, width in zip(parts, [part.width for part in self.parts], strict=True):
+            own = slice(at, at := at + width)
+            values = out[:, own]
+            if isinstance(part, Local):
+                values[np.arange(self.n_rows)[:, None], part.start[:, None] + part.offsets] = part.values
+            if origin is not None and np.count_nonzero(origin[own]):
                 shift = origin[own] if self.constant is None else np.outer(self.constant, origin[own])
-                np.subtract(values, shift, out=out[:, own])
+                np.subtract(values if isinstance(part, Local) else part, shift, out=values)
+            elif not isinstance(part, Local):
+                values[:] = part
         return out
 
     def sparse(self) -> Sparse:

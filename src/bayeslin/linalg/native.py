@@ -1,6 +1,7 @@
 """Two routines for long blocks of rows that NumPy lacks, and that `scipy.linalg` runs holding the GIL.
 
-They are called through SciPy's Cython BLAS and LAPACK, so that threads can share the rows.
+They are called through SciPy's Cython BLAS and LAPACK, so that threads can share the rows. SciPy has
+its own pool of BLAS threads, which would fight NumPy's, so they serve only while BLAS keeps to one thread.
 """
 
 import ctypes
@@ -12,6 +13,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.linalg.factors import triangle
+from bayeslin.threads import workers
 
 _PANEL = 16
 
@@ -47,7 +49,7 @@ def _pointer(value: int | float | bytes | Array) -> object:
 
 def times_lower(rows: Array, lower: Array) -> Array:
     """rows @ lower, for a lower triangle, in half the work of a full product. `rows` may be overwritten."""
-    multiply = _routine("blas", "dtrmm")
+    multiply = _routine("blas", "dtrmm") if workers() == 1 else None
     if multiply is None:
         return np.asarray(rows @ lower)
     rows, (count, size) = np.ascontiguousarray(rows, float), rows.shape
@@ -58,7 +60,7 @@ def times_lower(rows: Array, lower: Array) -> Array:
 
 def triangle_with(upper: Array, rows: Array) -> Array:
     """`triangle(upper, rows)` for a square upper triangle, by blocked reflections."""
-    reflect = _routine("lapack", "dtpqrt")
+    reflect = _routine("lapack", "dtpqrt") if workers() == 1 else None
     if reflect is None:
         return triangle(rows, upper)
     size, panel = len(upper), min(len(upper), _PANEL * (1 + len(upper) // 500))

@@ -139,8 +139,8 @@ class Factor(ABC):
         """The posterior mean of the weights of x."""
         return np.asarray(self.problem.start + self.problem.transform.times(self.mean))
 
-    def predict(self, design: Design, origin: Array) -> tuple[Array, Array]:
-        """The mean of each row's value, and `variances`."""
+    def predict(self, design: Design, origin: Array, n_rows: int = 0) -> tuple[Array, Array]:
+        """The mean of each row's value, and `variances`. `n_rows` tells how many will be asked in all."""
         return design.times(self.weights, origin), self.variances(design)
 
     def slopes(self) -> tuple[Array, Array]:

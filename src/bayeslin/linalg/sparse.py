@@ -194,7 +194,7 @@ class SparseFactor(Factor):
         rows.data *= system.scales[rows.indices]
         return border.times(self._border.root, system.border.origin) - rows @ self._through_border, rows
 
-    def predict(self, design: Design, origin: Array) -> tuple[Array, Array]:
+    def predict(self, design: Design, origin: Array, n_rows: int = 0) -> tuple[Array, Array]:
         """The sparse columns' origin is zero, so a block of rows costs nothing for each of them."""
         border, sparse = self._system.split(design)
         on_border, on_sparse = self._split_weights

@@ -12,6 +12,7 @@ from bayeslin.errors import InputError
 from bayeslin.selection.auto_columns import listed, sample_of
 from bayeslin.selection.auto_search import search
 from bayeslin.text import printable
+from bayeslin.threads import serial_blas
 
 
 def auto(
@@ -26,7 +27,8 @@ def auto(
         raise InputError(f"target must be the name of a column, not a {type(target).__name__}.")
     table = open_table(data, expect=[name for name in (target, weights, counts) if isinstance(name, str)])
     sample = sample_of(table, table.resolve(target), weights, counts)
-    choice = search(sample)
+    with serial_blas():
+        choice = search(sample)
     state = fit(choice.formula, table, noise=choice.noise, weights=weights, counts=counts).state
 
     used = set(map(quote, columns_of([on for on, _ in state.setup.inputs])))

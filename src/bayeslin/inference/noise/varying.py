@@ -5,6 +5,7 @@ are nearly gamma with mean exp η, and one scoring step for them is a Gaussian f
 """
 
 import math
+import operator
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -254,8 +255,14 @@ class _Residuals(NamedTuple):
 
 
 def _residuals(mean: State, block: Block) -> _Residuals:
+    size = block_rows(mean.setup.basis.width)
+    parts = HeldSource(block).reduce(size, partial(_residual_parts, mean), operator.add, threads=True)
+    return _Residuals(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _residual_parts(mean: State, pieces: Iterator[Block]) -> list[tuple[Array, Array, Array]]:
     noise, parts = mean.setup.noise, []
-    for piece in block.pieces(block_rows(mean.setup.basis.width)):
+    for piece in pieces:
         eta = doubts = np.zeros(piece.n_rows)
         if isinstance(noise, Varying) and noise.fitted is not None:
             eta, doubts = _eta(noise.fitted, piece)
@@ -266,7 +273,7 @@ def _residuals(mean: State, block: Block) -> _Residuals:
         ratios = precision * ((response(mean.setup, piece) - values) / mean.noise_sd) ** 2 / freedom
         # Rounding errors say nothing about the noise.
         parts.append((eta, np.ones(piece.n_rows) if mean.at_rounding_level else ratios + 1e-12, freedom))
-    return _Residuals(*map(np.concatenate, zip(*parts, strict=True)))
+    return parts
 
 
 class _Scoring(NamedTuple):
