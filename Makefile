@@ -3,13 +3,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo test test-oldest lint docs bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/bayeslin demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
+
+# The tests again, with the oldest version that pyproject.toml allows of each library.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet uv
+	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable ".[test]"
+	.venv-oldest/bin/pytest -q -n auto
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

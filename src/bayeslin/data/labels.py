@@ -89,7 +89,7 @@ def union(*lists: Array) -> Array:
     if all(levels.dtype.kind == "i" for levels in lists):
         # The lists are mostly sorted already, and `np.unique` would hash them.
         every = np.sort(np.concatenate(lists), kind="stable")
-        return every[np.diff(every, prepend=every[:1] - 1) != 0]
+        return np.asarray(every[np.diff(every, prepend=every[:1] - 1) != 0])
     names = np.unique(np.concatenate([levels.astype(str) for levels in lists]))
     try:
         numbers = names.astype(np.int64)

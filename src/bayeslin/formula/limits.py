@@ -1,6 +1,6 @@
 """The most that a formula may ask for. data/expression.py has the limits on arithmetic."""
 
-MAX_LENGTH = 500_000  # characters, also once `.` is written out
+MAX_LENGTH = 200_000  # characters, also once `.` is written out
 MAX_NESTING = 50  # parentheses around terms
 MAX_TERMS = 25_000
 MAX_FACTORS = 10  # in one interaction
