@@ -3,8 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +13,8 @@ R = TypeVar("R")
 
 # Each worker holds a few blocks, so this bounds the memory of a pass.
 MOST_WORKERS = 8
+
+_setting, _UNCHANGED = threading.Lock(), nullcontext()
 
 
 def _blas() -> Any:
@@ -33,31 +35,22 @@ def workers() -> int:
     return int(min(MOST_WORKERS, *(allowed or [os.cpu_count() or 1])))
 
 
-class _Serial:
-    """BLAS on one thread. The setting is global, so the first to enter sets it and the last restores it."""
-
-    def __init__(self) -> None:
-        self._lock, self._holders, self._limits = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._limits.enter_context(_blas().limit(limits=1))
-            self._holders += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limits.close()
-
-
-_SERIAL, _UNCHANGED = _Serial(), nullcontext()
+@contextmanager
+def _limited() -> Iterator[None]:
+    """The limit is global, and only the thread that set it can lift it. So others leave it alone."""
+    if not _setting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _setting.release()
 
 
 def serial_blas(wanted: bool = True) -> AbstractContextManager[None]:
-    """For work in threads of our own, and for many small products, where BLAS's threads only wait."""
-    return _SERIAL if wanted else _UNCHANGED
+    """BLAS on one thread: for work in our own threads, and for small products, where its threads only wait."""
+    return _limited() if wanted else _UNCHANGED
 
 
 def thread_map(work: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -277,7 +277,7 @@ def test_errors_say_what_to_write(text, message):
 @pytest.mark.parametrize(
     ("right", "message"),
     [
-        pytest.param("x0 + " * 200_000 + "x0", "500,000 at most", id="long"),
+        pytest.param("x0 + " * 200_000 + "x0", "200,000 at most", id="long"),
         pytest.param("x0+" * 30_000 + "x0", "25,000 terms", id="many"),
         pytest.param("(" * 5000 + "x0" + ")" * 5000, "50 deep", id="deep"),
         pytest.param("+".join("." * 2000), "expands too far", id="repeated"),
