@@ -49,7 +49,7 @@ def _limited() -> Iterator[None]:
 
 
 def serial_blas(wanted: bool = True) -> AbstractContextManager[None]:
-    """BLAS on one thread: for work in our own threads, and for small products, where its threads only wait."""
+    """BLAS on one thread: for work in our own threads, and for products too small to share."""
     return _limited() if wanted else _UNCHANGED
 
 

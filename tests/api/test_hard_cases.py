@@ -326,3 +326,47 @@ def test_the_conjugate_prior_gives_a_student_t():
     assert fit.log_density(X[6:], Y[6:]) == pytest.approx(marginal(8) - marginal(6))
     assert fit.predict(X[6]).logpdf(Y[6]) == pytest.approx(marginal(7) - marginal(6))
     assert fit.coef.dof.tolist() == [12, 12]
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_rounding_in_dependent_columns_does_not_fit_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.standard_t(1.2, 40), rng.normal(size=40)
+    data = pd.DataFrame({"x": x, "z": z, "y": np.sin(x) + z + 0.3 * rng.normal(size=40)})
+    counted = bl.fit("y ~ s(x) + s(z)", data, prior=bl.Normal(), counts=2)
+    copied = bl.fit("y ~ s(x) + s(z)", pd.concat([data, data]), prior=bl.Normal())
+    assert_allclose(counted.predict(data).mean, copied.predict(data).mean, atol=1e-6)
+
+
+def test_a_scale_for_each_column_leaves_untouched_columns_small():
+    fit = bl.fit("y ~ s(x) + s(z)", {"x": [0, 1], "z": [1, 0], "y": [1, 2]}, prior=bl.ARD())
+    assert abs(fit.coef.mean).max() < 5
+
+
+@pytest.mark.parametrize("prior", [bl.Flat(), bl.GPrior()])
+def test_columns_that_are_dependent_only_together_are_refused(prior):
+    with pytest.raises(bl.InputError, match="combination"):
+        bl.fit("y ~ rbf(z, n=20, bandwidth=1.5)", table(200), prior=prior)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repeated_rows_that_can_be_interpolated(seed):
+    data = pd.DataFrame(np.random.default_rng(seed).normal(size=(6, 3)), columns=["x", "z", "y"])
+    fit = bl.fit("y ~ rbf(x, n=200, bandwidth=0.1) + z", data).update(data[:2])
+    assert_allclose(fit.predict(data).mean, data.y, atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_an_intercept_alone(solver):
+    fit = bl.fit("y ~ 1", {"y": Y}, solver=solver)
+    assert_allclose([fit.coef.mean, fit.coef.scale], [[Y.mean()], [stats.sem(Y)]])
+
+
+def test_a_new_level_of_pooled_curves():
+    fit = bl.fit("y ~ (0 + poly(x, 2) | g)", table(), hyper="maximise")
+    x = table().x
+    ends = fit.predict({"x": [x.min(), (x.min() + x.max()) / 2], "g": ["new", "new"]}, noise=False)
+    # The two Chebyshev polynomials are ±1 at an end; in the middle one is zero.
+    first, second = ends.sd**2 - fit.coef.sd[0] ** 2
+    assert len(fit.coef) == 7
+    assert first == pytest.approx(2 * second)

@@ -44,6 +44,14 @@ BASES = {
         bl.Categorical(range(4), on=2, pooled=True) * (bl.Intercept() + bl.Linear(on=0)),
         lambda x: np.hstack([level(x), x[:, :1] * level(x)]),
     ),
+    "pooled curves": (
+        bl.Polynomial(2, on=0) * bl.Categorical(range(4), on=2, pooled=True),
+        lambda x: naive.products(np.vander(x[:, 0], 3, increasing=True), level(x)),
+    ),
+    "local curves": (
+        bumps(40, 0.1)[0] * bl.Polynomial(1, on=1, constant=False),
+        lambda x: bumps(40, 0.1)[1](x) * x[:, 1:2],
+    ),
     "two rbfs": (
         bumps(90, 0.03)[0] + bumps(110, 0.04)[0],
         lambda x: np.hstack([bumps(90, 0.03)[1](x), bumps(110, 0.04)[1](x)]),

@@ -23,9 +23,12 @@ def columns_of(texts: Sequence[object]) -> list[str]:
 
 def table_for(setup: Setup, data: Any) -> Table:
     """The table that `data` is. A model of one column also takes that column's values alone."""
+    from bayeslin.data.frames import is_instance
     from bayeslin.data.tables import is_table, open_table
 
     names = columns_of([on for on, _ in setup.inputs])
+    if is_instance(data, "pandas", "Series") and names and all(name in data.index for name in names):
+        data = data.to_dict()
     if len(names) == 1 and not is_table(data) and np.ndim(data) < 2:
         data = {names[0]: data}
     return open_table(data, expect=names)

@@ -184,6 +184,11 @@ class Basis(ABC):
         return block
 
     @property
+    def mixed_units(self) -> bool:
+        """Whether its columns may each be in units of their own, so that a small one still matters."""
+        return type(self).pieces is Basis.pieces and self.width > 1
+
+    @property
     def plain(self) -> On:
         """The input that it passes on as its only column, if that is all it does."""
         return None

@@ -8,6 +8,7 @@ import numpy as np
 from bayeslin.bases.basis import Basis, Piece, checked_on
 from bayeslin.checking import finite_array, positive_number, settle, whole_number
 from bayeslin.data.block import Block, On
+from bayeslin.errors import InputError
 from bayeslin.linalg.design import Full, Part
 
 
@@ -20,6 +21,8 @@ class Fourier(Basis):
     on: On = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        if isinstance(self.period, str):
+            raise InputError(f"period must be a number, not {self.period!r}. A year is 365.2425 days.")
         period = positive_number("period", finite_array("period", self.period, (0,)).item())
         settle(self, period=period, n=whole_number("n", self.n, 1, 5000), on=checked_on(self.on))
 

@@ -69,7 +69,7 @@ class Product(Basis):
 
     @property
     def size(self) -> int:
-        return math.prod(factor.size for factor in self.factors) if self._shaped else self.width
+        return math.prod(factor.size if self._keeps(factor) else factor.width for factor in self.factors)
 
     @property
     def lanes(self) -> int:
@@ -80,6 +80,14 @@ class Product(Basis):
         """Whether the factors keep their contrasts and priors. With a local one, all columns are alike."""
         return not any(factor.local for factor in self.factors)
 
+    def _keeps(self, factor: Basis) -> bool:
+        """Whether the factor's public columns carry over. Contrasts do not, beside a local factor."""
+        return self._shaped or _mixes(factor)
+
+    @property
+    def mixed_units(self) -> bool:
+        return any(factor.mixed_units for factor in self.factors)
+
     @property
     def _plain(self) -> bool:
         """Whether no factor gives its default prior a shape of its own."""
@@ -88,9 +96,7 @@ class Product(Basis):
     @property
     def local(self) -> bool:
         # Columns that are mixed when the basis grows cannot be held in a sparse form.
-        return not self._shaped and all(
-            f.local or f.lanes < f.width or f.readout() is None for f in self.factors
-        )
+        return not self._shaped and not any(map(_mixes, self.factors))
 
     @property
     def reach(self) -> int | None:
@@ -102,7 +108,7 @@ class Product(Basis):
     def cover(self, survey: Survey) -> Self:
         covered = self._each(lambda factor: factor.cover(survey))
         # Before a bandwidth is chosen, nothing tells whether its bumps are local.
-        unshaped = covered.choice(survey) or not covered._shaped or covered._plain
+        unshaped = covered.choice(survey) or covered.local or covered._plain
         most = MOST_COLUMNS if unshaped else MOST_SHAPED_COLUMNS
         if covered.width > most:
             widths = " × ".join(f"{factor.width:,}" for factor in covered.factors)
@@ -144,7 +150,7 @@ class Product(Basis):
         from scipy.sparse import hstack
 
         sides = [
-            (factor.design(block).sparse(), []) if new is None
+            (_in_directions(factor, block), []) if new is None
             else (hstack([factor.design(block).sparse(), new.features], format="csr"), new.keys)
             for factor, new in zip(self.factors, pooled, strict=True)
         ]  # fmt: skip
@@ -172,7 +178,8 @@ class Product(Basis):
         if not self._shaped or any(
             p.matrix is None and p.role == "rough" for f in self.factors for p in f.pieces()
         ):
-            return (Piece("rough"),)
+            mixed = self._joint([f.directions() if _mixes(f) else None for f in self.factors])
+            return (Piece("rough", None if mixed is None else mixed.dense),)
         if self._plain and self.width > _MOST_ORTHOGONALISED:
             return (Piece("line", each=True),)
         found = []
@@ -191,7 +198,8 @@ class Product(Basis):
         return [piece for _, piece in sorted(found, key=lambda pair: pair[0])]
 
     def _joint(self, maps: Sequence[BlockMap | None]) -> BlockMap | None:
-        if not self._shaped or not any(maps):
+        maps = [own if self._keeps(factor) else None for factor, own in zip(self.factors, maps, strict=True)]
+        if not any(maps):
             return None
         pairs = zip(self.factors, maps, strict=True)
         return BlockMap.of(self._kronecker([np.eye(f.width) if m is None else m.dense for f, m in pairs]))
@@ -207,13 +215,25 @@ class Product(Basis):
 
     def suffixes(self) -> Sequence[str]:
         own = [
-            [*(["first"] * (0 if self._shaped else factor.width - factor.size)), *factor.suffixes()]
+            [*(["first"] * (0 if self._keeps(factor) else factor.width - factor.size)), *factor.suffixes()]
             for factor in self.factors
         ]
         return [", ".join(filter(None, picks)) for picks in itertools.product(*own)]
 
     def powers(self) -> dict[object, int]:
         return dict(sum((Counter(factor.powers()) for factor in self.factors), Counter[object]()))
+
+
+def _mixes(factor: Basis) -> bool:
+    """Whether its public columns are combinations of its working ones, and not just some of them."""
+    directions = factor.directions()
+    return directions is not None and directions.tiles[0].values.ndim == 2
+
+
+def _in_directions(factor: Basis, block: Block) -> Sparse:
+    """The factor's columns in which the default prior of a pooled product is independent."""
+    values, directions = factor.design(block).sparse(), factor.directions()
+    return values @ directions.sparse() if directions is not None and _mixes(factor) else values
 
 
 def _entries(matrix: Sparse, row: int) -> tuple[list[int], list[float]]:

@@ -90,6 +90,9 @@ class Builder:
     def means(self, columns: slice | Array) -> Array:
         return np.asarray(self.statistics.origin[columns] + self.statistics.offsets[columns])
 
+    def squares(self, columns: slice) -> Array:
+        return np.asarray(self.statistics.variances[columns] + self.means(columns) ** 2)
+
     def constant(self, columns: slice) -> Array:
         """Which working columns vary by no more than rounding."""
         statistics = self.statistics
@@ -104,7 +107,7 @@ class Builder:
         plain = self.constant(columns) if self.owner else np.True_
         if not np.count_nonzero(plain):
             return variances
-        variances = np.where(plain, variances + self.means(columns) ** 2, variances)
+        variances = np.where(plain, self.squares(columns), variances)
         return np.where(variances > 0, variances, 1)
 
     def spread(self, columns: Array) -> Array:

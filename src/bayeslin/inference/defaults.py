@@ -74,7 +74,7 @@ def _add_term(
             if builder.owner and builder.owner.term == i and builder.owner.weights is not None:
                 sds[builder.owner.weights != 0] = 0
         else:
-            squares = builder.statistics.variances[columns] + builder.means(columns) ** 2
+            squares = builder.squares(columns)
             sds = np.full(width, unit / math.sqrt(squares.sum() if squares.sum() > 1e-100 else 1))
         scale = linear if first.role == "line" else Scale("learned", builder.basis.names[i], float(sds[0]))
         builder.add([Tile(row, 0, sds)], width, scale, i)

@@ -42,7 +42,7 @@ def novel_of(state: State, term: int, block: Block) -> Novel | None:
     if basis.local:
         raise InputError(
             f"{state.setup.basis.names[term]} meets the new level '{novel.keys[0]}', for which its prior "
-            "says nothing. Leave it at its default, or give Normal() or Normal(sd=) a single number."
+            "says nothing. Leave that prior at its default."
         )
     return None
 

@@ -101,7 +101,7 @@ def lay_out(setup: Setup, solver: str, n_rows: int) -> Layout:
         f"The sparse solver with {n_sparse:,} sparse and {border:,} dense columns",
         "Use fewer columns.",
     )
-    entries = border + sum(min(term.lanes, 100) for term in terms)
+    entries = 1 + border + sum(min(term.lanes, 100) for term in terms)
     # Adding a block costs as much as the whole sparse matrix, and sorting wants long blocks too.
     long = max(2**18, min(width, 2**24)) if reach else max(2**14, min(max(2**18, width), 2**23 // entries))
     return Layout(solver, long, block_rows(entries) if reach else long, is_sparse=is_sparse, reach=reach)

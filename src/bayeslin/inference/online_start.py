@@ -4,8 +4,6 @@ import math
 from dataclasses import replace
 from itertools import count
 
-import numpy as np
-
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.sum import Sum
@@ -64,21 +62,8 @@ def _dense(setup: Setup, tally: Tally) -> Moments:
     if tally.rows is not None:
         layout = lay_out(setup, "dense", tally.rows.n_rows).by_qr(setup.basis.width)
         sums = gather(setup, HeldSource(tally.rows), layout).sums
-    if not isinstance(sums, SparseMoments):
-        assert sums is not None
-        return sums
-    inside = np.concatenate([[False], sums.is_sparse, [False]])
-    (sparse,), (border,) = inside.nonzero(), (~inside).nonzero()
-    matrix = np.zeros((len(inside), len(inside)))
-    matrix[np.ix_(border, border)] = sums.border.gram()
-    matrix[np.ix_(sparse, border)], matrix[np.ix_(border, sparse)] = sums.cross, sums.cross.T
-    if isinstance(sums.gram, np.ndarray):
-        for step, band in enumerate(sums.gram.T[: len(sparse)]):
-            rows, columns = sparse[: len(sparse) - step], sparse[step:]
-            matrix[rows, columns] = matrix[columns, rows] = band[: len(rows)]
-    else:
-        matrix[np.ix_(sparse, sparse)] = sums.gram.toarray()
-    return Moments(sums.origin, matrix, False)
+    assert sums is not None
+    return sums.dense() if isinstance(sums, SparseMoments) else sums
 
 
 def reaching(start: State, block: Block) -> Sum:

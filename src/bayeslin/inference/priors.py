@@ -12,7 +12,7 @@ from bayeslin.arrays import EPSILON, Array
 from bayeslin.checking import finite_array, positive_number, settle
 from bayeslin.errors import InputError
 from bayeslin.inference.scales import ABSOLUTE, RELATIVE, Scale
-from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper, triangle
+from bayeslin.linalg.factors import Imprecise, cholesky, dependent_column, invert_upper, triangle
 
 
 class Columns(Protocol):
@@ -237,10 +237,9 @@ class GPrior(Prior):
 
     def roots(self, columns: Columns) -> Sequence[Root]:
         upper = triangle(columns.spread())
-        dependent = abs(upper.diagonal()) <= 1e-12 * np.sqrt(columns.variances())
-        if dependent.any():
+        if (dependent := dependent_column(upper, 50 * np.sqrt(columns.variances()))) is not None:
             raise InputError(
-                f"GPrior needs independent columns, but '{columns.names()[int(dependent.argmax())]}' is "
+                f"GPrior needs independent columns, but '{columns.names()[dependent]}' is "
                 "constant or a combination of those before it. Remove it, or use another prior."
             )
         g = columns.n_rows if self.g is None else self.g

@@ -144,7 +144,7 @@ class State:
     def at_rounding_level(self) -> bool:
         """Whether the rows lie on the fit as closely as the arithmetic can tell."""
         level = self.machinery.objective.level
-        return self.setup.noise_sd is None and self.noise_sd**2 * level.count < 1e3 * level.floor
+        return self.setup.noise_sd is None and self.noise_sd**2 * level.count < 1e5 * level.floor
 
     @property
     def new_weight(self) -> float:

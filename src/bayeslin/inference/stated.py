@@ -52,6 +52,10 @@ class Covered:
             columns = self._builder.basis.columns[i]
             if columns.start == columns.stop:
                 found.append(np.ones(1))
+            elif embedding.tiles[0].values.ndim == 1 and not self._builder.basis.terms[i].mixed_units:
+                # Among columns alike, one that the rows hardly touch must not be blown up to full size.
+                own = self._builder.variances(columns) * (self._builder.squares(columns) > 0)
+                found.append(embedding.after(np.maximum(own, 1e-3 * own.mean()) if own.any() else own + 1))
             elif embedding.tiles[0].values.ndim == 1:
                 found.append(embedding.after(self._builder.variances(columns)))
             else:
@@ -133,5 +137,5 @@ def _add_independent(
                 if i in means:
                     builder.centres.append((builder.size, (means.pop(i) / sds)[order] @ rotation))
         builder.add([tile.moved(builder.first_row(i), 0) for tile in tiles], len(sds), scale, i)
-        if common_mean is not None and isinstance(scale, Scale) and len(sds):
+        if common_mean is not None and isinstance(scale, Scale) and len(sds) and tiles[0].values.ndim == 1:
             builder.spares[i] = Spare(builder.group(scale), float(sds[0]), common_mean)

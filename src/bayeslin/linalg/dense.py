@@ -7,20 +7,13 @@ import numpy as np
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.caching import cached_property
 from bayeslin.linalg.design import Design
-from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper, row_squares, triangle
+from bayeslin.linalg.factors import Imprecise, cholesky, dependent_column, invert_upper, row_squares, triangle
 from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, System
 
 # From this size on, finding all eigenvectors costs much more than finding only what is needed of them.
 _LARGE = 1000
 # From this many multiplications, a product with a triangle repays making it, and importing SciPy.
 _TRIANGULAR_WORK = 2e9
-
-
-def require_independent(pivots: Array, norms: Array, flat: Array) -> None:
-    """Raise Singular if one of the `flat` columns, of these norms, adds only rounding to those before it."""
-    dependent = abs(pivots) <= 64 * EPSILON * norms
-    if dependent.any():
-        raise Singular(int(flat[dependent.argmax()]))
 
 
 class DenseSystem(System):
@@ -43,7 +36,14 @@ class DenseSystem(System):
             # A column's rounding is relative to its size before the origin was subtracted.
             levels = problem.transform.after(np.concatenate([[0], origin]))[flat] * matrix[0, 0]
             norms = np.sqrt(row_squares(half[:, flat].T)) + abs(levels) * (half[1:, flat] != 0).any(axis=0)
-            require_independent(triangle(half[:, flat]).diagonal(), norms, flat)
+            if (column := dependent_column(triangle(half[:, flat]), norms)) is not None:
+                raise Singular(int(flat[column]))
+            # Rounding leaves a trace of every direction that the rows lack, which a wide enough prior would
+            # use to fit the noise. Rows of pure rounding, a hundred times as large, drown it.
+            blur = 100 * EPSILON * np.sqrt(row_squares(half[:, :-1].T)) * (problem.groups != FLAT)
+            rows = np.eye(len(blur), len(blur) + 1) * blur[:, None]
+            self.matrix = triangle(half, rows)
+            self.factored = self.matrix if self.split_start is None else triangle(self.factored, rows)
 
     def factor(self, log_penalties: Array) -> "DenseFactor":
         return DenseFactor(self, log_penalties)
@@ -77,8 +77,8 @@ def _spectrum(bordered: Array, log_det: float, sizes: tuple[float, float] | None
     """From the sums of squares of the group and the target, with all else eliminated."""
     s, projected = _eigen_projections(bordered)
     # Eigenvalues below the rounding of the largest hold no information.
-    s = np.maximum(s, EPSILON * float(s[-1]) + 1e-300)
-    slopes, total = projected / s, float(bordered[-1, -1])
+    s = np.maximum(s, EPSILON * abs(float(s[-1])) + 1e-300)
+    slopes, total = projected / s, abs(float(bordered[-1, -1]))
     c, rss = slopes * projected, total - float(slopes.dot(projected))
     if rss < EPSILON * total:
         # Rounding has the least eigenvalues explain more than there is. Only their share may give way.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import EPSILON, Array
 
 _LEAF = 32
 
@@ -57,3 +57,14 @@ def _invert_into(inverse: Array, upper: Array) -> None:
 def row_squares(matrix: Array) -> Array:
     """The sum of squares of each row."""
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
+def dependent_column(upper: Array, norms: Array) -> int | None:
+    """For columns with this triangle and these norms: one that the others give to within rounding, if any."""
+    small = abs(upper.diagonal()) <= 64 * EPSILON * norms
+    if small.any():
+        return int(small.argmax())
+    # Many columns can be dependent together though each adds something to those before it.
+    with np.errstate(over="ignore", invalid="ignore"):
+        lost = ~(row_squares(invert_upper(upper / norms).T) < 1e25)
+    return int(lost.argmax()) if lost.any() else None

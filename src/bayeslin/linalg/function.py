@@ -8,10 +8,9 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.caching import cached_property
-from bayeslin.linalg.dense import require_independent
 from bayeslin.linalg.design import Design
-from bayeslin.linalg.factors import cholesky, invert_upper, row_squares, triangle
-from bayeslin.linalg.solver import FLAT, Factor, Problem, Spectrum, System
+from bayeslin.linalg.factors import cholesky, dependent_column, invert_upper, row_squares, triangle
+from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, System
 
 _BLOCK_ENTRIES = 2**19
 # A variance below this share of its prior has lost too many digits to be had by subtraction.
@@ -92,11 +91,12 @@ class FunctionSystem(System):
         self.flat = np.flatnonzero(groups == FLAT)
 
         flat_columns = self.flat_columns(rows.design) * self._roots
-        pivots = triangle(flat_columns).diagonal()
-        require_independent(pivots, np.sqrt(row_squares(flat_columns.T)), self.flat)
+        dependent = dependent_column(triangle(flat_columns), np.sqrt(row_squares(flat_columns.T)))
+        if dependent is not None:
+            raise Singular(int(self.flat[dependent]))
         self.basis, upper = np.linalg.qr(flat_columns)
         self.flat_inverse = invert_upper(upper)
-        self.flat_log_det = float(2 * np.log(abs(pivots)).sum())
+        self.flat_log_det = float(2 * np.log(abs(upper.diagonal())).sum())
         target = (rows.y - rows.origin[-1] - rows.design.times(problem.start, self.origin)) * self._roots[
             :, 0
         ]

@@ -55,6 +55,23 @@ class SparseMoments:
         border = Moments(origin[~inside[1:]], matrix[~inside][:, ~inside], False)
         return SparseMoments(is_sparse, border, np.ascontiguousarray(matrix[inside][:, ~inside]), gram)
 
+    def dense(self) -> Moments:
+        """The same statistics in the dense form."""
+        if not len(self.cross):
+            return self.border
+        inside = np.concatenate([[False], self.is_sparse, [False]])
+        (sparse,), (border,) = inside.nonzero(), (~inside).nonzero()
+        matrix = np.zeros((len(inside), len(inside)))
+        matrix[np.ix_(border, border)] = self.border.gram()
+        matrix[np.ix_(sparse, border)], matrix[np.ix_(border, sparse)] = self.cross, self.cross.T
+        if isinstance(self.gram, np.ndarray):
+            for step, band in enumerate(self.gram.T[: len(sparse)]):
+                rows, columns = sparse[: len(sparse) - step], sparse[step:]
+                matrix[rows, columns] = matrix[columns, rows] = band[: len(rows)]
+        else:
+            matrix[np.ix_(sparse, sparse)] = self.gram.toarray()
+        return Moments(self.origin, matrix, False)
+
     @property
     def weight(self) -> float:
         return self.border.weight
