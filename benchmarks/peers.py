@@ -42,7 +42,7 @@ def report(work, ours, peer, theirs, goal, apart="", memory=None):
     """`goal` is the least ratio of the peer's time to ours; below 1, the peer is a floor."""
     ratio = theirs / ours
     shown = f"{ratio:.3g}× faster" if ratio >= 1 else f"{1 / ratio:.3g}× as long"
-    wanted = f"{goal:g}×" if goal >= 1 else f"at most {1 / goal:g}×"
+    wanted = "" if not goal else f"{goal:g}×" if goal >= 1 else f"at most {1 / goal:g}×"
     verdict = wanted + ("" if ratio >= goal else " **missed**")
     used = "" if memory is None else megabytes(peak_bytes(memory))
     row(work, duration(ours), peer, duration(theirs), shown, verdict, apart, used)
@@ -61,6 +61,10 @@ def dense():
         theirs, peer = seconds(lambda: linear_model.BayesianRidge().fit(x, y), most=2000, warm=n == 100)
         apart = difference(fit.predict_mean(x[:500]), peer.predict(x[:500]), y.std())
         report(f"fit, {n:,} × {k:,}", ours, "BayesianRidge", theirs, goal, apart, lambda: LINE.fit(x, y))
+        if k in (5, 2000):
+            # The weights are solved for when they are first read.
+            read, _ = seconds(lambda: LINE.fit(x, y).coef.mean, most=2000)
+            report("the same, and reading `coef.mean`", read, "BayesianRidge", theirs, 0)
         if k == 200:
             report(f"fit, {n:,} × {k:,}", ours, "`X.T @ X`", seconds(lambda: x.T @ x)[0], 0.5)
             ours, sd = seconds(lambda: fit.predict(x).sd)

@@ -133,5 +133,5 @@ def test_residuals_of_other_rows_are_those_of_predictions():
 def test_tail_probabilities(top, bottom):
     for p in (0.99, 0.5, 0.1, 1e-3, 1e-12):
         value = 1 / stats.f.ppf(p, bottom, top)
-        assert log_f_tail(value, top, bottom) == pytest.approx(np.log(p), abs=1e-6)
+        assert log_f_tail(value, top, bottom) == pytest.approx(stats.f.logsf(value, top, bottom), abs=1e-6)
     assert [log_normal_tail(z) for z in (1, 50)] == pytest.approx(stats.norm.logsf([1, 50]), rel=1e-6)
