@@ -8,6 +8,7 @@ The folder holds suite/suite.json and the tables. Row i is in fold i mod 5, and 
 import json
 import os
 import sys
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -53,13 +54,14 @@ def main() -> None:
     if "BAYESLIN_REFERENCE_DATA" not in os.environ:
         sys.exit("Set BAYESLIN_REFERENCE_DATA to the folder that holds suite/suite.json.")
     folder = Path(os.environ["BAYESLIN_REFERENCE_DATA"]) / "suite"
-    results = {}
+    results, times = {}, {}
     for table in json.loads((folder / "suite.json").read_text(encoding="utf-8"))["datasets"]:
         name, formula = table["name"], table["formula"]
         if name in (sys.argv[1:] or [name]):
             data, target = pd.read_csv(folder / f"{name}.csv"), formula.partition("~")[0].strip()
             fitters = partial(bl.fit, formula), partial(bl.auto, target=target, quiet=True)
             results[name] = [cross_validate(fitter, data, target, table["mgcv"]) for fitter in fitters]
+            times[name] = min(timeit.repeat(partial(fitters[1], data), number=1, repeat=2))
     if not results:
         sys.exit(f"The suite has none of the tables {', '.join(sys.argv[1:])}.")
     results["all"] = [overall(list(scores)) for scores in zip(*results.values(), strict=True)]
@@ -69,6 +71,9 @@ def main() -> None:
 
     header = ["table", "rows", "formula: gain", "RMSE", "covered", "auto: gain", "RMSE", "covered"]
     print(format_table(header, [[k, f"{a.rows:,}", *cells(a), *cells(b)] for k, (a, b) in results.items()]))
+    print(
+        "Seconds for auto on all the rows:", ", ".join(f"{name} {time:.2f}" for name, time in times.items())
+    )
 
 
 if __name__ == "__main__":

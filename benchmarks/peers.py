@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -256,19 +257,25 @@ def command_line():
 
 
 def parquet():
-    """Writes 4.5 GB to the temporary folder."""
+    """Writes 9 GB to the temporary folder. Random numbers do not compress, which makes reading quickest."""
     path, rng = SCRATCH / "large.parquet", np.random.default_rng(0)
-    schema = pa.schema([(name, pa.float32()) for name in [*(f"x{i}" for i in range(10)), "y"]])
-    with pq.ParquetWriter(path, schema, use_dictionary=False) as writer:
+    schema = pa.schema([(name, pa.float64()) for name in [*(f"x{i}" for i in range(10)), "y"]])
+    with pq.ParquetWriter(path, schema) as writer:
         for _ in range(100):
-            x = rng.standard_normal((11, 10**6), np.float32)
+            x = rng.standard_normal((11, 10**6))
             x[10] += x[:10].sum(axis=0)
             writer.write_table(pa.table(list(x), schema))
-    theirs, _ = seconds(
-        lambda: sum(map(len, pq.ParquetFile(path, pre_buffer=False).iter_batches(2**17))), budget=0
-    )
     ours, _ = seconds(lambda: bl.fit("y ~ .", path), budget=0)
-    report("Parquet, 10⁸ × 10", ours, "reading it", theirs, 0.5, memory=lambda: bl.fit("y ~ .", path))
+    for reader, read in {
+        "reading it with DuckDB": lambda: (
+            duckdb.read_parquet(str(path)).aggregate("sum(columns(*))").fetchall()
+        ),
+        "reading it with Arrow": lambda: sum(
+            map(len, pq.ParquetFile(path, pre_buffer=False).iter_batches(2**17))
+        ),
+    }.items():
+        theirs, _ = seconds(read, budget=0)
+        report("Parquet, 10⁸ × 10", ours, reader, theirs, 0.5, memory=lambda: bl.fit("y ~ .", path))
     path.unlink()
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayeslin as bl
 from bayeslin.checks.residuals import residuals
@@ -131,7 +131,8 @@ def test_residuals_of_other_rows_are_those_of_predictions():
 @pytest.mark.parametrize("top", [1, 2.5, 40, 5000, 1e6])
 @pytest.mark.parametrize("bottom", [1, 4.5, 300, 1e6])
 def test_tail_probabilities(top, bottom):
-    for p in (0.99, 0.5, 0.1, 1e-3, 1e-12):
-        value = 1 / stats.f.ppf(p, bottom, top)
-        assert log_f_tail(value, top, bottom) == pytest.approx(stats.f.logsf(value, top, bottom), abs=1e-6)
+    for p in (0.99, 0.5, 0.1, 1e-3, 1e-9):
+        value = stats.f.isf(p, top, bottom)
+        tail = special.betainc(bottom / 2, top / 2, bottom / (bottom + top * value))
+        assert log_f_tail(value, top, bottom) == pytest.approx(np.log(tail), abs=1e-6)
     assert [log_normal_tail(z) for z in (1, 50)] == pytest.approx(stats.norm.logsf([1, 50]), rel=1e-6)

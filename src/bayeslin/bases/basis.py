@@ -179,9 +179,9 @@ class Basis(ABC):
         """How far apart two columns that matter to one row can be, if its rows are runs of columns."""
         return None
 
-    def ordered(self, block: Block) -> Block:
-        """The rows in the order that makes for the fewest cache misses."""
-        return block
+    def order(self, block: Block) -> Array | None:
+        """The order of these rows that makes for the fewest cache misses, if it matters."""
+        return None
 
     @property
     def mixed_units(self) -> bool:

@@ -179,12 +179,12 @@ class RBF(Basis):
     def pieces(self) -> Sequence[Piece]:
         return (Piece("rough"),)
 
-    def ordered(self, block: Block) -> Block:
+    def order(self, block: Block) -> Array | None:
         if not self.local:
-            return block
+            return None
         # Sixteen bits are order enough, and NumPy sorts those in linear time.
         places = (matrix_of(block, self.on)[:, 0] - self.span[0]) * (65535 / (self.span[1] - self.span[0]))
-        return block.take(np.argsort(places.clip(0, 65535).astype(np.uint16), kind="stable"))
+        return np.argsort(places.clip(0, 65535).astype(np.uint16), kind="stable")
 
     def design(self, block: Block) -> Part:
         x = matrix_of(block, self.on)

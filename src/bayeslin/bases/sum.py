@@ -86,6 +86,9 @@ class Sum(Basis):
     def design(self, block: Block) -> Part:
         return Full(self.rows(block).dense())
 
+    def order(self, block: Block) -> Array | None:
+        return next((order for term in self.terms if (order := term.order(block)) is not None), None)
+
     def known_levels(self) -> dict[On, Array]:
         return {on: levels for term in self.terms for on, levels in term.known_levels().items()}
 

@@ -88,7 +88,8 @@ def lay_out(setup: Setup, solver: str, n_rows: int) -> Layout:
         rows = max(rows, min(64 * len(basis.terms), 2**21 // max(width, 1)))
         # Wide products keep BLAS's own threads busy, and a copy of the sums for each worker is large.
         threads = width <= 1000
-        rows *= 1 if threads else 2
+        # With rows to spare, longer blocks leave threads less to wait for.
+        rows *= 2 if not threads else 4 if n_rows >= 32 * rows and rows * basis.lanes <= 2**18 else 1
         return Layout(solver, rows, rows, threads, scatter=scatter)
     local = sparse_terms(setup)
     is_sparse = np.repeat(local, [term.width for term in basis.terms])

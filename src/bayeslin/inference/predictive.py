@@ -81,11 +81,16 @@ def _fold(state: State, noise: bool, n_rows: int, blocks: Iterator[Block]) -> li
     conditionals, parts = list(state.conditionals()), []
     survey = state.tally.census.survey
     for block in blocks:
-        query, variance = _observation(state, block, noise)
+        order = state.setup.basis.order(block) if state.tally.solver == "sparse" else None
+        rows = block if order is None else block.take(order)
+        query, variance = _observation(state, rows, noise)
         means, scales, _, dof = marginals_of(state, conditionals, query, variance, n_rows)
-        outside = survey.outside(block)
+        outside = survey.outside(rows)
         for _, novel in query.novel:
             outside[novel.features.nonzero()[0]] = True
+        if order is not None:
+            for values in (means, scales, outside):
+                values[..., order] = values.copy()
         parts.append(
             Marginals(restored(block, means), restored(block, scales), restored(block, outside, False), dof)
         )

@@ -150,9 +150,8 @@ def _fold(setup: Setup, layout: Layout, blocks: Iterator[Block]) -> Tally:
         if builder is None:
             held.append(block)
             continue
-        if layout.reach:
-            for term in basis.terms:
-                block = term.ordered(block)
+        if layout.reach and (order := basis.order(block)) is not None:
+            block = block.take(order)
         for piece in block.pieces(layout.design_rows):
             builder.add(basis.rows(piece), response(setup, piece), piece.total_weights)
     if builder is None:

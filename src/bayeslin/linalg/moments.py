@@ -141,11 +141,12 @@ class MomentsBuilder:
             rows = np.concatenate([side[:1], values.T, side[1:]])
             self._matrix += rows.dot(rows.T)
             return
-        ends = slice(None, None, len(self._matrix) - 1)
-        self._matrix[1:-1, 1:-1] += values.T @ values
-        self._matrix[ends, 1:-1] += side @ values
-        self._matrix[1:-1, ends] = self._matrix[ends, 1:-1].T
-        self._matrix[ends, ends] += side @ side.T
+        # `dot` lets other threads run, which `@` does not when its result is small.
+        values = values if values.flags.forc else values.copy(order="K")
+        self._matrix[1:-1, 1:-1] += values.T.dot(values)
+        for end, column in zip((0, -1), side, strict=True):
+            self._matrix[end] += np.hstack([column.dot(side[0]), column.dot(values), column.dot(side[1])])
+            self._matrix[1:-1, end] = self._matrix[end, 1:-1]
 
     def _add_by_qr(self, values: Array, side: Array) -> None:
         rows = np.column_stack([side[0], values, side[1]])

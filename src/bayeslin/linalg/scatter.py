@@ -43,7 +43,7 @@ class ScatterBuilder:
             if i:
                 _add_products(self._half, starts, weighted, starts, values, 0.5)
             else:
-                self._half[: len(dense), : len(dense)] += weighted @ dense.T / 2
+                self._half[: len(dense), : len(dense)] += weighted.dot(dense.T) / 2
             for later in runs[i + 1 :]:
                 _add_products(self._half, starts, weighted, *later, 1.0)
 

@@ -52,18 +52,24 @@ class SparseSystem(System):
         self._fills_in = False
         self.split = Splitter(moments.is_sparse)
         is_sparse = np.concatenate([[False], moments.is_sparse])
-        whole = problem.transform.sparse()
-        own = whole[is_sparse].tocoo()
-        self.scales, self.coordinates = np.zeros(own.shape[0]), np.zeros(own.shape[0], int)
-        self.scales[own.row], self.coordinates[own.row] = own.data, own.col
-        self.used = self.scales != 0
-        in_border = np.ones(len(problem.groups), bool)
-        in_border[own.col] = False
-        self.in_border = np.flatnonzero(in_border)
+        self.scales, self.coordinates = np.zeros(len(moments.cross)), np.zeros(len(moments.cross), int)
+        in_border, border_rows, at = np.ones(len(problem.groups), bool), [problem.transform.rows(0, 1)], 0
+        for sparse, low, high in self.split.runs:
+            rows = problem.transform.rows(1 + low, 1 + high)
+            if not sparse:
+                border_rows.append(rows)
+                continue
+            for tile in rows.tiles:
+                own = tile.moved(at, 0).rows
+                self.scales[own], self.coordinates[own] = tile.values, np.r_[tile.columns]
+                in_border[tile.columns] = False
+            at += high - low
+        self.used, self.in_border = self.scales != 0, np.flatnonzero(in_border)
         # The same as slices where they can be, since a search uses them at every step.
-        self.sources, self.targets = _run(np.flatnonzero(self.used)), _run(self.coordinates[self.used])
+        self.sources = slice(None) if self.used.all() else np.flatnonzero(self.used)
+        self.targets = _run(self.coordinates[self.sources])
 
-        transform = whole[~is_sparse][:, self.in_border].toarray()
+        transform = np.vstack([rows.sparse()[:, self.in_border].toarray() for rows in border_rows])
         border = Problem(
             BlockMap.of(transform), problem.start[~is_sparse], problem.groups[in_border], problem.n_groups
         )

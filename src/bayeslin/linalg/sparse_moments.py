@@ -18,11 +18,11 @@ class Splitter:
 
     def __init__(self, is_sparse: Array) -> None:
         edges = [0, *(np.flatnonzero(is_sparse[1:] != is_sparse[:-1]) + 1).tolist(), len(is_sparse)]
-        self._runs = [(bool(is_sparse[low]), low, high) for low, high in pairwise(edges) if low < high]
+        self.runs = [(bool(is_sparse[low]), low, high) for low, high in pairwise(edges) if low < high]
 
     def __call__(self, design: Design) -> tuple[Design, Design]:
         parts: tuple[list[Part], list[Part]] = [], []
-        for sparse, low, high in self._runs:
+        for sparse, low, high in self.runs:
             parts[sparse].extend(design.columns(low, high).parts)
         border, rest = (Design(own, design.n_rows, design.constant) for own in parts)
         return border, rest
