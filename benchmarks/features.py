@@ -68,6 +68,8 @@ def measure(name, prepare, floor, large=LARGE):
     small, tenth, whole = (seconds(work, budget=0.4, most=30)[0] for work in works)
     least, _ = seconds(floor[1](large), budget=0.2)
     memory = f"{peak_bytes(works[1]) / 1e6:,.0f} → {megabytes(peak_bytes(works[2]))}"
+    if name.startswith("`bayeslin"):
+        memory = "not measured"  # The work is in another process.
     times = duration(small), f"{large:,}", duration(whole), f"{whole / tenth:.1f}×"
     row(name, *times, f"{floor[0]}: {duration(least)}", memory)
 

@@ -41,7 +41,7 @@ def peak_bytes(work):
     Path("/proc/self/clear_refs").write_text("5")
     before = _resident("VmRSS")
     work()
-    return _resident("VmHWM") - before
+    return max(_resident("VmHWM") - before, 0)
 
 
 def rscript(code, *arguments):
@@ -74,7 +74,7 @@ def difference(ours, theirs, scale):
 
 
 def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print("| " + " | ".join(str(cell).replace("|", r"\|") for cell in cells) + " |", flush=True)
 
 
 def header(*cells):

@@ -132,7 +132,8 @@ def test_residuals_of_other_rows_are_those_of_predictions():
 @pytest.mark.parametrize("bottom", [1, 4.5, 300, 1e6])
 def test_tail_probabilities(top, bottom):
     for p in (0.99, 0.5, 0.1, 1e-3, 1e-9):
-        value = stats.f.isf(p, top, bottom)
+        # Only a rough place in the tail is needed, and some SciPy versions invert it badly.
+        value = stats.chi2.isf(p, top) / top / (stats.chi2.ppf(p, bottom) / bottom)
         tail = special.betainc(bottom / 2, top / 2, bottom / (bottom + top * value))
         assert log_f_tail(value, top, bottom) == pytest.approx(np.log(tail), abs=1e-6)
     assert [log_normal_tail(z) for z in (1, 50)] == pytest.approx(stats.norm.logsf([1, 50]), rel=1e-6)
