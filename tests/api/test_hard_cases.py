@@ -370,3 +370,9 @@ def test_a_new_level_of_pooled_curves():
     first, second = ends.sd**2 - fit.coef.sd[0] ** 2
     assert len(fit.coef) == 7
     assert first == pytest.approx(2 * second)
+
+
+def test_raw_powers_of_a_unix_time_in_an_interaction_are_refused():
+    with pytest.raises(bl.InputError, match=r"'x'.*raw=True"):
+        bl.fit("y ~ poly(x, 3, raw=True) * g", table().assign(x=lambda t: t.x + 1.7e9))
+    assert_same_fit("y ~ poly(x, 2, raw=True) * g", table().assign(x=lambda t: t.x + 2000))

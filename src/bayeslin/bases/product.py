@@ -14,7 +14,7 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.bases.basis import MOST_COLUMNS, Basis, Choice, Novel, Piece
 from bayeslin.bases.sum import Sum
 from bayeslin.checking import settle
-from bayeslin.data.block import Block, Input, On
+from bayeslin.data.block import Block, Input, On, describe
 from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
 from bayeslin.linalg.blockmap import BlockMap
@@ -113,6 +113,12 @@ class Product(Basis):
         if covered.width > most:
             widths = " × ".join(f"{factor.width:,}" for factor in covered.factors)
             raise InputError(f"A product of {widths} columns is over the limit of {most:,}. Simplify it.")
+        for factor in filter(_mixes, covered.factors):
+            if (directions := factor.directions()) is not None and abs(directions.dense).max(initial=0) > 1e9:
+                raise InputError(
+                    f"{describe(factor.inputs[0].on)} lies too far from zero for its raw powers to keep any "
+                    "digits in an interaction. Leave out raw=True, or subtract a central value first."
+                )
         return covered
 
     def known_levels(self) -> dict[On, Array]:

@@ -154,10 +154,11 @@ class RBF(Basis):
     def choice(self, survey: Survey) -> Choice | None:
         if self.bandwidth is not None:
             return Choice("bandwidth", self.bandwidth) if isinstance(self.bandwidth, tuple) else None
-        extent = self.span[1] - self.span[0] if self._on_line else float(np.ptp(self._points, axis=0).max())
+        extent = self.span[1] - self.span[0] if self._on_line else 1.0
         if self.centres is not None:
             extent = max(
-                extent, *(float(np.max(np.subtract(*survey.ranges[on][::-1]))) for on, _ in self.inputs)
+                float(np.ptp(self.centres, axis=0).max()),
+                *(float(np.max(np.subtract(*survey.ranges[on][::-1]))) for on, _ in self.inputs),
             )
         return Choice("bandwidth", ((extent or 1) / self._grid / 5, (extent or 1) * 20), continuous=True)
 

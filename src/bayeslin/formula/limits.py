@@ -6,6 +6,6 @@ MAX_TERMS = 25_000
 MAX_FACTORS = 10  # in one interaction
 MAX_EXPANSION = 250_000  # terms formed on the way, counting duplicates and those taken out again
 MAX_DEGREE = 100
-MAX_SPLINE_COLUMNS = 1_000_000
+MAX_SPLINE_COLUMNS = 10_000  # in one te; a single spline has a lower limit of its own
 MAX_CENTRES = 10_000_000
 MAX_HARMONICS = 5_000
