@@ -33,7 +33,11 @@ class Survey:
             if on in ranges:
                 least, most = ranges[on]
                 if low.ndim:
-                    self.require_shape(on, least.shape)
+                    if low.shape != least.shape:
+                        raise InputError(
+                            f"x has {least.size} columns, but the model has {low.size}. "
+                            "Give it the shape (rows, columns), with the same columns as before."
+                        )
                     low, high = np.minimum(low, least), np.maximum(high, most)
                 else:
                     low, high = least if least < low else low, most if most > high else high
@@ -41,13 +45,6 @@ class Survey:
         for on, own in self.levels.items():
             levels[on] = union(own, levels[on]) if on in levels else own
         return Survey(ranges, levels)
-
-    def require_shape(self, on: On, shape: tuple[int, ...]) -> None:
-        if on in self.ranges and self.ranges[on][0].shape != shape:
-            raise InputError(
-                f"x has {shape[0]} columns, but the model has {self.ranges[on][0].size}. "
-                "Give it the shape (rows, columns), with the same columns as before."
-            )
 
     def span(self, on: On, reader: str) -> tuple[float, float] | None:
         """The range of an input that must have one column, or None if no row has been seen."""

@@ -72,14 +72,21 @@ def _no_rows(n_dropped: int) -> InputError:
     return InputError("There are no rows to fit, or all have a weight or count of zero.")
 
 
+def _layout_after(setup: Setup, tallies: Sequence[Tally], new_rows: int) -> tuple[Layout, int]:
+    """The layout for these tallies and some new rows together, and how many rows that is in all."""
+    n_rows = new_rows + sum([t.rows.n_rows if t.rows else int(t.census.n_rows) for t in tallies])
+    solver = choose_solver(setup, n_rows)
+    # Rows that have been summed cannot be held again, and sparse sums are too many to make dense.
+    if summed := {tally.solver for tally in tallies} - {"function"}:
+        solver = "sparse" if "sparse" in {solver, *summed} else "dense"
+    return lay_out(setup, solver, n_rows if solver == "function" else new_rows), n_rows
+
+
 def condition(setup: Setup, source: Source, earlier: State | None = None, trial: bool = False) -> State:
     """The posterior for a placed basis: from sums of squares if they have the digits, and else by QR."""
     old = None if earlier is None else earlier.tally
-    n_rows = source.n_rows + (0 if old is None else old.rows.n_rows if old.rows else int(old.census.n_rows))
-    solver = choose_solver(setup, n_rows)
-    if old is not None and old.solver != "function":
-        solver = "sparse" if "sparse" in (solver, old.solver) else "dense"
-    layout = lay_out(setup, solver, n_rows if solver == "function" else source.n_rows)
+    layout, n_rows = _layout_after(setup, [] if old is None else [old], source.n_rows)
+    solver = layout.solver
     if earlier is not None:
         old = _moved(earlier, setup, layout)
 
@@ -157,12 +164,8 @@ def merge(states: Sequence[State]) -> State:
     for number, other in enumerate(setups[1:], 1):
         if difference := _difference(setup, other):
             raise InputError(f"Shards 0 and {number} cannot be merged: {difference}")
-    solvers = {state.tally.solver for state in states} - {"function"}
-    n_rows = sum(s.tally.rows.n_rows if s.tally.rows else int(s.tally.census.n_rows) for s in states)
-    solver = choose_solver(setup, n_rows)
-    if solvers:
-        solver = "sparse" if "sparse" in {solver, *solvers} else "dense"
-    layout = lay_out(setup, solver, n_rows if solver == "function" else 0)
+    layout, _ = _layout_after(setup, [state.tally for state in states], 0)
+    solver = layout.solver
     tally = reduce(Tally.merge, [_moved(state, setup, layout) for state in states])
     try:
         state = State.infer(setup, tally)
