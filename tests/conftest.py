@@ -12,7 +12,7 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 @pytest.fixture(scope="session")
 def reference():
-    """The folder of reference data, which is not part of the project."""
+    """The folder that holds NIST's sets, which are not part of the project."""
     folder = os.environ.get("BAYESLIN_REFERENCE_DATA")
     if not folder:
         pytest.skip("BAYESLIN_REFERENCE_DATA is not set")

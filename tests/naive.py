@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import mpmath
 import numpy as np
 from scipy import interpolate, stats
 
@@ -18,6 +19,15 @@ def gaussian(phi, y, mean, cov, noise_sd, weights=None):
         log_evidence=stats.multivariate_normal(phi @ mean, marginal).logpdf(y),
         edf=np.trace(phi @ gain),
     )
+
+
+@mpmath.workdps(80)
+def polynomial_evidence(x, y, order, prior_variance, noise_variance):
+    """The log evidence for 1, x, …, x^order. Raw powers leave too few digits in double precision."""
+    phi, y = mpmath.matrix([[mpmath.mpf(v) ** k for k in range(order + 1)] for v in x]), mpmath.matrix(y)
+    marginal = noise_variance * mpmath.eye(len(x)) + phi * phi.T * prior_variance
+    misfit = mpmath.fdot(y, mpmath.lu_solve(marginal, y))
+    return float(-(misfit + mpmath.log(mpmath.det(2 * mpmath.pi * marginal))) / 2)
 
 
 def bumps(x, centres, bandwidth):

@@ -7,7 +7,9 @@ import pytest
 from scipy import sparse
 
 import bayeslin as bl
+from bayeslin import datasets
 from bayeslin.checks import sample
+from tests import tables
 
 
 def rows(n, seed=0):
@@ -219,15 +221,15 @@ def test_checks_import_no_scipy():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_mcycle_has_unequal_spread(reference):
-    path = reference / "mcycle.csv"
-    (finding,) = bl.check(bl.fit("accel ~ s(times)", path), path).findings
+def test_mcycle_has_unequal_spread():
+    data = tables.load("MASS/mcycle")
+    (finding,) = bl.check(bl.fit("accel ~ s(times)", data), data).findings
     assert 'noise="~ s(times)"' in finding.text
-    assert bl.check(bl.fit("accel ~ s(times)", path, noise="~ s(times)"), path).ok
+    assert bl.check(bl.fit("accel ~ s(times)", data, noise="~ s(times)"), data).ok
 
 
-def test_co2_is_correlated(reference):
-    path, formula = reference / "co2.csv", "co2 ~ s(date) + season(date, '1y')"
+def test_co2_is_correlated():
+    path, formula = datasets.co2_path(), "co2 ~ s(date) + season(date, '1y')"
     (finding,) = bl.check(bl.fit(formula, path), path).findings
     assert 'noise="ar1(date)"' in finding.text
     assert "correlated" not in str(bl.check(bl.fit(formula, path, noise="ar1(date)"), path))

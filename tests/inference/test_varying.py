@@ -6,6 +6,7 @@ from scipy import optimize, special, stats
 import bayeslin as bl
 from bayeslin import datasets
 from bayeslin.inference.noise import varying
+from tests import tables
 
 
 def spread(x):
@@ -169,8 +170,8 @@ def test_text_is_not_a_basis():
         bl.Varying("~ s(x)")
 
 
-def test_mcycle_prefers_varying_noise(reference):
-    data = pd.read_csv(reference / "mcycle.csv")
+def test_mcycle_prefers_varying_noise():
+    data = tables.load("MASS/mcycle")
     plain, mended = (bl.fit("accel ~ s(times)", data, noise=noise) for noise in (None, "~ s(times)"))
     assert mended.log_evidence > plain.log_evidence + 20
 

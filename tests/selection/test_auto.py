@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +5,7 @@ import pytest
 import bayeslin as bl
 from bayeslin import datasets
 from bayeslin.selection import auto_columns
+from tests import tables
 
 N = 400
 
@@ -214,11 +213,10 @@ def test_refusals(data, target, message):
         auto(data, target)
 
 
-@pytest.mark.parametrize("name", ["ethanol", "hitters", "mcycle"])
-def test_beats_mgcv_on_held_out_rows(reference, name):
-    suite = json.loads((reference / "suite" / "suite.json").read_text(encoding="utf-8"))
-    mgcv = next(table["mgcv"] for table in suite["datasets"] if table["name"] == name)
-    data = pd.read_csv(reference / "suite" / f"{name}.csv")
+@pytest.mark.parametrize("name", ["lattice/ethanol", "ISLR/Hitters", "MASS/mcycle"])
+def test_beats_mgcv_on_held_out_rows(name):
+    mgcv = tables.answers()["held_out"][name]
+    data = tables.load(name, mgcv["columns"])
     target, densities, errors = data.columns[0], [], []
     for fold in range(5):
         held_out = data[data.index % 5 == fold]

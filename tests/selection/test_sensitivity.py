@@ -1,9 +1,8 @@
-import json
-
 import numpy as np
 import pytest
 
 import bayeslin as bl
+from tests import tables
 
 RNG = np.random.default_rng(0)
 X = np.linspace(-1, 1, 60)
@@ -64,18 +63,14 @@ def test_a_wide_prior_overturns_the_winner_and_the_text_says_where():
     assert "<0>" not in found._repr_html_()
 
 
-def test_the_olympic_winner_depends_on_the_prior(reference):
-    cases = json.loads((reference / "references.json").read_text())["olympics100m"]["evidence"]
-    year, time = np.loadtxt(reference / "olympics100m.csv", delimiter=",", skiprows=1).T
+def test_the_olympic_winner_depends_on_the_prior():
     models = {d: bl.Model(bl.Polynomial(d), bl.Normal(sd=10), noise_sd=0.05**0.5) for d in range(9)}
-    fits = {d: model.fit((year - 1896) / 4, time) for d, model in models.items()}
+    fits = {d: model.fit(*tables.olympics()) for d, model in models.items()}
     assert "depends on the prior" in str(bl.sensitivity(fits))
-    for case in cases:
-        found = bl.sensitivity(fits, scales=case["s0"] ** 0.5 / 10, noise=(case["noise_var"] / 0.05) ** 0.5)
-        assert found.winners == [[case["best_order"]]]
-        assert np.ravel(list(found.log_evidence_grid.values())) == pytest.approx(
-            case["log_evidence"], abs=1e-7
-        )
+    for (prior_variance, noise_variance), want in tables.olympic_evidence().items():
+        found = bl.sensitivity(fits, scales=prior_variance**0.5 / 10, noise=(noise_variance / 0.05) ** 0.5)
+        assert found.winners == [[np.argmax(want)]]
+        assert np.ravel(list(found.log_evidence_grid.values())) == pytest.approx(want, abs=1e-7)
 
 
 def test_one_fit_has_no_winner_to_change():

@@ -1,5 +1,4 @@
 import itertools
-import json
 import math
 
 import mpmath
@@ -10,6 +9,7 @@ from scipy import special
 import bayeslin as bl
 from bayeslin.selection import sweep
 from bayeslin.selection.bayes_factors import UnknownG
+from tests import tables
 
 
 def table(n=40, seed=0):
@@ -183,10 +183,10 @@ def test_hyper_g_refuses_a_single_fit():
         ("hyper_g_3", {"prior": bl.HyperG(3)}),
     ],
 )
-def test_uscrime(reference, key, options):
-    expected = json.loads((reference / "references.json").read_text())["uscrime"][key]
-    found = bl.subsets("y ~ .", reference / "uscrime.csv", top=5, **options)
-    assert found.inclusion == pytest.approx(expected["pip_numpy"], abs=1e-9)
+def test_uscrime(key, options):
+    expected = tables.answers()["uscrime"][key]
+    found = bl.subsets("y ~ .", tables.uscrime(), top=5, **options)
+    assert found.inclusion == pytest.approx(expected["pip"], abs=1e-9)
     assert [list(model.terms) for model in found.top] == [model["vars"] for model in expected["top5"]]
     assert [m.log_bayes_factor for m in found.top] == pytest.approx(
         [m["log_bf"] for m in expected["top5"]], abs=1e-9
@@ -196,14 +196,14 @@ def test_uscrime(reference, key, options):
         assert [m.probability for m in found.top] == pytest.approx(
             [m["prob"] for m in expected["top5"]], abs=1e-9
         )
-        assert found.coef.mean[1:] == pytest.approx(list(expected["post_mean"].values()), abs=1e-9)
-        assert found.coef.sd[1:] == pytest.approx(list(expected["post_sd"].values()), abs=1e-9)
+        assert found.coef.mean[1:] == pytest.approx(expected["post_mean"], abs=1e-9)
+        assert found.coef.sd[1:] == pytest.approx(expected["post_sd"], abs=1e-9)
 
 
-@pytest.mark.parametrize(("key", "r"), [("log_bf_r1_mpmath", 1), ("log_bf_medium_mpmath", 2**0.5 / 4)])
-def test_uscrime_zellner_siow(reference, key, r):
-    expected = json.loads((reference / "references.json").read_text())["uscrime"]["zellner_siow"]["models"]
-    found = bl.subsets("y ~ .", reference / "uscrime.csv", prior=bl.ZellnerSiow(r), top=2**15)
+@pytest.mark.parametrize(("key", "r"), [("log_bf_r1", 1), ("log_bf_medium", 2**0.5 / 4)])
+def test_uscrime_zellner_siow(key, r):
+    expected = tables.answers()["uscrime"]["zellner_siow"]
+    found = bl.subsets("y ~ .", tables.uscrime(), prior=bl.ZellnerSiow(r), top=2**15)
     logs = {frozenset(model.terms): model.log_bayes_factor for model in found.top}
-    for model in expected.values():
+    for model in expected:
         assert logs[frozenset(model["vars"])] == pytest.approx(model[key], abs=1e-9)
