@@ -27,10 +27,12 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict
 
-# The peers in R are Debian's r-cran-mgcv and r-cran-bms.
+# The peers in R are Debian's r-cran-mgcv, r-cran-bms, r-cran-nlme, r-cran-lme4 and r-cran-lmertest.
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/features.py
+	$(BIN)/python benchmarks/mixed.py
+	$(BIN)/python benchmarks/calibration.py --peers
 
 clean:
 	rm -rf $(VENV) site bayeslin-demo.*

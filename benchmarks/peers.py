@@ -279,8 +279,12 @@ def parquet():
     path.unlink()
 
 
-if __name__ == "__main__":
+def main(groups):
     warnings.simplefilter("ignore")
     print(hardware())
     header("Work", "bayeslin", "Peer", "Its time", "Ratio", "Goal", "Answers differ by", "Our peak memory")
-    run([dense, doors, splines, selection, million, groups, online, command_line, parquet])
+    run(groups)
+
+
+if __name__ == "__main__":
+    main([dense, doors, splines, selection, million, groups, online, command_line, parquet])
