@@ -40,49 +40,51 @@ if TYPE_CHECKING:
     from bayeslin.display.plots import plot_residuals as plot_residuals
     from bayeslin.display.plots import plot_weights as plot_weights
     from bayeslin.display.report import report as report
-    from bayeslin.inference.distribution import Distribution as Distribution
-    from bayeslin.inference.noise.ar1 import AR1 as AR1
-    from bayeslin.inference.noise.varying import Varying as Varying
-    from bayeslin.inference.priors import ARD as ARD
-    from bayeslin.inference.priors import Flat as Flat
-    from bayeslin.inference.priors import GPrior as GPrior
-    from bayeslin.inference.priors import Normal as Normal
-    from bayeslin.inference.priors import NormalInverseGamma as NormalInverseGamma
-    from bayeslin.selection.auto import auto as auto
+    from bayeslin.noise.ar1 import AR1 as AR1
+    from bayeslin.noise.varying import Varying as Varying
+    from bayeslin.posterior.distribution import Distribution as Distribution
+    from bayeslin.priors.g_priors import HyperG as HyperG
+    from bayeslin.priors.g_priors import ZellnerSiow as ZellnerSiow
+    from bayeslin.priors.stated import ARD as ARD
+    from bayeslin.priors.stated import Flat as Flat
+    from bayeslin.priors.stated import GPrior as GPrior
+    from bayeslin.priors.stated import Normal as Normal
+    from bayeslin.priors.stated import NormalInverseGamma as NormalInverseGamma
+    from bayeslin.priors.stated import Shrink as Shrink
+    from bayeslin.selection.automatic.auto import auto as auto
     from bayeslin.selection.comparison import compare as compare
-    from bayeslin.selection.g_priors import HyperG as HyperG
-    from bayeslin.selection.g_priors import ZellnerSiow as ZellnerSiow
+    from bayeslin.selection.enumeration.subsets import subsets as subsets
     from bayeslin.selection.sensitivity import sensitivity as sensitivity
-    from bayeslin.selection.subsets import subsets as subsets
     from bayeslin.storage import load as load
     from bayeslin.storage import save as save
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _HOMES = {
-    "AR1": "inference.noise.ar1",
-    "ARD": "inference.priors",
+    "AR1": "noise.ar1",
+    "ARD": "priors.stated",
     "Basis": "bases.basis",
     "Categorical": "bases.categorical",
     "Custom": "bases.custom",
-    "Distribution": "inference.distribution",
+    "Distribution": "posterior.distribution",
     "File": "data.file",
-    "Flat": "inference.priors",
+    "Flat": "priors.stated",
     "Fourier": "bases.fourier",
-    "GPrior": "inference.priors",
-    "HyperG": "selection.g_priors",
+    "GPrior": "priors.stated",
+    "HyperG": "priors.g_priors",
     "Intercept": "bases.intercept",
     "Linear": "bases.linear",
     "Model": "api.model",
-    "Normal": "inference.priors",
-    "NormalInverseGamma": "inference.priors",
+    "Normal": "priors.stated",
+    "NormalInverseGamma": "priors.stated",
     "Polynomial": "bases.polynomial",
     "Posterior": "api.posterior",
     "RBF": "bases.rbf",
+    "Shrink": "priors.stated",
     "Spline": "bases.spline",
     "Stream": "api.stream",
-    "Varying": "inference.noise.varying",
-    "ZellnerSiow": "selection.g_priors",
-    "auto": "selection.auto",
+    "Varying": "noise.varying",
+    "ZellnerSiow": "priors.g_priors",
+    "auto": "selection.automatic.auto",
     "check": "checks.findings",
     "compare": "selection.comparison",
     "fit": "api.fit",
@@ -105,7 +107,7 @@ _HOMES = {
     "residuals": "checks.residuals",
     "save": "storage",
     "sensitivity": "selection.sensitivity",
-    "subsets": "selection.subsets",
+    "subsets": "selection.enumeration.subsets",
     "to_frame": "api.frames",
 }
 

@@ -19,8 +19,9 @@ from bayeslin.bases.linear import Linear
 from bayeslin.bases.sum import Sum
 from bayeslin.data.expression import Expression, quote, tokenize
 from bayeslin.errors import InputError
-from bayeslin.inference.distribution import Distribution
-from bayeslin.inference.setup import Hyper, PriorChoice, Solver
+from bayeslin.fitting.setup import Hyper, PriorChoice, Solver
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.priors.stated import Shrink
 
 
 class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -34,10 +35,10 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         Terms such as "s(age) + region", in place of a basis. They name a frame's columns, which may
         hold text and dates, or an array's as x0, x1, …. Starting with "log(y) ~" models the logarithm.
     prior : Prior or dict, default=None
-        As in `Model`.
+        As in `Model`, but None means `Shrink()`, which suits prediction. For `Model`'s default, pass {}.
     noise_sd : float, default=None
         The noise's standard deviation. None learns it.
-    hyper : {"laplace", "maximise", "integrate"}, default="laplace"
+    hyper : {"auto", "laplace", "maximise", "integrate"}, default="auto"
         How what is left out is learned, as in `Model`.
     fit_intercept : bool, default=True
         Whether to add `Intercept()`, whose prior is flat unless `prior` names it.
@@ -47,7 +48,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
     ----------
     posterior_ : Posterior, or a list of one for each target if y has two dimensions
     coef_ : array of shape (n_columns,) or (n_targets, n_columns)
-        The posterior mean of the weights, without the intercept.
+        The posterior mean of the coefficients, without the intercept.
     intercept_, noise_sd_, log_evidence_ : float, or array of shape (n_targets,)
     n_features_in_ : int
     feature_names_in_ : array of shape (n_features_in_,), if X's columns have names
@@ -60,7 +61,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         formula: str | None = None,
         prior: PriorChoice = None,
         noise_sd: float | None = None,
-        hyper: Hyper = "laplace",
+        hyper: Hyper = "auto",
         fit_intercept: bool = True,
         solver: Solver = "auto",
     ) -> None:
@@ -109,12 +110,13 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
 
     def _first_fit(self, rows: Any, y: Array, counts: Any, noise_sd: float | None) -> Posterior:
         options: dict[str, Any] = {"hyper": self.hyper, "solver": self.solver}
+        prior = Shrink() if self.prior is None else self.prior
         if self.formula is not None:
             if self.basis is not None:
                 raise InputError("Give a basis or a formula, not both.")
             formula, target = _whole_formula(self.formula, rows, self.fit_intercept)
             return fit(
-                formula, {**rows, target: y}, prior=self.prior, noise_sd=noise_sd, counts=counts, **options
+                formula, {**rows, target: y}, prior=prior, noise_sd=noise_sd, counts=counts, **options
             )
         basis = Linear() if self.basis is None else self.basis
         if isinstance(basis, str):
@@ -123,7 +125,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
             )
         if self.fit_intercept and isinstance(basis, Basis) and all(t.inputs for t in Sum.of(basis).terms):
             basis = Sum.of(Intercept(), basis)
-        return Model(basis, self.prior, noise_sd, **options).fit(rows, y, counts=counts)
+        return Model(basis, prior, noise_sd, **options).fit(rows, y, counts=counts)
 
     def _keep(self, fits: list[Posterior], several: bool, provisional: bool = False) -> Self:
         def gathered(values: list[Any]) -> Any:

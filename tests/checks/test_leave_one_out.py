@@ -4,7 +4,7 @@ from scipy import special, stats
 
 import bayeslin as bl
 from bayeslin.checks.residuals import residuals
-from bayeslin.inference.tails import log_f_tail, log_normal_tail
+from bayeslin.checks.tails import log_f_tail, log_normal_tail
 
 N = 14
 RNG = np.random.default_rng(0)

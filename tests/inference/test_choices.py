@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special
 
 import bayeslin as bl
-from bayeslin.inference.choices import best_between
+from bayeslin.hyper.scan import best_between
 
 X = np.linspace(0, 1, 50)
 NOISE = 0.1 * np.random.default_rng(0).normal(size=50)

@@ -4,7 +4,7 @@ import mpmath
 import pytest
 from scipy import stats
 
-from bayeslin.inference.tails import t_quantile
+from bayeslin.checks.tails import t_quantile
 
 
 @pytest.mark.parametrize("dof", [0.5, 1, 2.3, 6, 30, 999.5, 9000, 3e4, 1e6, 1e12])

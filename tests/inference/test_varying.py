@@ -5,7 +5,7 @@ from scipy import optimize, special, stats
 
 import bayeslin as bl
 from bayeslin import datasets
-from bayeslin.inference.noise import varying
+from bayeslin.noise import varying
 from tests import tables
 
 

@@ -8,11 +8,11 @@ import pytest
 import bayeslin as bl
 from bayeslin.bases.sum import Sum
 from bayeslin.data.tables import open_table
-from bayeslin.inference.setup import Setup
-from bayeslin.selection.auto_columns import sample_of
-from bayeslin.selection.auto_screen import Additions, Removals
-from bayeslin.selection.auto_steps import Stepper, Workshop
-from bayeslin.selection.auto_terms import Menu
+from bayeslin.fitting.setup import Setup
+from bayeslin.selection.automatic.columns import sample_of
+from bayeslin.selection.automatic.screen import Additions, Removals
+from bayeslin.selection.automatic.steps import Stepper, Workshop
+from bayeslin.selection.automatic.terms import Menu
 
 
 @pytest.fixture

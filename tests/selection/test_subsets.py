@@ -8,7 +8,7 @@ from scipy import special
 
 import bayeslin as bl
 from bayeslin.selection import sweep
-from bayeslin.selection.bayes_factors import UnknownG
+from bayeslin.selection.enumeration.bayes_factors import UnknownG
 from tests import tables
 
 

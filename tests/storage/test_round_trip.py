@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayeslin as bl
-from bayeslin.inference.state import State
+from bayeslin.fitting.state import State
 from bayeslin.storage.kinds import KINDS
 from tests.storage.editing import SAMPLES, pack, slots, unpack
 from tests.storage.samples.make import FUNCTIONS, MODELS, MORE, NEW, ROWS, results, table

@@ -2,28 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayeslin.api.effects import (
     design_of,
-    linear_in_weights,
-    novel_difference,
-    row_lanes,
+    linear_function,
+    unseen_difference,
     with_columns,
 )
 from bayeslin.api.rows import columns_of, input_rows
 from bayeslin.arrays import Array, Sparse
-from bayeslin.bases.basis import Basis, Novel, matrix_of
+from bayeslin.bases.basis import Basis, matrix_of
 from bayeslin.data.block import Block, On
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
-from bayeslin.inference.distribution import Distribution
-from bayeslin.inference.functions import Query, novel_of
-from bayeslin.inference.state import State
+from bayeslin.fitting.noise import Noise, Query
+from bayeslin.fitting.state import State
 from bayeslin.linalg.design import Compressed, Part
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.posterior.functions import unseen_of
 
 # The first step as a share of the column's range. It is no round number, so it is no multiple of a period.
 _FIRST_STEP = 2.718281828e-6
@@ -127,8 +128,8 @@ def _ends(term: Basis, column: _Column, block: Block, step: Array) -> tuple[Arra
     return ends
 
 
-def _query(state: State, column: _Column, block: Block, step: Array) -> Query:
-    basis, novel = state.setup.basis, []
+def _query(state: State, column: _Column, block: Block, step: Array, rows: Array) -> Query:
+    basis, block, step, unseen = state.setup.basis, block.take(rows), step[rows], []
     parts: dict[int, Part] = {}
     for i, term in enumerate(basis.terms):
         if any(column.feeds(on) for on, levels in term.inputs if not levels):
@@ -139,15 +140,13 @@ def _query(state: State, column: _Column, block: Block, step: Array) -> Query:
                 1 / (above - below)[:, None],
             )
             parts[i] = Compressed(((term.design(high).sparse() - term.design(low).sparse()) * per).tocsr())
-            if found := novel_difference(novel_of(state, i, high), novel_of(state, i, low), block.n_rows):
-                novel.append((i, Novel((found.features * per).tocsr(), found.keys)))
-    return Query(design_of(basis, parts, block.n_rows), novel)
+            if found := unseen_difference(unseen_of(state, i, high), unseen_of(state, i, low), block.n_rows):
+                unseen.append((i, found._replace(features=(found.features * per).tocsr())))
+    return Query(design_of(basis, parts, block.n_rows), unseen)
 
 
 def derivative(state: State, x: Any, key: str | int | None) -> Distribution:
     column = _column(state, key)
-    block = read_all(with_columns(input_rows(replace(state.setup, noise=None), x)))
+    block = read_all(with_columns(input_rows(replace(state.setup, noise=Noise()), x)))
     step = _first_step(state, column, column.values(block)) if block.n_rows else np.empty(0)
-    return linear_in_weights(
-        state, block, lambda rows: _query(state, column, block.take(rows), step[rows]), 4 * row_lanes(state)
-    )
+    return linear_function(state, block, partial(_query, state, column, block, step), 4 * state.plan.row_entries)

@@ -1,6 +1,7 @@
 """Fitting a formula to a table."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +9,17 @@ from bayeslin.api.model import Model
 from bayeslin.api.options import make_setup
 from bayeslin.api.posterior import Posterior
 from bayeslin.api.rows import columns_of
-from bayeslin.data.expression import Expression
+from bayeslin.data.expression import Expression, tokenize
 from bayeslin.data.table import Table
 from bayeslin.data.table_source import Reading
 from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
+from bayeslin.fitting.noise import NoiseModel
+from bayeslin.fitting.setup import Hyper, PriorChoice, Solver
 from bayeslin.formula import parse
-from bayeslin.inference.noise.model import NoiseModel
-from bayeslin.inference.setup import Hyper, PriorChoice, Solver
+from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.log_scale import LogScale
+from bayeslin.noise.varying import Varying
 
 _AR1 = re.compile(r"\s*~?\s*ar1\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
 
@@ -26,18 +30,25 @@ def fit(
     *,
     prior: PriorChoice = None,
     noise_sd: float | None = None,
-    noise: str | NoiseModel | None = None,
+    noise: str | NoiseModel | Sequence[str | NoiseModel] | None = None,
     weights: Any = None,
     counts: Any = None,
-    hyper: Hyper = "laplace",
+    hyper: Hyper = "auto",
     solver: Solver = "auto",
 ) -> Posterior:
-    """The posterior of a formula such as "y ~ s(x) + g".
+    """The posterior of a formula. Rows with a missing value are left out, and counted.
 
-    `data` is a pandas, Polars, Arrow or Dask frame, a dict of columns, a path or glob, or a `File`.
-    Rows with a missing value are left out, and counted. `weights` and `counts` are column names or
-    arrays. `noise` is "~ s(x)" for noise that varies, or "ar1(date)" for noise correlated in time.
-    The other options are `Model`'s.
+    Args:
+        formula: Such as "y ~ s(x) + z + (1 | g)".
+        data: A pandas, Polars, Arrow or Dask frame, a dict of columns, a path or glob, or a `File`.
+        noise: "~ s(x)" for noise that varies, "ar1(date)" or "ar1(date | g)" for noise that is correlated in
+            time, or a list of such.
+        weights: A column's name or an array. A row has variance σ²/weight.
+        counts: The same. A row stands for this many copies of itself.
+        prior, noise_sd, hyper, solver: As for `Model`.
+
+    >>> fit = bl.fit("y ~ s(x) + z + (1 | g)", data)
+    >>> low, high = fit.coef["z"].interval(0.95)
     """
     parsed = parse(formula)
     roles = [name for name in (weights, counts) if isinstance(name, str)]
@@ -45,22 +56,25 @@ def fit(
     bound = parsed.bind(table, exclude=roles)
     if bound.target is None:
         raise InputError(f"The formula {formula!r} has no target. Write it before the ~, as in y ~ x.")
-    if isinstance(noise, str):
-        noise = _noise_model(noise, table, [*roles, *columns_of([bound.target])])
-    setup = make_setup(bound.basis, prior, noise_sd, noise, hyper, solver)
-    extra = columns_of([on for on, _ in setup.noise.inputs]) if setup.noise else []
-    kinds = {**{name: table.kind(name) for name in extra}, **bound.kinds}
+    given = [] if noise is None else noise if isinstance(noise, list | tuple) else [noise]
+    exclude = [*roles, *columns_of([bound.target])]
+    parts = [_noise_model(own, table, exclude) if isinstance(own, str) else own for own in given]
+    setup = make_setup(bound.basis, prior, noise_sd, [*parts, *[LogScale()] * bound.log_target], hyper, solver)
+    kinds = {name: table.kind(name) for name in columns_of([on for on, _ in setup.noise.inputs])} | bound.kinds
     reading = Reading(kinds, bound.text, bound.target, bound.log_target)
     return Model.of(replace(setup, reading=reading)).fit(table, weights=weights, counts=counts)
 
 
 def _noise_model(text: str, table: Table, exclude: list[str]) -> NoiseModel:
     if match := _AR1.fullmatch(text):
-        from bayeslin.inference.noise.ar1 import AR1
-
-        return AR1(Expression.parse(match[1]).text)
-    from bayeslin.inference.noise.varying import Varying
-
+        inner = match[1]
+        bar = next((token.start for token in tokenize(inner) if (token.kind, token.value) == ("symbol", "|")), None)
+        if bar is None:
+            return AR1(Expression.parse(inner).text)
+        # The series are those of the finest grouping: a:b for a/b.
+        groups = parse(f"~ (1 | {inner[bar + 1 :]})").bind(table).basis.terms[-1]
+        by = tuple(on for on, _ in groups.inputs)
+        return AR1(Expression.parse(inner[:bar]).text, by=by if len(by) > 1 else by[0])
     if not text.lstrip().startswith("~"):
         raise InputError(f"noise={text!r} is neither a formula such as '~ s(x)' nor 'ar1(time)'.")
     bound = parse(text).bind(table, exclude=exclude)

@@ -11,7 +11,7 @@ from bayeslin.data.output import frame_kind, frame_like
 from bayeslin.data.table import Request
 from bayeslin.data.tables import is_dask_frame
 from bayeslin.errors import InputError
-from bayeslin.inference.distribution import Distribution
+from bayeslin.posterior.distribution import Distribution
 
 if TYPE_CHECKING:
     from bayeslin.api.posterior import Posterior

@@ -1,5 +1,6 @@
 """A model before it has seen data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,26 +13,35 @@ from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.sum import Sum
 from bayeslin.checking import whole_number
-from bayeslin.inference import conditioning, predictive
-from bayeslin.inference.before_data import prior_state, require_prior
-from bayeslin.inference.coefficients import Coefficients, Readout
-from bayeslin.inference.density import log_density
-from bayeslin.inference.distribution import Distribution, Seed
-from bayeslin.inference.functions import Draws
-from bayeslin.inference.noise.model import NoiseModel
-from bayeslin.inference.setup import Hyper, PriorChoice, Setup, Solver
+from bayeslin.fitting import conditioning
+from bayeslin.fitting.before_data import prior_state, require_prior
+from bayeslin.fitting.noise import NoiseModel
+from bayeslin.fitting.setup import Hyper, PriorChoice, Setup, Solver
+from bayeslin.posterior import predictive
+from bayeslin.posterior.coefficients import Coefficients, Readout
+from bayeslin.posterior.density import log_density
+from bayeslin.posterior.distribution import Distribution, Seed
+from bayeslin.posterior.draws import Draws
 
 if TYPE_CHECKING:
     from bayeslin.api.stream import Stream
 
 
 class Model:
-    """y = Φw + ε, with ε ~ N(0, noise_sd²) and a prior on the weights w.
+    """y = Φw + ε, with a prior on the coefficients w. Whatever is left out is learned from the evidence.
 
-    `basis` gives the columns of Φ; none is added. `prior` is one prior for every column except
-    Intercept(), or a dict by term name. A noise level, prior scale, order or bandwidth that is left
-    out is learned from the evidence, in the way that `hyper` names: "laplace" pays for what it
-    learns, "maximise" is plain type-II maximum likelihood, and "integrate" averages over it.
+    Args:
+        basis: The columns of Φ. No intercept is added.
+        prior: One prior for every term except the intercept and pooled groups, or a dict by term name.
+            By default plain terms are estimated as by least squares, and smooths and groups have learned scales.
+        noise_sd: σ, if it is known.
+        noise: `Varying`, `AR1`, or a list of such. By default the noise is independent, with one sd.
+        hyper: How learned scales and correlations enter the results. "auto" widens intervals by the doubt about
+            them, and "integrate" averages over them by quadrature. "laplace" holds them at their mode, and
+            "maximise" at their type-II maximum likelihood, which is REML.
+        solver: "dense", "function" or "sparse". By default it follows from the sizes.
+
+    >>> fit = bl.Model(bl.Intercept() + bl.Spline()).fit(x, y)
     """
 
     def __init__(
@@ -40,8 +50,8 @@ class Model:
         prior: PriorChoice = None,
         noise_sd: float | None = None,
         *,
-        noise: NoiseModel | None = None,
-        hyper: Hyper = "laplace",
+        noise: NoiseModel | Sequence[NoiseModel] | None = None,
+        hyper: Hyper = "auto",
         solver: Solver = "auto",
     ) -> None:
         self.setup = make_setup(basis, prior, noise_sd, noise, hyper, solver)
@@ -101,7 +111,7 @@ class Model:
 
     @property
     def coef(self) -> Coefficients:
-        """The prior over the weights."""
+        """The prior over the coefficients."""
         state = prior_state(self._sized_by_prior(), noise=False)
         return Coefficients(Readout(state), range(state.setup.basis.size))
 
@@ -129,16 +139,16 @@ class Model:
         """A mutable posterior that starts from the prior and learns one row at a time."""
         from bayeslin.api.stream import Stream
 
-        return Stream.from_model(self, forget)
+        return Stream.from_prior(self._sized_by_prior(), forget)
 
     def __repr__(self) -> str:
-        options = {"prior": self.prior, "noise_sd": self.noise_sd, "noise": self.setup.noise}
+        options = {"prior": self.prior, "noise_sd": self.noise_sd, "noise": list(self.setup.noise.shape.parts) or None}
         return f"Model({self.basis!r}{''.join(f', {k}={v!r}' for k, v in options.items() if v is not None)})"
 
 
 @dataclass(frozen=True)
 class PriorFunctions:
-    """The weights are drawn again from the seed at each call, since only x tells how many there are."""
+    """The coefficients are drawn again from the seed at each call, since only x tells how many there are."""
 
     setup: Setup
     count: int

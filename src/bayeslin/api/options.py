@@ -7,9 +7,9 @@ from bayeslin.bases.basis import Basis
 from bayeslin.bases.sum import Sum
 from bayeslin.checking import positive_number
 from bayeslin.errors import InputError
-from bayeslin.inference.noise.model import NoiseModel
-from bayeslin.inference.priors import Prior
-from bayeslin.inference.setup import Hyper, Setup, Solver
+from bayeslin.fitting.noise import Noise, NoiseModel
+from bayeslin.fitting.setup import Hyper, Setup, Solver
+from bayeslin.priors.stated import Prior
 
 _HYPERS, _SOLVERS = get_args(Hyper), get_args(Solver)
 
@@ -39,11 +39,11 @@ def make_setup(basis: Any, prior: Any, noise_sd: Any, noise: Any, hyper: Any, so
             raise InputError(
                 f"prior must be a prior such as bl.Normal(sd=1), or a dict of them by term, not {one!r}."
             )
-    if noise is not None and not isinstance(noise, NoiseModel):
-        advice = (
-            "For a known level, use noise_sd=." if isinstance(noise, int | float) else "Text is for bl.fit."
-        )
-        raise InputError(f"noise must be a noise model, bl.Varying or bl.AR1, not {noise!r}. {advice}")
+    parts = [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
+    for part in parts:
+        if not isinstance(part, NoiseModel):
+            advice = "For a known level, use noise_sd=." if isinstance(part, int | float) else "Text is for bl.fit."
+            raise InputError(f"noise must be a noise model such as bl.Varying or bl.AR1, not {part!r}. {advice}")
     terms = Sum.of(basis)
     if "Intercept 2" in terms.names:
         raise InputError("The basis has Intercept() twice. Remove one.")
@@ -53,7 +53,7 @@ def make_setup(basis: Any, prior: Any, noise_sd: Any, noise: Any, hyper: Any, so
         None if noise_sd is None else positive_number("noise_sd", noise_sd),
         checked_hyper(hyper),
         checked_solver(solver),
-        noise,
+        Noise.of(*parts),
     )
     if prior is not None and setup.noise_prior and setup.noise_sd:
         raise InputError(

@@ -8,20 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin.api.rows import input_rows, training_rows
+from bayeslin.api.summary import Summary, summarise
 from bayeslin.arrays import Array
 from bayeslin.checking import whole_number
 from bayeslin.errors import InputError
-from bayeslin.inference import conditioning, predictive
-from bayeslin.inference.coefficients import Coefficients, Readout
-from bayeslin.inference.density import log_density
-from bayeslin.inference.distribution import Distribution, Seed
-from bayeslin.inference.functions import Draws
-from bayeslin.inference.state import State
+from bayeslin.fitting import conditioning
+from bayeslin.fitting.noise import Noise
+from bayeslin.fitting.state import State
+from bayeslin.posterior import predictive
+from bayeslin.posterior.coefficients import Coefficients, Readout
+from bayeslin.posterior.density import log_density
+from bayeslin.posterior.distribution import Distribution, Seed
+from bayeslin.posterior.draws import Draws
+from bayeslin.posterior.hyperparameters import distribution_of, values_of
 
 if TYPE_CHECKING:
     from bayeslin.api.model import Model
     from bayeslin.api.stream import Stream
-    from bayeslin.api.summary import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +32,10 @@ class Posterior:
     """A fit. It never changes: `update` returns another.
 
     Its methods take rows as the fit did: a table for a formula, and arrays otherwise.
+
+    >>> fit = bl.fit("y ~ s(x) + z", data)
+    >>> print(fit)
+    >>> low, high = fit.predict(new).interval(0.95)
     """
 
     state: State
@@ -62,7 +69,7 @@ class Posterior:
     @property
     def solver(self) -> str:
         """Which solver ran: "dense", "function" or "sparse"."""
-        return self.state.tally.solver
+        return self.state.plan.solver
 
     @property
     def formula(self) -> str | None:
@@ -71,18 +78,22 @@ class Posterior:
 
     @property
     def hyperparameters(self) -> dict[str, float]:
-        """What was learned: prior sds by term, in the data's units; orders, bandwidths and the noise."""
-        setup = self.state.setup
-        found = {
-            **self.state.scale_sds(),
-            **setup.chosen,
-            **(setup.noise.hyperparameters() if setup.noise else {}),
-        }
-        return found if setup.noise_sd else {"noise_sd": self.noise_sd, **found}
+        """The most probable value of each thing that was learned, by name.
+
+        Those are σ, prior sds in the data's units, correlations, orders and bandwidths.
+        """
+        return values_of(self.state)
+
+    def hyperparameter(self, name: str) -> Distribution:
+        """The posterior of one of `hyperparameters`.
+
+        >>> low, high = bl.fit("y ~ x + (1 | g)", data).hyperparameter("(1 | g)").interval(0.95)
+        """
+        return distribution_of(self.state, name)
 
     @cached_property
     def coef(self) -> Coefficients:
-        """The posterior over the weights."""
+        """The posterior over the coefficients."""
         return Coefficients(Readout(self.state), range(self.state.setup.basis.size))
 
     @property
@@ -90,7 +101,7 @@ class Posterior:
         """The model with this fit's basis: its knots, levels and bandwidths. Its fits merge with this one."""
         from bayeslin.api.model import Model
 
-        return Model.of(self.state.setup)
+        return Model.of(replace(self.state.setup, noise=self.state.setup.noise.restarted(fixed=True)))
 
     def predict(self, x: Any, *, noise: bool = True, weights: Any = None) -> Distribution:
         """A new observation at each row, or with noise=False the function itself."""
@@ -185,9 +196,7 @@ class Posterior:
 
     def summary(self) -> "Summary":
         """What `print` shows, as data."""
-        from bayeslin.api.summary import summarise
-
-        return summarise(self)
+        return summarise(self.state, self.coef)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -207,12 +216,16 @@ class Functions:
 
     def __call__(self, x: Any) -> Array:
         setup = self.draws.state.setup
-        values = predictive.evaluate(self.draws, input_rows(replace(setup, noise=None), x))
-        return np.exp(values) if setup.log_target else values
+        values = predictive.evaluate(self.draws, input_rows(replace(setup, noise=Noise()), x))
+        return setup.noise.on_target_scale(values)
 
 
 def merge(fits: Iterable[Posterior]) -> Posterior:
-    """The posterior of all the rows of several fits that share a basis."""
+    """The posterior of all the rows of several fits that share a basis.
+
+    >>> first = bl.fit("y ~ s(x)", data)
+    >>> both = bl.merge([first, first.model.fit(new)])
+    """
     shards = list(fits) if isinstance(fits, Iterable) else [fits]
     if not shards or not all(isinstance(shard, Posterior) for shard in shards):
         raise InputError("merge takes a list of one or more fits.")

@@ -11,7 +11,7 @@ from bayeslin.data.source import ArraySource, Source, as_rows, per_row
 from bayeslin.data.table import Table
 from bayeslin.data.table_source import Reading, TableSource
 from bayeslin.errors import InputError
-from bayeslin.inference.setup import Setup
+from bayeslin.fitting.setup import Setup
 
 
 def columns_of(texts: Sequence[object]) -> list[str]:
@@ -77,7 +77,7 @@ def sized(setup: Setup, x: Any) -> tuple[Setup, Any]:
         raise InputError("x has no rows.")
     basis = setup.basis.each(lambda term: term.sized(first))
     return (
-        setup if basis is setup.basis and not features else setup.but(basis=basis, features=features)
+        setup if basis is setup.basis and not features else replace(setup, basis=basis, features=features)
     ), rows
 
 

@@ -5,23 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.api.model import Model
 from bayeslin.api.posterior import Functions, Posterior
 from bayeslin.api.rows import sized
 from bayeslin.api.stream_rows import NUMBER_TYPES, RowReader, first_row, input_shapes, is_usable
 from bayeslin.arrays import Array
 from bayeslin.checking import whole_number
 from bayeslin.errors import InputError
-from bayeslin.inference import online_steps as steps
-from bayeslin.inference.before_data import require_prior
-from bayeslin.inference.coefficients import Readout
-from bayeslin.inference.distribution import Distribution, Exponentiated, Seed
-from bayeslin.inference.online import Running
-from bayeslin.inference.online_forecast import Forecast
-from bayeslin.inference.online_start import before_data, frozen
-from bayeslin.inference.setup import Setup
-from bayeslin.inference.state import State
+from bayeslin.fitting.before_data import require_prior
+from bayeslin.fitting.setup import Setup
+from bayeslin.fitting.state import State
 from bayeslin.memory import require_memory
+from bayeslin.online import steps
+from bayeslin.online.forecast import Forecast
+from bayeslin.online.running import Running
+from bayeslin.online.start import before_data, frozen
+from bayeslin.posterior.coefficients import Readout
+from bayeslin.posterior.distribution import Distribution, Seed
 
 _FLOAT = np.dtype(float)
 _NDARRAY = np.ndarray
@@ -33,6 +32,10 @@ class Stream:
 
     A row is a vector, a list or a number; for a formula, a dict or a frame of one row.
     Each new row multiplies the counts of those before it by `forget`. The prior is never forgotten.
+
+    >>> stream = bl.fit("y ~ x", data).online(forget=0.99)
+    >>> stream.learn({"x": 0.5, "y": 1.2})
+    >>> stream.predict({"x": 0.7}).mean
     """
 
     def __init__(self, setup: Setup, forget: float) -> None:
@@ -50,10 +53,9 @@ class Stream:
         self._readout: Readout | None = None
 
     @staticmethod
-    def from_model(model: Model, forget: float = 1.0) -> "Stream":
-        stream = Stream(model.setup, forget)
-        require_prior(model.setup, noise=True)
-        setup = model._sized_by_prior()
+    def from_prior(setup: Setup, forget: float = 1.0) -> "Stream":
+        stream = Stream(setup, forget)
+        require_prior(setup, noise=True)
         unsized = setup.reading is None and any(
             isinstance(on, str) or (on is None and not levels and term.n_inputs is None)
             for term in setup.basis.terms
@@ -74,7 +76,9 @@ class Stream:
         shapes = input_shapes(start.setup, start.tally.census.survey.ranges)
         self._running = running = Running(start, self._forget, shapes, self._reader.is_plain)
         self._tidy = running.needs_tidying
-        if self._reader.is_direct:
+        # The triangle answers for the mode alone, so doubt about that is left to an ordinary posterior.
+        self._doubtful = start.doubt is not None or (start.setup.hyper == "auto" and not start.setup.noise.is_plain)
+        if self._reader.is_direct and not self._doubtful:
             self._names = self._reader.names
             self._shape = (start.setup.basis.width,) if self._reader.is_whole else None
 
@@ -146,10 +150,10 @@ class Stream:
         if direct and weights is None and _predict(running.work, 1.0 if noise else 0.0, 0.0):
             return Forecast(running.results.copy())
         block = self._reader.to_predict(row, weights, noise)
-        if block is None:
+        if block is None or self._doubtful:
             return self.posterior().predict(row, noise=noise, weights=weights)
         forecast = Forecast(running.predict(block, noise)) if block.n_rows else Forecast.of_missing_row()
-        return Exponentiated(forecast) if self._setup.log_target else forecast
+        return self._setup.noise.on_target_scale(forecast)
 
     def learn(self, row: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> None:
         """Add one row. A formula's row may hold its own target. A row that is refused changes nothing."""
@@ -178,7 +182,7 @@ class Stream:
             running.learn(block)
 
     def sample(self, rng: Seed = None) -> Array:
-        """One draw of the weights, in the order of `posterior().coef.names`."""
+        """One draw of the coefficients, in the order of `posterior().coef.names`."""
         running = self._started
         if self._readout is None or self._readout.state is not running.start:
             self._readout = Readout(running.start)
@@ -189,7 +193,7 @@ class Stream:
     def sample_functions(self, n: int = 1, rng: Seed = None) -> Functions:
         """`n` functions drawn as things stand. Calling the result gives their values, of shape (n, rows)."""
         running, count = self._started, whole_number("n", n, 0, 10**9)
-        require_memory(count * len(running.columns), f"{count:,} draws of the weights", "Ask for fewer.")
+        require_memory(count * len(running.columns), f"{count:,} draws of the coefficients", "Ask for fewer.")
         return Functions(running.draws(count, np.random.default_rng(rng)))
 
     def posterior(self) -> Posterior:

@@ -15,7 +15,7 @@ from bayeslin.data.source import LARGEST, as_rows, read_all
 from bayeslin.data.table import Request
 from bayeslin.data.tables import is_table
 from bayeslin.errors import InputError
-from bayeslin.inference.setup import Setup
+from bayeslin.fitting.setup import Setup
 
 NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _FIRST = np.zeros(1, np.intp)
@@ -50,7 +50,7 @@ class RowReader:
         self._setup, reading = setup, setup.reading
         self._n_inputs = _n_inputs(setup)
         terms = [term for term in setup.basis.terms if term.width]
-        linear = setup.noise is None and all(type(term) is Linear for term in terms)
+        linear = setup.noise.is_plain and all(type(term) is Linear for term in terms)
         self._plan = [(on, levels, Expression.parse(str(on))) for on, levels in setup.inputs if reading]
         self._numeric = [name for name, kind in reading.kinds.items() if kind == "number"] if reading else []
         self._remembered: dict[tuple[type, Any], Labels] = {}
@@ -71,7 +71,7 @@ class RowReader:
     @property
     def is_direct(self) -> bool:
         """Whether, moreover, the target is modelled as it is and no column holds weights."""
-        return self.is_plain and not (self._has_roles or self._setup.log_target)
+        return self.is_plain and not (self._has_roles or self._setup.noise.parts)
 
     def to_predict(self, row: Any, weights: Any, noise: bool) -> Block | None:
         """None if there are several rows."""
@@ -84,7 +84,7 @@ class RowReader:
         """The block is empty if the row has a weight or count of zero."""
         target: Any = row.get(self.target) if y is None and type(row) is dict else y
         usable = (
-            is_usable(target) and (target > 0 or not self._setup.log_target) and weights is counts is None
+            is_usable(target) and (target > 0 or not self._setup.noise.scale.parts) and weights is counts is None
         )
         if usable and (block := self._quickly(row, np.array([target], float))) is not None:
             return block

@@ -4,15 +4,17 @@ import html
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin.inference.defaults import LINEAR
+from bayeslin.bases.basis import is_pooled
+from bayeslin.fitting.state import State
+from bayeslin.posterior.coefficients import Coefficients
+from bayeslin.posterior.hyperparameters import MOST_LISTED, distribution_of, values_of
+from bayeslin.posterior.notes import notes_of
+from bayeslin.priors.scales import SHARED
 from bayeslin.text import format_table, html_table, printable
-
-if TYPE_CHECKING:
-    from bayeslin.api.posterior import Posterior
 
 # A term with more columns than this is summed up in one line; so are all terms past this many lines.
 _MOST_COLUMNS, _MOST_LINES = 30, 60
@@ -33,6 +35,14 @@ class TermRow(NamedTuple):
     # The learned prior sd in the data's units, or None if the prior is stated or flat.
     scale: float | None
     prior: str
+
+
+class HyperparameterRow(NamedTuple):
+    name: str
+    # The most probable value.
+    estimate: float
+    low: float
+    high: float
 
 
 class Table(NamedTuple):
@@ -58,10 +68,12 @@ class Summary:
     solver: str
     hyper: str
     hyperparameters: dict[str, float]
+    # Those of the noise and of the groups, with intervals. Other scales are among the terms.
+    hyperparameter_intervals: Sequence[HyperparameterRow]
     notes: Sequence[str]
 
     def tables(self) -> dict[str, Table]:
-        """The coefficients and the terms as text, each if it has any rows."""
+        """The coefficients, the terms and the hyperparameters as text, each if it has any rows."""
         coefficients = [[name, *_numbers(*values)] for name, *values in self.coefficients]
         terms = [
             [name, f"{columns:,}", f"{edf:.2f}", "" if scale is None else f"{scale:.3g}", prior]
@@ -69,9 +81,11 @@ class Summary:
         ]
         if len(self.terms) > _MOST_LINES:
             terms.append([f"… and {len(self.terms) - _MOST_LINES:,} more", "", "", "", ""])
+        spreads = [[name, *(f"{value:.4g}" for value in values)] for name, *values in self.hyperparameter_intervals]
         tables = {
             "coefficients": Table(["Coefficient", "mean", "sd", "2.5%", "97.5%"], coefficients, (0,)),
             "terms": Table(["Term", "columns", "edf", "prior scale", "prior"], terms, (0, 4)),
+            "hyperparameters": Table(["Hyperparameter", "estimate", "2.5%", "97.5%"], spreads, (0,)),
         }
         return {name: table for name, table in tables.items() if table.rows}
 
@@ -114,60 +128,67 @@ def _numbers(mean: float, sd: float, low: float, high: float) -> list[str]:
     return [f"{mean:.{digits}g}", f"{sd:.5g}", f"{low:.{digits}g}", f"{high:.{digits}g}"]
 
 
-def summarise(fit: "Posterior") -> Summary:
-    state, setup = fit.state, fit.state.setup
-    basis, coordinates, sds = setup.basis, state.coordinates, state.scale_sds()
-    edfs = np.bincount(coordinates.terms, state.factor.edf, len(basis.terms))
+def summarise(state: State, coef: Coefficients) -> Summary:
+    setup, basis, census, values = state.setup, state.setup.basis, state.tally.census, values_of(state)
+    edfs = np.bincount(state.coordinates.terms, state.factor.edf, len(basis.terms))
     terms, unlisted = [], 0
     shown: list[range] = []
     for i, (name, term, prior) in enumerate(zip(basis.names, basis.terms, setup.priors, strict=True)):
-        rough = any(piece.role == "rough" for piece in term.pieces())
-        if prior is None:
-            kind = "flat" if not term.inputs else "default" if rough else "default, shared"
-            scale = sds.get(name if rough else LINEAR) if term.inputs else None
+        penalised = any(component.role == "penalised" for component in term.components())
+        if prior is not None:
+            kind, scale = type(prior).__name__, values.get(name, values.get("all terms")) if prior.searched else None
+        elif penalised:
+            kind, scale = "pooled" if is_pooled(term) else "smooth", values.get(name)
+        elif term.inputs and (i in setup.shrunk or state.assembly.too_few_rows):
+            kind, scale = "shrunk", values.get(SHARED)
         else:
-            kind = type(prior).__name__
-            scale = sds.get(name, sds.get("all terms")) if prior.searched else None
+            kind, scale = "flat", None
         terms.append(TermRow(name, term.size, float(edfs[i]), scale, kind))
-        if not (rough and (prior is None or term.size > 12)):
+        if not (penalised and (prior is None or term.size > 12)):
             count = max(0, min(term.size, _MOST_COLUMNS, _MOST_LINES - sum(map(len, shown))))
             shown.append(range(basis.size)[basis.public_columns[i]][:count])
             unlisted += term.size - count
 
     coefficients: list[CoefficientRow] = []
     for span in _runs(shown):
-        part = fit.coef[span.start : span.stop]
-        columns = (values.tolist() for values in (part.mean, part.sd, *part.interval(0.95)))
+        part = coef[span.start : span.stop]
+        columns = (own.tolist() for own in (part.mean, part.sd, *part.interval(0.95)))
         coefficients += map(CoefficientRow, part.names, *columns)
 
-    notes = [
-        *setup.notes,
-        *(f"The evidence chose {name} {value:.4g}." for name, value in setup.chosen.items()),
-    ]
+    notes = notes_of(state)
     if unlisted:
         notes.append(f"{unlisted:,} more coefficients are in fit.coef.")
-    if state.at_rounding_level:
-        notes.append("The rows lie exactly on the fit, so the noise is floored at rounding level.")
     if any(math.isinf(row.sd) for row in coefficients):
         notes.append("With so few rows the tails are heavy and the sd infinite; the intervals still hold.")
-    if setup.log_target:
-        notes.append("Coefficients and noise are on the log scale; predictions are on the target's own.")
-    noise = "known" if setup.noise_sd else "learned"
+    n_rows, formula = census.n_rows, setup.reading and setup.reading.formula
     return Summary(
-        fit.formula or " + ".join(basis.names),
+        formula or " + ".join(basis.names),
         coefficients,
         terms,
-        fit.noise_sd,
-        f"{noise}; {setup.noise.describe()}" if setup.noise else noise,
-        fit.log_evidence,
-        fit.edf,
-        fit.n_rows,
-        fit.n_dropped,
-        fit.solver,
+        state.noise_sd,
+        "; ".join(filter(None, ["known" if setup.noise_sd else "learned", setup.noise.describe()])),
+        state.log_evidence,
+        state.edf,
+        int(n_rows) if n_rows.is_integer() else n_rows,
+        census.n_dropped,
+        state.plan.solver,
         setup.hyper,
-        fit.hyperparameters,
+        values,
+        _intervals(state, values),
         notes,
     )
+
+
+def _intervals(state: State, values: dict[str, float]) -> list[HyperparameterRow]:
+    """For all but the scales of terms that are not groups, whose sizes mean little to a reader."""
+    if state.at_rounding_level:
+        return []
+    basis, coordinates = state.setup.basis, state.coordinates
+    pooled = np.array([is_pooled(term) for term in basis.terms])[coordinates.terms]
+    of_groups = set(np.unique(coordinates.problem.scale_index[pooled]).tolist())
+    others = {own.name for own in coordinates.reported if own.entries[0] not in of_groups} | set(state.chosen)
+    names = [name for name in values if name not in others][:MOST_LISTED]
+    return [HyperparameterRow(name, values[name], *np.ravel(distribution_of(state, name).interval(0.95)).tolist()) for name in names]
 
 
 def _runs(spans: Sequence[range]) -> list[range]:

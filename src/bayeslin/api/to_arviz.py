@@ -10,11 +10,12 @@ from bayeslin.checking import whole_number
 from bayeslin.data.block import Block
 from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
-from bayeslin.inference.distribution import Seed
-from bayeslin.inference.functions import Draws, Query, function_at
-from bayeslin.inference.noise.model import whitening_of
-from bayeslin.inference.tally import response
 from bayeslin.memory import require_memory
+from bayeslin.posterior.distribution import Seed
+from bayeslin.posterior.draws import Draws
+from bayeslin.posterior.errors import working_rows
+from bayeslin.posterior.functions import working_query
+from bayeslin.posterior.hyperparameters import drawn_values
 
 if TYPE_CHECKING:
     from bayeslin.api.posterior import Posterior
@@ -30,13 +31,11 @@ def to_arviz(
 
     state, generator = fit.state, np.random.default_rng(rng)
     shape = whole_number("chains", chains, 1, 10**6), whole_number("draws", draws, 1, 10**9)
-    count, seed = shape[0] * shape[1], int(generator.integers(2**63))
+    count = shape[0] * shape[1]
     require_memory(3 * count * len(fit.coef), f"{count:,} draws of the coefficients", "Ask for fewer.")
-    # One seed makes the coefficients those of these functions and noise levels.
-    functions = Draws.of(state, count, np.random.default_rng(seed))
-    posterior = {"coef": fit.coef.sample(count, seed).reshape(*shape, -1)}
-    if state.setup.noise_sd is None:
-        posterior["noise_sd"] = functions.noise_sds.reshape(shape)
+    functions = Draws.of(state, count, generator)
+    posterior = {"coef": fit.coef.of_draws(functions).reshape(*shape, -1)}
+    posterior |= {name: values.reshape(shape) for name, values in drawn_values(functions, generator).items()}
     groups: dict[str, Any] = {}
     if x is not None:
         block = read_all(training_rows(state.setup, x, y, weights, counts))
@@ -61,16 +60,14 @@ def to_arviz(
 def _by_row(functions: Draws, block: Block, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """The targets, and for each draw a replicate and the log likelihood of each row.
 
-    Under correlated noise the rows are in order of time, and each is given those before it.
+    Under correlated noise, each row is given those before it.
     """
-    state, setup = functions.state, functions.state.setup
-    whitening = whitening_of(setup, block)
-    block, sds = whitening.block, functions.noise_sds / np.sqrt(whitening.precision)[:, None]
-    query = function_at(state, block)
-    means = functions.at(query if whitening.mix is None else Query(whitening.design(setup)))
-    residuals = whitening.response(setup)[:, None] - means
+    state, noise = functions.state, functions.state.setup.noise
+    residuals, sds = np.empty((2, block.n_rows, len(functions.noise_sds)))
+    for rows in working_rows(state, state.at_mode, block):
+        residuals[rows.positions] = rows.y[:, None] - functions.at(working_query(state, rows))
+        sds[rows.positions] = functions.noise_sds / np.sqrt(1 if rows.precision is None else rows.precision[:, None])
     log_likelihood = -np.log(sds) - (np.log(2 * np.pi) + (residuals / sds) ** 2) / 2
-    replicates = response(setup, block)[:, None] - residuals + sds * rng.standard_normal(sds.shape)
-    if setup.log_target:
-        log_likelihood, replicates = log_likelihood - np.log(block.target)[:, None], np.exp(replicates)
+    log_likelihood -= np.reshape(noise.log_jacobians(block), (-1, 1))
+    replicates = noise.on_target_scale(noise.modelled(block)[:, None] - residuals + sds * rng.standard_normal(sds.shape))
     return block.target, replicates, log_likelihood * (1 if block.counts is None else block.counts[:, None])

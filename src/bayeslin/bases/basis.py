@@ -1,7 +1,7 @@
 """What every basis offers. A new one needs `width` and `design`; the rest has defaults.
 
-A basis has working columns, which it chooses for speed and accuracy, and public columns, which are
-those that its documentation describes. Priors and coefficients refer to the public ones.
+A basis has *working* columns, which it chooses for speed and accuracy, and *public* columns, which are
+those that its documentation describes. Stated priors and reported coefficients refer to the public ones.
 """
 
 from abc import ABC, abstractmethod
@@ -25,19 +25,42 @@ if TYPE_CHECKING:
 MOST_COLUMNS = 50_000_000
 
 
-class Piece(NamedTuple):
-    """Directions in a basis's working weights that the default prior treats alike.
+class Component(NamedTuple):
+    """Directions in a basis's working coefficients that the default prior treats alike.
 
-    "constant" is the one that gives f = 1. A "line" shares its scale with the model's other plain
-    effects, and a term's "rough" pieces share a scale of their own. Without a matrix, the
-    directions are the columns themselves. They are standardised together or, with `each`, one by one.
+    The "constant" direction gives f = 1. A "plain" component is an ordinary effect, such as a slope or a
+    factor's contrasts. A "penalised" one, such as a smooth's bends or a group's levels, is shrunk by a
+    learned scale.
     """
 
-    role: Literal["constant", "line", "rough"]
-    matrix: Array | None = None
+    role: Literal["constant", "plain", "penalised"]
+    # A column for each direction. None stands for the working columns themselves.
+    directions: Array | None = None
+    # Whether each direction is an effect of its own, in its own units.
     each: bool = False
+    # A plain effect's typical variance over the rows, as a share of the noise's. Those for slopes and factors
+    # are the defaults of Rouder, Morey, Speckman and Province (2012), over their r² = 1/4.
+    size: float = 0.5
+    # A term's penalised components share a scale if they have the same label.
+    label: str = ""
+    # Those of one family, such as the same bends for each level, are standardised together.
+    family: int | None = None
     # Whether it is a product's copy of a simpler term, to be left out if the model has that term already.
     marginal: bool = False
+
+
+class Levels(NamedTuple):
+    """The layout of a term that repeats a few columns for each of many levels.
+
+    Its components then describe one level's columns. `positions` has a row of working columns for each level.
+    """
+
+    positions: Array
+    # The basis whose columns are the levels, and the one whose columns are repeated.
+    factor: "Basis"
+    inner: "Basis"
+    # For each level, what is added to the label of a penalised component.
+    labels: Sequence[str] | None = None
 
 
 class Choice(NamedTuple):
@@ -48,18 +71,38 @@ class Choice(NamedTuple):
     continuous: bool = False
 
 
-class Novel(NamedTuple):
-    """Features that no training row had. Their weights keep their prior; `keys` names each one."""
+class Unseen(NamedTuple):
+    """Features that no fitted row had, such as a new level. Their coefficients keep their prior."""
 
     features: Sparse
+    # For each feature, a name that is the same whatever other rows are asked for with it.
     keys: list[str]
+    # For each feature, which of the term's penalised components it extends, counted level by level.
+    components: Array
+
+
+class Sparsity(NamedTuple):
+    """Hints from which the solver is chosen."""
+
+    # How many entries of a row can be other than zero.
+    nonzeros: int
+    # Whether the columns suit the sparse solver: mostly zero, with a default prior that keeps them so.
+    local: bool = False
+    # If each row is one run of columns: how far apart two columns that matter to it can be.
+    reach: int | None = None
 
 
 class Basis(ABC):
-    """A family of functions of the inputs. Bases add with + and multiply with *."""
+    """A family of functions of the inputs. Bases add with + and multiply with *.
 
-    # Whether `cover` must see the ranges or levels of the rows before they can be used.
+    A subclass is a frozen dataclass that gives `width` and `design`.
+
+    >>> model = bl.Model(bl.Intercept() + bl.Spline(on=0) * bl.Categorical(on=1))
+    """
+
+    # Whether `cover` must see the ranges or levels of the rows, and whether also their histograms.
     needs_survey = False
+    needs_histogram = False
 
     def __add__(self, other: "Basis") -> "Sum":
         from bayeslin.bases.sum import Sum
@@ -70,6 +113,8 @@ class Basis(ABC):
         from bayeslin.bases.product import multiply
 
         return multiply(self, other) if isinstance(other, Basis) else NotImplemented
+
+    # Its columns
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -83,11 +128,6 @@ class Basis(ABC):
         return 1 if Input(None) in self.inputs else None
 
     @property
-    def title(self) -> str:
-        """Its name as a term of a sum."""
-        return type(self).__name__
-
-    @property
     @abstractmethod
     def width(self) -> int:
         """The number of working columns."""
@@ -95,10 +135,6 @@ class Basis(ABC):
     @abstractmethod
     def design(self, block: Block) -> Part:
         """The working columns for these rows."""
-
-    def pieces(self) -> Sequence[Piece]:
-        """The shape of its default prior."""
-        return (Piece("line", each=True),)
 
     def sized(self, first_row: Array | Sparse) -> Self:
         """This basis, knowing the shape of the input array."""
@@ -108,16 +144,12 @@ class Basis(ABC):
         """This basis, placed on the surveyed rows or grown to reach them."""
         return self
 
-    def known_levels(self) -> dict[On, Array]:
-        """The levels for which it has columns."""
-        return {}
-
-    def carry(self, old: Self) -> Array:
+    def carry(self, old: Self) -> Array | Sparse:
         """Where the columns of `old`, from which this grew, have gone. See `linalg.solver.Carry`."""
         return np.arange(old.width)
 
     def unplaced(self) -> str | None:
-        """The argument it would need to be usable before any data, if one is missing."""
+        """The argument that it would need to be usable before any data, if one is missing."""
         return None
 
     def choice(self, survey: Survey) -> Choice | None:
@@ -128,78 +160,68 @@ class Basis(ABC):
         """This basis with that settled."""
         return self
 
+    # Its default prior
+
+    def components(self) -> Sequence[Component]:
+        return (Component("plain", each=True),)
+
+    def unseen(self, block: Block) -> Unseen | None:
+        """What these rows would add to the basis, if anything."""
+        return None
+
+    def powers(self) -> dict[object, int]:
+        """The term as a product of powers of inputs. The terms that divide it are its parents."""
+        return dict.fromkeys(self.inputs, 1)
+
+    # Its public columns
+
     @property
     def size(self) -> int:
         """The number of public columns."""
         return self.width
 
-    def suffixes(self) -> Sequence[str]:
-        """What tells the public columns apart."""
-        return [str(i) for i in range(self.size)]
-
     def column_names(self, term: str) -> list[str]:
-        return [f"{term}[{suffix}]" if suffix else term for suffix in self.suffixes()]
+        """The names of the public columns, for a term of this name."""
+        return [f"{term}[{i}]" for i in range(self.size)]
 
     def readout(self) -> BlockMap | None:
-        """Working weights to public weights, if they differ."""
+        """Working coefficients to public ones, if they differ."""
         return None
 
     def embedding(self) -> BlockMap | None:
-        """Public weights to working weights, if they differ."""
+        """Public coefficients to working ones, if they differ."""
         return None
 
     def directions(self) -> BlockMap | None:
-        """Well-conditioned working weights that give the same functions as `embedding`."""
+        """Well-conditioned working coefficients that give the same functions as `embedding`."""
         return self.embedding()
 
-    def baseline(self) -> Array | None:
-        """The working row against which the public columns are measured, such as a reference level's."""
-        return None
-
-    def compact(self, beyond: int) -> Self:
-        """This basis with fewer working columns, if it has over `beyond`. Its prior must be isotropic."""
-        return self
-
-    def compacted_ones(self) -> Array | None:
-        """If it is compacted: the working weights for public weights that are all 1."""
-        return None
+    # Hints for the solvers
 
     @property
-    def lanes(self) -> int:
-        """How many entries of a row can be other than zero."""
-        return self.width
+    def sparsity(self) -> Sparsity:
+        return Sparsity(self.width)
 
-    @property
-    def local(self) -> bool:
-        """Whether its columns suit the sparse solver: mostly zero, and independent by default."""
-        return False
-
-    @property
-    def reach(self) -> int | None:
-        """How far apart two columns that matter to one row can be, if its rows are runs of columns."""
+    def by_level(self) -> Levels | None:
+        """Its layout, if it is to be worked on level by level."""
         return None
 
-    def order(self, block: Block) -> Array | None:
-        """The order of these rows that makes for the fewest cache misses, if it matters."""
-        return None
 
-    @property
-    def mixed_units(self) -> bool:
-        """Whether its columns may each be in units of their own, so that a small one still matters."""
-        return type(self).pieces is Basis.pieces and self.width > 1
+def factors_of(term: Basis) -> Sequence[Basis]:
+    """The bases that a term multiplies together; the term itself if it is no product."""
+    return getattr(term, "factors", (term,))
 
-    @property
-    def plain(self) -> On:
-        """The input that it passes on as its only column, if that is all it does."""
-        return None
 
-    def novel(self, block: Block) -> Novel | None:
-        """What these rows would add to the basis, if anything."""
-        return None
+def is_pooled(term: Basis) -> bool:
+    """Whether the term holds groups' departures from their population."""
+    return any(getattr(factor, "pooled", False) for factor in factors_of(term))
 
-    def powers(self) -> dict[object, int]:
-        """The term as a product of powers of inputs. Those that divide it are its parents."""
-        return dict.fromkeys(self.inputs, 1)
+
+def suffixes_of(basis: Basis) -> list[str]:
+    """What tells a basis's public columns apart: their names without the term's."""
+    if basis.size == 1 and not any(levels for _, levels in basis.inputs):
+        return [name[1:-1] if name.startswith("[") else "" for name in basis.column_names("")]
+    return [name[1:-1] if name.startswith("[") else name for name in basis.column_names("")]
 
 
 def checked_on(on: Any, several: bool = False) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.bases.basis import Basis, Novel, Piece, checked_on
+from bayeslin.bases.basis import Basis, Component, Sparsity, Unseen, checked_on
 from bayeslin.checking import settle
 from bayeslin.data.block import Block, Input, On, describe
 from bayeslin.data.labels import Labels, union
@@ -17,22 +17,29 @@ from bayeslin.linalg.blockmap import BlockMap, Tile
 from bayeslin.linalg.design import Local, Part, compressed_rows
 
 # Up to this many levels, the default prior is built from contrasts; beyond, the columns stay sparse.
-_FEW = 200
-_LANE = np.zeros(1, int)
+FEW_LEVELS = 200
+_OFFSETS = np.zeros(1, int)
 
 
 @dataclass(frozen=True, eq=False)
 class Categorical(Basis):
-    """An indicator for each level, in sorted order. `levels` names some ahead of the data.
+    """An indicator column for each level, in sorted order.
 
-    With pooled=True the levels share a learned spread, and a new level is one more draw from it.
-    With contrasts=True the first level has no column, so the others are differences from it.
+    Args:
+        levels: Levels to have columns for, besides those in the rows.
+        on: The input: a column's position in an array, or its name in a table.
+        pooled: Whether the levels are groups that share a learned sd. A new level is then one more of them.
+        contrasts: Whether the first level has no column, so that the others are differences from it.
+
+    >>> model = bl.Model(bl.Intercept() + bl.Linear(on=0) + bl.Categorical(on=1, pooled=True))
     """
 
     levels: Any = None
     on: On = field(default=None, kw_only=True)
     pooled: bool = field(default=False, kw_only=True)
     contrasts: bool = field(default=False, kw_only=True)
+    # False in files of format 1, where the prior of a factor with many levels was scaled by its mean square.
+    centred: bool = field(default=True, kw_only=True, repr=False)
 
     needs_survey = True
 
@@ -55,16 +62,8 @@ class Categorical(Basis):
         return self.width - self.contrasts
 
     @property
-    def lanes(self) -> int:
-        return 1
-
-    @property
-    def local(self) -> bool:
-        return self.pooled or self.width > _FEW
-
-    @property
-    def reach(self) -> int:
-        return 0
+    def sparsity(self) -> Sparsity:
+        return Sparsity(1, self.pooled or self.width > FEW_LEVELS, 0)
 
     def unplaced(self) -> str | None:
         return "levels=" if self.levels is None else None
@@ -77,9 +76,6 @@ class Categorical(Basis):
         # The survey's levels are clean already, and cleaning a million again is slow.
         settle(covered, levels=seen if self.levels is None else union(self.levels, seen))
         return covered
-
-    def known_levels(self) -> dict[On, Array]:
-        return {} if self.levels is None else {self.on: self.levels}
 
     def carry(self, old: Self) -> Array:
         return Labels(np.arange(old.width), old.levels).positions(self.levels)
@@ -95,34 +91,32 @@ class Categorical(Basis):
                 f"which the model has not seen; it knows {shown}. To predict for new levels, pool them: "
                 + (f"(1 | {self.on})." if isinstance(self.on, str) else "Categorical(pooled=True).")
             )
-        return Local(np.maximum(positions, 0), _LANE, known.astype(float)[:, None], self.width)
+        return Local(np.maximum(positions, 0), _OFFSETS, known.astype(float)[:, None], self.width)
 
-    def novel(self, block: Block) -> Novel | None:
+    def unseen(self, block: Block) -> Unseen | None:
         labels = block.labels[self.on]
         (rows,) = (labels.positions(self.levels) < 0).nonzero()
-        if not len(rows):
+        if not (self.pooled and len(rows)):
             return None
         new = labels[rows].present()
         entries = np.ones(len(rows)), (rows, labels[rows].positions(new))
-        return Novel(compressed_rows(entries, shape=(block.n_rows, len(new))), [str(level) for level in new])
+        features = compressed_rows(entries, shape=(block.n_rows, len(new)))
+        return Unseen(features, [str(level) for level in new], np.zeros(len(new), int))
 
-    def pieces(self) -> Sequence[Piece]:
+    def components(self) -> Sequence[Component]:
         if self.pooled:
-            return (Piece("rough"),)
+            return (Component("penalised"),)
         matrix = None
-        if not self.local:
+        if self.width <= FEW_LEVELS:
             # Helmert's contrasts, orthonormal, so that no level is treated differently from another.
-            j = np.arange(1, self.width)
-            matrix = (np.tri(self.width, self.width - 1, dtype=float, k=-2) == 0) - np.eye(self.width)[
-                :, 1:
-            ] * (j + 1)
-            matrix = matrix / np.sqrt(j * (j + 1))
+            i, j = np.arange(self.width)[:, None], np.arange(1, self.width)
+            matrix = ((i < j) - j * (i == j)) / np.sqrt(j * (j + 1))
             matrix -= self.contrasts * matrix[0]
-        effects = [Piece("line", matrix)] if self.width > 1 else []
-        return effects if self.contrasts else [Piece("constant", np.ones((self.width, 1))), *effects]
+        effects = [Component("plain", matrix, size=1 - 1 / self.width)] if self.width > 1 else []
+        return effects if self.contrasts else [Component("constant", np.ones((self.width, 1)), size=1), *effects]
 
-    def suffixes(self) -> Sequence[str]:
-        return [str(level) for level in self.levels[self.contrasts :].tolist()]
+    def column_names(self, term: str) -> list[str]:
+        return [f"{term}[{level}]" for level in self.levels[self.contrasts :].tolist()]
 
     def embedding(self) -> BlockMap | None:
         return BlockMap((self.width, self.size), [Tile(1, 0, np.ones(self.size))]) if self.contrasts else None
@@ -130,6 +124,3 @@ class Categorical(Basis):
     def readout(self) -> BlockMap | None:
         tiles = [Tile(0, 1, np.ones(self.size)), Tile(0, 0, -np.ones((self.size, 1)))]
         return BlockMap((self.size, self.width), tiles) if self.contrasts else None
-
-    def baseline(self) -> Array | None:
-        return np.eye(1, self.width)[0] if self.contrasts else None

@@ -17,9 +17,13 @@ from bayeslin.linalg.design import Full, Part
 
 @dataclass(frozen=True, eq=False)
 class Custom(Basis):
-    """The columns `function(x)`, of shape (rows,) or (rows, columns).
+    """The columns that a function of your own makes of x.
 
-    It is given blocks of rows of x, shaped as x was, so each row's result must depend on that row alone.
+    Args:
+        function: Takes a block of rows of x, shaped as x was, and returns (rows,) or (rows, columns).
+            Each row's result must depend on that row alone.
+
+    >>> fit = bl.Model(bl.Intercept() + bl.Custom(np.tanh)).fit(x, y)
     """
 
     function: Callable[[Array], Any]

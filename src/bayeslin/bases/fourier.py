@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayeslin.bases.basis import Basis, Piece, checked_on
+from bayeslin.bases.basis import Basis, Component, checked_on
 from bayeslin.checking import finite_array, positive_number, settle, whole_number
 from bayeslin.data.block import Block, On
 from bayeslin.errors import InputError
@@ -14,7 +14,15 @@ from bayeslin.linalg.design import Full, Part
 
 @dataclass(frozen=True, eq=False)
 class Fourier(Basis):
-    """sin(2πjx/period) and cos(2πjx/period) for j = 1, …, n. By default harmonic j has prior sd ∝ 1/j²."""
+    """sin(2πjx/period) and cos(2πjx/period) for j = 1, …, n. By default harmonic j has a prior sd ∝ 1/j².
+
+    Args:
+        period: In the input's units, which for dates are days.
+        n: The number of harmonics.
+        on: The input: a column's position in an array, or its name in a table.
+
+    >>> fit = bl.Model(bl.Intercept() + bl.Fourier(period=12, n=3)).fit(x, y)
+    """
 
     period: float
     n: int = 6
@@ -39,11 +47,11 @@ class Fourier(Basis):
             values[at + 1] = values[at - 1] * cosine - values[at - 2] * sine
         return Full(values.T)
 
-    def pieces(self) -> Sequence[Piece]:
-        return (Piece("rough", np.diag(np.repeat(np.arange(1.0, self.n + 1) ** -2, 2))),)
+    def components(self) -> Sequence[Component]:
+        return (Component("penalised", np.diag(np.repeat(np.arange(1.0, self.n + 1) ** -2, 2))),)
 
-    def suffixes(self) -> Sequence[str]:
-        return [f"{wave} {j}" for j in range(1, self.n + 1) for wave in ("sin", "cos")]
+    def column_names(self, term: str) -> list[str]:
+        return [f"{term}[{wave} {j}]" for j in range(1, self.n + 1) for wave in ("sin", "cos")]
 
     def powers(self) -> dict[object, int]:
         return {(self.on, self.period): 1}

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.bases.basis import Basis, Piece
+from bayeslin.bases.basis import Basis, Component
 from bayeslin.data.block import Block, Input
 from bayeslin.linalg.design import Full, Part
 
 
 @dataclass(frozen=True, eq=False)
 class Intercept(Basis):
-    """One column of ones. Its prior is flat unless `prior` names it."""
+    """One column of ones. Its prior is flat unless `prior` names it.
+
+    >>> fit = bl.Model(bl.Intercept() + bl.Linear()).fit(x, y)
+    """
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -30,8 +33,8 @@ class Intercept(Basis):
     def design(self, block: Block) -> Part:
         return Full(np.empty((block.n_rows, 0)))
 
-    def pieces(self) -> Sequence[Piece]:
+    def components(self) -> Sequence[Component]:
         return ()
 
-    def suffixes(self) -> Sequence[str]:
-        return [""]
+    def column_names(self, term: str) -> list[str]:
+        return [term]

@@ -1,13 +1,12 @@
 """The inputs as they are."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
-from bayeslin.bases.basis import Basis, checked_on, matrix_of
+from bayeslin.bases.basis import Basis, Sparsity, checked_on, matrix_of
 from bayeslin.checking import settle
 from bayeslin.data.block import Block, Input, On
 from bayeslin.data.expression import Expression, quote
@@ -16,7 +15,14 @@ from bayeslin.linalg.design import Compressed, Full, Part
 
 @dataclass(frozen=True, eq=False)
 class Linear(Basis):
-    """The columns of x, dense or SciPy sparse; or only those that `on` picks."""
+    """The columns of x as they are, dense or SciPy sparse.
+
+    Args:
+        on: The columns to take, by position in an array or by name in a table. By default all.
+        n_columns: How many columns x has, for use before any rows have been seen.
+
+    >>> fit = bl.Model(bl.Intercept() + bl.Linear()).fit(x, y)
+    """
 
     on: On | tuple[On, ...] = None
     n_columns: int | None = field(default=None, kw_only=True, repr=False)
@@ -40,20 +46,13 @@ class Linear(Basis):
         return len(self.on) if isinstance(self.on, tuple) else self.n_columns or 1
 
     @property
-    def local(self) -> bool:
-        return self.is_sparse
-
-    @property
-    def plain(self) -> On:
-        return None if isinstance(self.on, tuple) else self.on
+    def sparsity(self) -> Sparsity:
+        return Sparsity(self.width, self.is_sparse)
 
     def design(self, block: Block) -> Part:
         if self.on is None and not isinstance(block.numbers[None], np.ndarray):
             return Compressed(block.numbers[None])
         return Full(matrix_of(block, self.on))
-
-    def suffixes(self) -> Sequence[str]:
-        return [""] if self.width == 1 else self.column_names("")
 
     def column_names(self, term: str) -> list[str]:
         if self.on is None:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.bases.basis import Basis, Choice, Piece, checked_on
+from bayeslin.bases.basis import Basis, Choice, Component, checked_on
 from bayeslin.checking import settle, whole_number
 from bayeslin.data.block import Block, On
 from bayeslin.data.survey import Survey
@@ -21,10 +21,15 @@ _SEARCHED_DEGREES = tuple(range(11))
 
 @dataclass(frozen=True, eq=False)
 class Polynomial(Basis):
-    """1, x, …, x^degree. The evidence picks the degree from a list, or from 0 to 10 if it is left out.
+    """1, x, …, x^degree.
 
-    With raw=False the columns are Chebyshev polynomials on the range of the data.
-    With constant=False the first is left out.
+    Args:
+        degree: A whole number, or a list from which the evidence picks. By default it picks from 0 to 10.
+        on: The input: a column's position in an array, or its name in a table.
+        raw: If false, the columns are Chebyshev polynomials on the range of the data.
+        constant: If false, the first column is left out.
+
+    >>> fit = bl.Model(bl.Polynomial(3)).fit(x, y)
     """
 
     degree: int | Sequence[int] | None = None
@@ -116,10 +121,10 @@ class Polynomial(Basis):
             directions[0] = -self._values(np.zeros(1))[0, 1:]
         return BlockMap.of(directions)
 
-    def pieces(self) -> Sequence[Piece]:
+    def components(self) -> Sequence[Component]:
         directions = self.directions().dense
-        lines = [Piece("line", directions[:, [j]]) for j in range(self.constant, self.size)]
-        return [Piece("constant", directions[:, :1]), *lines] if self.constant else lines
+        lines = [Component("plain", directions[:, [j]]) for j in range(self.constant, self.size)]
+        return [Component("constant", directions[:, :1], size=1), *lines] if self.constant else lines
 
     def _checked(self, matrix: Array) -> BlockMap:
         if not (abs(matrix) < 1e150).all():
@@ -146,5 +151,5 @@ class Polynomial(Basis):
                 columns.append(times @ columns[-1])
         return self._checked(np.column_stack(columns)[:, self.width - self.size :])
 
-    def suffixes(self) -> Sequence[str]:
-        return [str(j) for j in range(self.width - self.size, self.width)]
+    def column_names(self, term: str) -> list[str]:
+        return [f"{term}[{j}]" for j in range(self.width - self.size, self.width)]

@@ -4,26 +4,42 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
-from bayeslin.bases.basis import MOST_COLUMNS, Basis, Choice, Novel, Piece
+from bayeslin.bases.basis import (
+    MOST_COLUMNS,
+    Basis,
+    Choice,
+    Component,
+    Levels,
+    Sparsity,
+    Unseen,
+    factors_of,
+    is_pooled,
+    suffixes_of,
+)
+from bayeslin.bases.categorical import FEW_LEVELS, Categorical
 from bayeslin.bases.sum import Sum
+from bayeslin.caching import cached_property
 from bayeslin.checking import settle
-from bayeslin.data.block import Block, Input, On, describe
+from bayeslin.data.block import Block, Input, describe
 from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
 from bayeslin.linalg.blockmap import BlockMap
-from bayeslin.linalg.design import Part, compressed_rows, row_products
+from bayeslin.linalg.design import Part, compressed_rows, row_products, selection, sparse_row_products
 from bayeslin.memory import require_memory
 
 # The default prior of a product of smooths or contrasts is a dense matrix of this size, squared.
 MOST_SHAPED_COLUMNS = 10_000
 _MOST_ORTHOGONALISED = 1000
+# Curves for this many levels, with this many columns in all, are worked on level by level.
+_MANY_CURVES, _MANY_CURVE_COLUMNS = 25, 500
+_ROLES = ("constant", "plain", "penalised")
 
 
 def multiply(left: Basis, right: Basis) -> Basis:
@@ -36,17 +52,27 @@ def multiply(left: Basis, right: Basis) -> Basis:
     return products[0] if len(products) == 1 else Sum.of(*products)
 
 
+def product_of(factors: Sequence[Basis]) -> Basis:
+    return factors[0] if len(factors) == 1 else Product(tuple(factors))
+
+
 @dataclass(frozen=True, eq=False)
 class Product(Basis):
-    """Every product of one column from each factor; the last factor's changes fastest."""
+    """Every product of one column from each factor; the last factor's changes fastest.
+
+    Its components are the products of its factors'. Each level of a factor has its own smoothness, and so
+    has each set of smooth margins that bend together, unless all are `shared`.
+    """
 
     factors: tuple[Basis, ...]
+    shared: bool = field(default=False, kw_only=True)
+    # False in files of format 1, where only a smooth of one input widened beyond the data.
+    widens: bool = field(default=True, kw_only=True, repr=False)
 
     needs_survey = True
 
     def __post_init__(self) -> None:
-        nested = (factor.factors if isinstance(factor, Product) else (factor,) for factor in self.factors)
-        settle(self, factors=tuple(itertools.chain(*nested)))
+        settle(self, factors=tuple(itertools.chain(*map(factors_of, self.factors))))
 
     def _each(self, change: Callable[[Basis], Basis]) -> Self:
         return replace(self, factors=tuple(map(change, self.factors)))
@@ -54,10 +80,6 @@ class Product(Basis):
     @property
     def inputs(self) -> tuple[Input, ...]:
         return tuple(dict.fromkeys(wanted for factor in self.factors for wanted in factor.inputs))
-
-    @property
-    def title(self) -> str:
-        return "*".join(factor.title for factor in self.factors)
 
     @property
     def n_inputs(self) -> int | None:
@@ -71,36 +93,41 @@ class Product(Basis):
     def size(self) -> int:
         return math.prod(factor.size if self._keeps(factor) else factor.width for factor in self.factors)
 
-    @property
-    def lanes(self) -> int:
-        return math.prod(factor.lanes for factor in self.factors)
-
-    @property
+    @cached_property
     def _shaped(self) -> bool:
-        """Whether the factors keep their contrasts and priors. With a local one, all columns are alike."""
-        return not any(factor.local for factor in self.factors)
+        """Whether the factors keep their contrasts and priors. Beside groups or narrow bumps, all columns are alike."""
+        return not any(is_pooled(f) or (f.sparsity.local and not isinstance(f, Categorical)) for f in self.factors)
 
     def _keeps(self, factor: Basis) -> bool:
-        """Whether the factor's public columns carry over. Contrasts do not, beside a local factor."""
+        """Whether the factor's public columns carry over."""
         return self._shaped or _mixes(factor)
 
-    @property
-    def mixed_units(self) -> bool:
-        return any(factor.mixed_units for factor in self.factors)
+    @cached_property
+    def _curved(self) -> bool:
+        return any(own.role == "penalised" for factor in self.factors for own in factor.components())
 
-    @property
-    def _plain(self) -> bool:
-        """Whether no factor gives its default prior a shape of its own."""
-        return all(type(factor).pieces is Basis.pieces for factor in self.factors)
+    @cached_property
+    def _many_levels(self) -> int | None:
+        """Which factor, if any, has so many levels that they are worked on one by one."""
+        widths = [factor.width * isinstance(factor, Categorical) for factor in self.factors]
+        curves = self._curved and not self.shared and self.width >= _MANY_CURVE_COLUMNS
+        many = self._shaped and max(widths) >= (_MANY_CURVES if curves else FEW_LEVELS + 1)
+        return widths.index(max(widths)) if many else None
 
-    @property
-    def local(self) -> bool:
-        # Columns that are mixed when the basis grows cannot be held in a sparse form.
-        return not self._shaped and not any(map(_mixes, self.factors))
+    def by_level(self) -> Levels | None:
+        if (at := self._many_levels) is None:
+            return None
+        factor, others = self.factors[at], self.factors[:at] + self.factors[at + 1 :]
+        columns = np.arange(self.width).reshape([own.width for own in self.factors])
+        inner = replace(self, factors=others) if len(others) > 1 else others[0]
+        labels = None if self.shared else _level_names(factor)
+        return Levels(np.moveaxis(columns, at, 0).reshape(factor.width, -1), factor, inner, labels)
 
-    @property
-    def reach(self) -> int | None:
-        return 0 if self.lanes == 1 and self.local else None
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        nonzeros = math.prod(factor.sparsity.nonzeros for factor in self.factors)
+        local = self._many_levels is not None or not (self._shaped or any(map(_mixes, self.factors)))
+        return Sparsity(nonzeros, local, 0 if nonzeros == 1 and not self._shaped else None)
 
     def sized(self, first_row: Array | Sparse) -> Self:
         return self._each(lambda factor: factor.sized(first_row))
@@ -108,7 +135,7 @@ class Product(Basis):
     def cover(self, survey: Survey) -> Self:
         covered = self._each(lambda factor: factor.cover(survey))
         # Before a bandwidth is chosen, nothing tells whether its bumps are local.
-        unshaped = covered.choice(survey) or covered.local or covered._plain
+        unshaped = covered.choice(survey) or covered.sparsity.local or all(map(_is_columnwise, covered.factors))
         most = MOST_COLUMNS if unshaped else MOST_SHAPED_COLUMNS
         if covered.width > most:
             widths = " × ".join(f"{factor.width:,}" for factor in covered.factors)
@@ -121,15 +148,10 @@ class Product(Basis):
                 )
         return covered
 
-    def known_levels(self) -> dict[On, Array]:
-        return {on: levels for factor in self.factors for on, levels in factor.known_levels().items()}
-
-    def carry(self, old: Self) -> Array:
-        pairs = [
-            (new.carry(before), new.width) for new, before in zip(self.factors, old.factors, strict=True)
-        ]
+    def carry(self, old: Self) -> Array | Sparse:
+        pairs = [(new.carry(before), new.width) for new, before in zip(self.factors, old.factors, strict=True)]
         if any(mapping.ndim == 2 for mapping, _ in pairs):
-            return self._kronecker([m if m.ndim == 2 else np.eye(width)[m] for m, width in pairs])
+            return self._kronecker([BlockMap.of(m if m.ndim == 2 else selection(m, width)) for m, width in pairs])
         positions = np.zeros(1, int)
         for mapping, width in pairs:
             positions = (positions[:, None] * width + mapping).ravel()
@@ -148,67 +170,124 @@ class Product(Basis):
     def design(self, block: Block) -> Part:
         return reduce(row_products, [factor.design(block) for factor in self.factors])
 
-    def novel(self, block: Block) -> Novel | None:
-        """For rows with a new level: every product of columns that has that level in it."""
-        pooled = [factor.novel(block) if factor.local else None for factor in self.factors]
-        if not any(pooled):
+    @cached_property
+    def _picks(self) -> list[tuple[Component, ...]]:
+        """Each way to take one component from every factor, the simplest first."""
+        own = [list(factor.components()) for factor in self.factors]
+        picks = list(itertools.product(*own))
+        if not self.shared:
+            # Bends are taken level by level, and not as a common curve and contrasts with it.
+            for i, factor in enumerate(self.factors):
+                if isinstance(factor, Categorical) and self._curved:
+                    names, units = _level_names(factor), np.eye(factor.width)[:, :, None]
+                    levels = zip(names[factor.contrasts :], units[factor.contrasts :], strict=True)
+                    own[i] = [Component("plain", unit, label=name) for name, unit in levels]
+            picks = [p for p in picks if not _bends(p)] + [p for p in itertools.product(*own) if _bends(p)]
+        return sorted(picks, key=lambda p: (_bends(p), sum(one.role != "constant" for one in p)))
+
+    @property
+    def _uniform(self) -> bool:
+        """Whether all its columns share one scale as they are, as groups and bumps do."""
+        own = (one for factor in self.factors for one in factor.components())
+        return not self._shaped or any(one.directions is None and one.role == "penalised" for one in own)
+
+    def components(self) -> Sequence[Component]:
+        if levels := self.by_level():
+            return levels.inner.components()
+        if self._uniform and (self.shared or not self._shaped or not any(levels for _, levels in self.inputs)):
+            mixed = self._joint([f.directions() if _mixes(f) else None for f in self.factors])
+            return (Component("penalised", None if mixed is None else mixed.dense),)
+        if all(map(_is_columnwise, self.factors)) and self.width > _MOST_ORTHOGONALISED:
+            return (Component("plain", each=True),)
+        require_memory(4 * self.width**2, f"A product with {self.width:,} columns", "Use smaller factors.")
+        return [self._component(picks) for picks in self._picks]
+
+    def _component(self, picks: tuple[Component, ...]) -> Component:
+        pairs, roles = list(zip(self.factors, picks, strict=True)), [pick.role for pick in picks]
+        smooths = [f for f in self.factors if any(one.role == "penalised" for one in f.components())]
+        labels = [pick.label for pick in picks if pick.label]
+        if len(smooths) > 1:
+            labels = [str(f.inputs[0].on) for f, pick in pairs if pick.role == "penalised"] + labels
+        # Taken level by level, components differ only in the labelled pick.
+        family = hash(tuple(None if pick.label else (pick.role, np.shape(pick.directions)) for pick in picks))
+        return Component(
+            max(roles, key=_ROLES.index),
+            reduce(np.kron, [np.eye(f.width) if p.directions is None else p.directions for f, p in pairs]),
+            all(p.each or (p.directions is not None and p.directions.shape[1] == 1) for p in picks),
+            math.prod(pick.size for pick in picks),
+            "" if self.shared else ", ".join(labels),
+            family if any(pick.label for pick in picks) else None,
+            "constant" in roles,
+        )
+
+    def unseen(self, block: Block) -> Unseen | None:
+        own = [factor.unseen(block) for factor in self.factors]
+        if not any(own):
             return None
+        if not self._shaped:
+            return self._new_levels(block, own)
+        if not self.widens or self._uniform:
+            return None
+        if (levels := self.by_level()) is None:
+            return self._further_bends(block, own)
+        if (inner := levels.inner.unseen(block)) is None:
+            return None
+        sides = [(levels.factor.design(block).sparse(), _level_names(levels.factor)), (inner.features, inner.keys)]
+        features, keys, (level, column) = named_products(sides)
+        count = sum(one.role == "penalised" for one in self.components())
+        return Unseen(features, keys, level * count + inner.components[column])
+
+    def _new_levels(self, block: Block, own: Sequence[Unseen | None]) -> Unseen | None:
+        """For rows with a new level: every product of columns that has that level in it."""
         from scipy.sparse import hstack
 
-        sides = [
-            (_in_directions(factor, block), []) if new is None
-            else (hstack([factor.design(block).sparse(), new.features], format="csr"), new.keys)
-            for factor, new in zip(self.factors, pooled, strict=True)
-        ]  # fmt: skip
-        keys: dict[str, int] = {}
-        rows, columns, values = [], [], []
-        for row in np.unique(np.concatenate([new.features.nonzero()[0] for new in pooled if new])).tolist():
-            options = [
-                [
-                    (f"new {names[j - factor.width]}" if j >= factor.width else str(j), value)
-                    for j, value in zip(*_entries(matrix, row), strict=True)
-                ]
-                for factor, (matrix, names) in zip(self.factors, sides, strict=True)
-            ]
-            for picks in itertools.product(*options):
-                rows.append(row)
-                columns.append(keys.setdefault(repr([name for name, _ in picks]), len(keys)))
-                values.append(math.prod(value for _, value in picks))
-        return Novel(compressed_rows((values, (rows, columns)), shape=(block.n_rows, len(keys))), list(keys))
+        sides, is_new = [], np.zeros(block.n_rows, bool)
+        for factor, new in zip(self.factors, own, strict=True):
+            values, directions = factor.design(block).sparse(), factor.directions()
+            if directions is not None and _mixes(factor):
+                values = values @ directions.sparse()
+            names: Sequence[object] = range(values.shape[1])
+            if new is not None and is_pooled(factor):
+                values, names = hstack([values, new.features], format="csr"), [*names, *(f"new {k}" for k in new.keys)]
+                is_new[new.features.nonzero()[0]] = True
+            sides.append((values, names))
+        if not is_new.any():
+            return None
+        features, keys, _ = named_products([(sides[0][0].multiply(is_new[:, None]).tocsr(), sides[0][1]), *sides[1:]])
+        return Unseen(features, keys, np.zeros(len(keys), int))
 
-    def _kronecker(self, matrices: Sequence[Array]) -> Array:
-        require_memory(4 * self.width**2, f"A product with {self.width:,} columns", "Use smaller factors.")
-        return reduce(np.kron, matrices)
+    def _further_bends(self, block: Block, own: Sequence[Unseen | None]) -> Unseen | None:
+        """Beyond a margin's ends, each component that bends along it goes on bending."""
+        from scipy.sparse import hstack
 
-    def pieces(self) -> Sequence[Piece]:
-        if not self._shaped or any(
-            p.matrix is None and p.role == "rough" for f in self.factors for p in f.pieces()
-        ):
-            mixed = self._joint([f.directions() if _mixes(f) else None for f in self.factors])
-            return (Piece("rough", None if mixed is None else mixed.dense),)
-        if self._plain and self.width > _MOST_ORTHOGONALISED:
-            return (Piece("line", each=True),)
-        found = []
-        for picks in itertools.product(*(factor.pieces() for factor in self.factors)):
-            roles = [piece.role for piece in picks]
-            pairs = zip(self.factors, picks, strict=True)
-            matrix = self._kronecker([np.eye(f.width) if p.matrix is None else p.matrix for f, p in pairs])
-            each = all(piece.each or piece.matrix is None or piece.matrix.shape[1] == 1 for piece in picks)
-            role = max(roles, key=["constant", "line", "rough"].index)
-            found.append(
-                (
-                    (role == "rough", len(roles) - roles.count("constant")),
-                    Piece(role, matrix, each, "constant" in roles),
-                )
-            )
-        return [piece for _, piece in sorted(found, key=lambda pair: pair[0])]
+        columns, found = [factor.design(block).sparse() for factor in self.factors], []
+        for number, picks in enumerate(filter(_bends, self._picks)):
+            sides: list[tuple[Sparse, Sequence[object]]] = []
+            for values, pick in zip(columns, picks, strict=True):
+                values = values if pick.directions is None else compressed_rows(values @ pick.directions)
+                sides.append((values, range(values.shape[1])))
+            for i, new in enumerate(own):
+                if new is not None and picks[i].role == "penalised":
+                    features, keys, _ = named_products([*sides[:i], (new.features, new.keys), *sides[i + 1 :]])
+                    found.append(Unseen(features, [f"{number} {key}" for key in keys], np.full(len(keys), number)))
+        if not found:
+            return None
+        features, every_key, numbers = zip(*found, strict=True)
+        return Unseen(hstack(features, format="csr"), list(itertools.chain(*every_key)), np.concatenate(numbers))
+
+    def _kronecker(self, maps: Sequence[BlockMap]) -> Array | Sparse:
+        if self.width <= _MOST_ORTHOGONALISED and not self.sparsity.local:
+            return reduce(np.kron, [own.dense for own in maps])
+        from scipy.sparse import kron
+
+        return compressed_rows(reduce(kron, [own.sparse() for own in maps]))
 
     def _joint(self, maps: Sequence[BlockMap | None]) -> BlockMap | None:
         maps = [own if self._keeps(factor) else None for factor, own in zip(self.factors, maps, strict=True)]
         if not any(maps):
             return None
         pairs = zip(self.factors, maps, strict=True)
-        return BlockMap.of(self._kronecker([np.eye(f.width) if m is None else m.dense for f, m in pairs]))
+        return BlockMap.of(self._kronecker([own or BlockMap.of(np.ones(factor.width)) for factor, own in pairs]))
 
     def readout(self) -> BlockMap | None:
         return self._joint([factor.readout() for factor in self.factors])
@@ -219,31 +298,41 @@ class Product(Basis):
     def directions(self) -> BlockMap | None:
         return self._joint([factor.directions() for factor in self.factors])
 
-    def suffixes(self) -> Sequence[str]:
-        own = [
-            [*(["first"] * (0 if self._keeps(factor) else factor.width - factor.size)), *factor.suffixes()]
-            for factor in self.factors
-        ]
-        return [", ".join(filter(None, picks)) for picks in itertools.product(*own)]
+    def column_names(self, term: str) -> list[str]:
+        own = [["first"] * (0 if self._keeps(f) else f.width - f.size) + suffixes_of(f) for f in self.factors]
+        suffixes = (", ".join(filter(None, picks)) for picks in itertools.product(*own))
+        return [f"{term}[{suffix}]" if suffix else term for suffix in suffixes]
 
     def powers(self) -> dict[object, int]:
         return dict(sum((Counter(factor.powers()) for factor in self.factors), Counter[object]()))
+
+
+def named_products(sides: Sequence[tuple[Sparse, Sequence[object]]]) -> tuple[Sparse, list[str], tuple[Array, ...]]:
+    """The products of named columns that some row has: their values, their names, and which column of each side."""
+    products = reduce(sparse_row_products, [values for values, _ in sides])
+    products.eliminate_zeros()
+    used, columns = np.unique(products.indices, return_inverse=True)
+    picks = np.unravel_index(used, [values.shape[1] for values, _ in sides])
+    names = zip(*([own[j] for j in at.tolist()] for (_, own), at in zip(sides, picks, strict=True)), strict=True)
+    features = compressed_rows((products.data, columns, products.indptr), shape=(products.shape[0], len(used)))
+    return features, list(map(repr, names)), picks
+
+
+def _bends(picks: Sequence[Component]) -> bool:
+    return any(pick.role == "penalised" for pick in picks)
+
+
+def _level_names(factor: Basis) -> list[str]:
+    assert isinstance(factor, Categorical)
+    return [str(level) for level in factor.levels.tolist()]
+
+
+def _is_columnwise(factor: Basis) -> bool:
+    """Whether each of its columns is a plain effect, with no more structure than that."""
+    return type(factor).components is Basis.components
 
 
 def _mixes(factor: Basis) -> bool:
     """Whether its public columns are combinations of its working ones, and not just some of them."""
     directions = factor.directions()
     return directions is not None and directions.tiles[0].values.ndim == 2
-
-
-def _in_directions(factor: Basis, block: Block) -> Sparse:
-    """The factor's columns in which the default prior of a pooled product is independent."""
-    values, directions = factor.design(block).sparse(), factor.directions()
-    return values @ directions.sparse() if directions is not None and _mixes(factor) else values
-
-
-def _entries(matrix: Sparse, row: int) -> tuple[list[int], list[float]]:
-    """The columns and values of a row's entries that are not zero."""
-    span = slice(matrix.indptr[row], matrix.indptr[row + 1])
-    used = matrix.data[span] != 0
-    return matrix.indices[span][used].tolist(), matrix.data[span][used].tolist()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bayeslin.arrays import Array
-from bayeslin.bases.basis import MOST_COLUMNS, Basis, Choice, Piece, checked_on, matrix_of
+from bayeslin.bases.basis import MOST_COLUMNS, Basis, Choice, Component, Sparsity, checked_on, matrix_of
 from bayeslin.bases.panels import NODES, Panels
 from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array, interval, positive_number, settle, whole_number
@@ -25,11 +25,19 @@ _SUPPORT, _REACH, _PANEL = 6.0, 8.3, 4.0
 
 @dataclass(frozen=True, eq=False)
 class RBF(Basis):
-    """exp(−‖x − c‖²/bandwidth²) for `n` centres c equally spaced over `span`, or for the given `centres`.
+    """Gaussian bumps exp(−‖x − c‖²/bandwidth²).
 
-    `span` defaults to the range of the data. The evidence picks the bandwidth from a list, or
-    freely if it is left out. With several inputs and no `centres`, the centres are a grid of about
-    `n` points, and distances and the bandwidth are in units of each input's range.
+    With several inputs and no `centres`, the centres are a grid of about `n` points, and distances and the
+    bandwidth are in units of each input's range.
+
+    Args:
+        n: The number of centres c, equally spaced. By default 50, or about 100 for several inputs.
+        span: (low, high) for the centres, or one such for each input. By default the range of the data.
+        bandwidth: A number, or a list from which the evidence picks. By default it picks freely.
+        centres: The centres themselves, in place of `n` and `span`.
+        on: The inputs, by position in an array or by name in a table. By default all.
+
+    >>> fit = bl.Model(bl.Intercept() + bl.RBF(30)).fit(x, y)
     """
 
     n: int | None = None
@@ -39,6 +47,8 @@ class RBF(Basis):
     on: On | tuple[On, ...] = field(default=None, kw_only=True)
     # How many centres each panel stands for, if it is compacted.
     panel: int = field(default=0, kw_only=True, repr=False)
+    # Whether the span is that of the first rows, and not one that the user gave.
+    surveyed: bool = field(default=False, kw_only=True, repr=False)
 
     needs_survey = True
 
@@ -123,16 +133,11 @@ class RBF(Basis):
         return int((np.searchsorted(nodes, nodes[some] + distance, "right") - some).max())
 
     @cached_property
-    def lanes(self) -> int:
-        return self._most_within(2 * _SUPPORT) if self._on_line else self.width
-
-    @property
-    def local(self) -> bool:
-        return self._on_line and self.lanes < self.width and self.lanes <= 2000
-
-    @cached_property
-    def reach(self) -> int | None:
-        return max(self._most_within(_REACH), NODES * bool(self.panel)) - 1 if self.local else None
+    def sparsity(self) -> Sparsity:
+        nonzeros = self._most_within(2 * _SUPPORT) if self._on_line else self.width
+        if nonzeros == self.width or nonzeros > 2000:
+            return Sparsity(nonzeros)
+        return Sparsity(nonzeros, True, max(self._most_within(_REACH), NODES * bool(self.panel)) - 1)
 
     def unplaced(self) -> str | None:
         if self.span is None and self.centres is None:
@@ -141,15 +146,30 @@ class RBF(Basis):
 
     def cover(self, survey: Survey) -> Self:
         ranges = [survey.ranges[on] for on, _ in self.inputs if on in survey.ranges]
-        if self.span is not None or self.centres is not None or not ranges:
+        if not ranges or (not self.surveyed and (self.span is not None or self.centres is not None)):
             return self
         low, high = (np.hstack([limits[end] for limits in ranges]) for end in (0, 1))
+        if self.surveyed:
+            self._require_within_reach(low, high)
+            return self
         margin = np.where(low < high, 0, np.where(low == 0, 1, abs(low)) / 2)
         if 2 ** len(low) > max(self.n or 0, 1024):
             raise InputError(
                 f"A grid of centres in {len(low)} dimensions is too large. Give centres=, or pick on=."
             )
-        return replace(self, span=np.column_stack([low - margin, high + margin]))
+        return replace(self, span=np.column_stack([low - margin, high + margin]), surveyed=True)
+
+    def _require_within_reach(self, low: Array, high: Array) -> None:
+        """New bumps would overlap rows that have been summed without them, so the centres cannot grow."""
+        first, last = np.reshape(self.span, (-1, 2)).T
+        margin = (last - first) / self._grid + 1.5 * self._bandwidth * (1 if self._on_line else last - first)
+        if len(low) == len(first) and (beyond := (low < first - margin) | (high > last + margin)).any():
+            at = int(beyond.argmax())
+            raise InputError(
+                f"The new rows run from {low[at]:g} to {high[at]:g}, but the rbf has its centres from "
+                f"{first[at]:g} to {last[at]:g} and cannot follow them there. Refit on all the rows, give a "
+                "wider span= from the start, or use a spline, which grows."
+            )
 
     def choice(self, survey: Survey) -> Choice | None:
         if self.bandwidth is not None:
@@ -166,23 +186,24 @@ class RBF(Basis):
         return replace(self, bandwidth=float(value))
 
     def compact(self, beyond: int) -> Self:
+        """This basis with fewer working columns, if it has over `beyond`. Its prior must be isotropic."""
         if not self._on_line or self.size <= beyond or not isinstance(self.bandwidth, float):
             return self
         panel = int(min(_PANEL * self.bandwidth / self._spacing, self.size))
         return replace(self, panel=panel) if panel > NODES else self
 
     def compacted_ones(self) -> Array | None:
+        """If it is compacted: the working coefficients for public ones that are all 1."""
         return self._panels.root_weights if self.panel else None
 
     def readout(self) -> BlockMap | None:
         return self._panels.interpolation() if self.panel else None
 
-    def pieces(self) -> Sequence[Piece]:
-        return (Piece("rough"),)
+    def components(self) -> Sequence[Component]:
+        return (Component("penalised"),)
 
-    def order(self, block: Block) -> Array | None:
-        if not self.local:
-            return None
+    def order(self, block: Block) -> Array:
+        """The order of these rows that makes for the fewest cache misses in a band."""
         # Sixteen bits are order enough, and NumPy sorts those in linear time.
         places = (matrix_of(block, self.on)[:, 0] - self.span[0]) * (65535 / (self.span[1] - self.span[0]))
         return np.argsort(places.clip(0, 65535).astype(np.uint16), kind="stable")
@@ -200,18 +221,19 @@ class RBF(Basis):
                 x = (x - low) / (high - low)
             return Deferred(lambda a, b: self._scattered(x, self._points[a:b]), self.width)
         u = (x - self.span[0]) / self._bandwidth
-        if not self.local:
+        nonzeros, local, _ = self.sparsity
+        if not local:
             return Deferred(lambda a, b: self._weighted(u - self._nodes[a:b], slice(a, b)), self.width)
         if self.panel:
             start = np.searchsorted(self._nodes, u[:, 0] - _SUPPORT)
         else:
             start = np.ceil((u[:, 0] - _SUPPORT) / self._nodes[1])
-        start = np.clip(start, 0, self.width - self.lanes).astype(np.intp)
-        values = sliding_window_view(self._nodes, self.lanes)[start]
+        start = np.clip(start, 0, self.width - nonzeros).astype(np.intp)
+        values = sliding_window_view(self._nodes, nonzeros)[start]
         values = _bumps(np.square(np.subtract(values, u, out=values), out=values))
         if self.panel:
-            values *= sliding_window_view(self._panels.root_weights, self.lanes)[start]
-        return Local(start, np.arange(self.lanes), values, self.width)
+            values *= sliding_window_view(self._panels.root_weights, nonzeros)[start]
+        return Local(start, np.arange(nonzeros), values, self.width)
 
     def _weighted(self, distances: Array, columns: slice) -> Array:
         values = _bumps(np.square(distances, out=distances))
@@ -224,6 +246,11 @@ class RBF(Basis):
 
     def powers(self) -> dict[object, int]:
         return {("rbf", self.on): 1}
+
+
+def compacted_ones(term: Basis) -> Array | None:
+    """For a term whose public coefficients have directions that its working ones lack: see `RBF.compacted_ones`."""
+    return term.compacted_ones() if isinstance(term, RBF) else None
 
 
 def _bumps(squares: Array) -> Array:

@@ -5,8 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 
+import numpy as np
+
 from bayeslin.arrays import Array
-from bayeslin.bases.basis import Basis
+from bayeslin.bases.basis import Basis, factors_of
+from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.linear import Linear
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Block, Input, On
 from bayeslin.linalg.design import Design, Full, Part
@@ -30,7 +34,7 @@ class Sum(Basis):
         )
         seen: dict[str, int] = {}
         names = []
-        for title in [term.title for term in terms]:
+        for title in ["*".join(type(factor).__name__ for factor in factors_of(term)) for term in terms]:
             seen[title] = number = seen.get(title, 0) + 1
             names.append(title if number == 1 else f"{title} {number}")
         return Sum(terms, tuple(names))
@@ -62,8 +66,8 @@ class Sum(Basis):
         return int(self.public_columns[-1].stop)
 
     @cached_property
-    def lanes(self) -> int:
-        return sum(term.lanes for term in self.terms)
+    def nonzeros(self) -> int:
+        return sum(term.sparsity.nonzeros for term in self.terms)
 
     def rows(self, block: Block) -> Design:
         """The working columns of every term."""
@@ -74,23 +78,35 @@ class Sum(Basis):
 
     @cached_property
     def _makers(self) -> list[Basis | tuple[On, ...]]:
-        """The terms that have columns, with each run of plain inputs as one."""
+        """The terms that have columns, with each run of single inputs as one."""
         makers: list[Basis | tuple[On, ...]] = []
-        for other, run in groupby(
-            [term for term in self.terms if term.width], lambda term: term.plain is None
-        ):
-            terms = list(run)
-            makers += terms if other else [tuple(term.plain for term in terms)]
+        for single, run in groupby([term for term in self.terms if term.width], _is_one_input):
+            makers += [tuple(term.inputs[0].on for term in run)] if single else run
         return makers
 
     def design(self, block: Block) -> Part:
         return Full(self.rows(block).dense())
 
-    def order(self, block: Block) -> Array | None:
-        return next((order for term in self.terms if (order := term.order(block)) is not None), None)
+    def public_rows(self, block: Block) -> Array:
+        """The public columns of every term: the design matrix as the manual describes it."""
+        matrix = np.ones((block.n_rows, self.size))
+        for term, columns in zip(self.terms, self.public_columns, strict=True):
+            if term.inputs:
+                working, embedding = term.design(block).dense(), term.embedding()
+                matrix[:, columns] = working if embedding is None else embedding.after(working)
+        return matrix
+
+    def public_names(self) -> list[str]:
+        return [name for term, title in zip(self.terms, self.names, strict=True) for name in term.column_names(title)]
+
+    @property
+    def factors(self) -> list[Basis]:
+        """Every basis of which the terms are made."""
+        return [factor for term in self.terms for factor in factors_of(term)]
 
     def known_levels(self) -> dict[On, Array]:
-        return {on: levels for term in self.terms for on, levels in term.known_levels().items()}
+        """The levels for which it has columns."""
+        return {f.on: f.levels for f in self.factors if isinstance(f, Categorical) and f.levels is not None}
 
     def carries(self, old: "Sum") -> list[Carry]:
         """How each term's columns follow from those of `old`, from which this grew."""
@@ -98,3 +114,7 @@ class Sum(Basis):
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.terms))
+
+
+def _is_one_input(term: Basis) -> bool:
+    return type(term) is Linear and isinstance(term.on, int | str)

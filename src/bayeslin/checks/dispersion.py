@@ -9,7 +9,7 @@ from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, smooth_directions
 from bayeslin.checks.deletion import counts_of, penalty
 from bayeslin.checks.scores import Scores, Signal
-from bayeslin.inference.tails import log_f_tail, log_normal_tail
+from bayeslin.checks.tails import log_f_tail, log_normal_tail
 
 _BINS = 48
 # How many smooth directions each of the nested tests looks in, after the constant.
@@ -93,7 +93,7 @@ def outliers(scores: Scores, log_level: float) -> Outliers:
         # Part of what a row adds to the sum of squares lies in the penalty.
         state = residuals.state
         unpaid = scores.squares - squares + penalty(state) / state.noise_sd**2
-        noise = np.maximum(noise, unpaid / max(state.machinery.objective.level.count - 1, 1))
+        noise = np.maximum(noise, unpaid / max(state.objective.level.count - 1, 1))
     ratios, log_rows = squares / noise, math.log(np.maximum(counts, 1).sum())
     order = np.argsort(-ratios)
 

@@ -19,7 +19,7 @@ from bayeslin.checks.sample import draw_sample, unused_dates
 from bayeslin.checks.scores import Scores
 from bayeslin.data.source import HeldSource
 from bayeslin.errors import InputError
-from bayeslin.inference.conditioning import condition
+from bayeslin.fitting.conditioning import condition
 from bayeslin.text import printable
 
 # With fewer residual degrees of freedom than this, no test of their shape has any power.
@@ -101,7 +101,7 @@ def _logarithm_mends(
     """Whether the same terms, fitted to log y, predict clearly better and draw fewer findings."""
     state, block = residuals.state, residuals.block
     setup, y = state.setup, block.target
-    stated = setup.stated or setup.noise_sd or setup.noise or setup.log_target or residuals.held_out
+    stated = setup.stated or setup.noise_sd or setup.noise.parts or residuals.held_out
     work = (block.n_rows + 100 * setup.basis.width) * setup.basis.width**2
     if stated or findings[0].kind not in _SYMPTOMS or not 0 < 1.5 * y.min() < y.max() or work > _AFFORDABLE:
         return False

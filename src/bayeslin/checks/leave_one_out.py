@@ -1,7 +1,6 @@
 """Each row predicted from all the others, without refitting."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,21 +10,21 @@ import numpy as np
 from bayeslin.api.posterior import Posterior
 from bayeslin.arrays import Array
 from bayeslin.checks import deletion
-from bayeslin.checks.deletion import Errors, Forecast
+from bayeslin.checks.deletion import Forecast
 from bayeslin.checks.residuals import rows_for
 from bayeslin.data.block import Block
 from bayeslin.data.source import HeldSource, read_all
 from bayeslin.errors import InputError
-from bayeslin.inference.distribution import Distribution, Exponentiated, Mixture, StudentT
-from bayeslin.inference.layout import lay_out
-from bayeslin.inference.noise.ar1 import AR1
-from bayeslin.inference.predictive import restored
-from bayeslin.inference.state import Conditional, State
-from bayeslin.inference.tally import census_of, gather, response
+from bayeslin.fitting.passes import gather
+from bayeslin.fitting.plan import make_plan
+from bayeslin.fitting.state import Conditional, State
+from bayeslin.fitting.tally import Census
 from bayeslin.linalg.factors import Imprecise
-from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.solver import Singular
 from bayeslin.memory import require_memory
+from bayeslin.posterior.distribution import Delegating, Distribution, Mixture, StudentT
+from bayeslin.posterior.errors import Errors, errors_of
+from bayeslin.posterior.marginals import restored
 from bayeslin.text import format_table, html_table
 
 # Rows with leverage this close to 1 are left out by refitting, within this many multiplications.
@@ -33,48 +32,16 @@ _TIGHT, _AFFORDABLE = 1e-6, 2e10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeaveOneOut(Distribution):
+class LeaveOneOut(Delegating):
     """For each input row, the distribution of its y given every other row.
 
     A row has NaN if it was not fitted, or if only it determines a coefficient with a flat prior.
     The totals are over the other rows, each as often as its count.
     """
 
-    rows: Distribution
+    inner: Distribution
     y: Array
     counts: Array
-
-    @property
-    def mean(self) -> Array:
-        return self.rows.mean
-
-    @property
-    def sd(self) -> Array:
-        return self.rows.sd
-
-    @property
-    def scale(self) -> Array:
-        return self.rows.scale
-
-    @property
-    def dof(self) -> Array:
-        return self.rows.dof
-
-    @property
-    def extrapolated(self) -> Array:
-        return self.rows.extrapolated
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.rows.draw(count, rng)
-
-    def _quantile(self, q: Array) -> Array:
-        return self.rows._quantile(q)
-
-    def _cdf(self, y: Array) -> Array:
-        return self.rows._cdf(y)
-
-    def _logpdf(self, y: Array) -> Array:
-        return self.rows._logpdf(y)
 
     @cached_property
     def log_densities(self) -> Array:
@@ -136,33 +103,6 @@ class LeaveOneOut(Distribution):
         return html_table(*self._table())
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _RowMixture(Mixture):
-    """A mixture in which each row has weights of its own: a column of `shares`."""
-
-    shares: Array
-
-    def _mixed(self, read: Callable[[Distribution], Array]) -> Array:
-        return np.asarray((self.shares * self._stacked(read)).sum(axis=0))
-
-    def _spread(self, read: Callable[[Distribution], Array]) -> Array:
-        return np.asarray(np.sqrt(self._mixed(lambda part: read(part) ** 2 + (part.mean - self.mean) ** 2)))
-
-    @cached_property
-    def mean(self) -> Array:
-        return self._mixed(lambda part: part.mean)
-
-    def _cdf(self, y: Array) -> Array:
-        return self._row_by_row(y, lambda one: self._mixed(lambda part: part._cdf(one)))
-
-    def _logpdf(self, y: Array) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.log(self.shares)
-            return self._row_by_row(
-                y, lambda one: np.logaddexp.reduce(self._stacked(lambda part: part._logpdf(one)) + logs)
-            )
-
-
 def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> LeaveOneOut:
     """Leave-one-out predictions for the rows that `fit` was fitted to, in any order.
 
@@ -170,29 +110,28 @@ def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts
     without each row wherever the fit integrates it out. A row with a count loses one copy.
     """
     source, state = rows_for(fit, data, y, weights, counts), fit.state
-    size = (16 + 6 * len(state.weights) + 2 * len(state.setup.inputs)) * source.n_rows
+    size = (16 + 6 * len(state.probabilities) + 2 * len(state.setup.inputs)) * source.n_rows
     require_memory(size, f"Leave-one-out for {source.n_rows:,} rows", "Predict a held-out sample instead.")
     block = read_all(source)
     errors = _own_errors(state, block)
-    reuse = state.points is None and not isinstance(state.setup.noise, AR1)
+    reuse = state.nodes is None and not state.setup.noise.is_correlated
     forecasts = [
-        _forecast(state, c, errors if reuse else deletion.errors_of(state, c, block, True), block)
+        _forecast(state, c, errors if reuse else errors_of(state, c, block, True), block)
         for c in state.conditionals()
     ]
-    modelled = _distribution(state, block, forecasts)
-    rows = Exponentiated(modelled) if state.setup.log_target else modelled
+    rows = state.setup.noise.on_target_scale(_distribution(state, block, forecasts))
     return LeaveOneOut(rows, restored(block, block.target), restored(block, deletion.counts_of(block)))
 
 
 def _own_errors(state: State, block: Block) -> Errors:
-    census, fitted = census_of(state.setup, block), state.tally.census.n_rows
-    if deletion.has_same_targets(state, census.n_rows, census.digest) and block.n_rows:
-        errors = deletion.errors_of(state, state.at_mode, block)
+    census, fitted = Census.of(state.setup, block), state.tally.census.n_rows
+    if state.tally.census.has_same_targets(census) and block.n_rows:
+        errors = errors_of(state, state.at_mode, block)
         if (what := deletion.difference(state, block, errors)) is None:
             return errors
         fault = f"these have other {what}"
     elif math.isclose(census.n_rows, fitted):
-        fault = "these have other values of the target"
+        fault = "these have other targets or counts"
     else:
         fault = f"it has {fitted:,.10g} and these are {census.n_rows:,.10g}"
     raise InputError(
@@ -206,7 +145,7 @@ def _forecast(state: State, conditional: Conditional, errors: Errors, block: Blo
     forecast, width = deletion.left_out(state, conditional, errors, block), state.setup.basis.width
     tight = np.flatnonzero(deletion.slack(errors, block) < _TIGHT)
     work = len(tight) * ((block.n_rows + 10 * width) * width**2 + 1e7)
-    if work > _AFFORDABLE or block.n_rows < 2 or isinstance(state.setup.noise, AR1):
+    if work > _AFFORDABLE or block.n_rows < 2 or state.setup.noise.is_correlated:
         return forecast
     for row in tight.tolist():
         forecast.misses[row], forecast.scales[row] = _refitted(state, conditional, block, row)
@@ -215,33 +154,32 @@ def _forecast(state: State, conditional: Conditional, errors: Errors, block: Blo
 
 def _refitted(state: State, conditional: Conditional, block: Block, row: int) -> tuple[float, float]:
     setup, others = state.setup, HeldSource(block.take(np.arange(block.n_rows) != row))
-    layout = lay_out(setup, "dense", block.n_rows).by_qr(setup.basis.width)
-    sums = (gather if setup.noise is None else setup.noise.gather)(setup, others, layout).sums
-    assert isinstance(sums, Moments)
+    sums = gather(setup, others, make_plan(setup, "dense", block.n_rows).by_qr()).sums
+    assert sums is not None
     try:
         system = sums.shifted(state.coordinates.origin).system(state.coordinates.problem)
-        factor = system.factor(conditional.factor.log_penalties)
+        factor = system.factor(conditional.point)
     except (Singular, Imprecise):
         return math.nan, math.nan
     alone = block.take(slice(row, row + 1))
-    errors = deletion.errors_of(state, conditional._replace(factor=factor), alone)
+    errors = errors_of(state, conditional._replace(factor=factor), alone)
     share = np.minimum(deletion.counts_of(alone), 1)
     misses, scales, _ = deletion.after_deletion(state, conditional, errors, np.array([factor.rss]), share)
     return misses.item(), scales.item()
 
 
 def _distribution(state: State, block: Block, forecasts: list[Forecast]) -> Distribution:
-    y = response(state.setup, block)
+    y = state.setup.noise.modelled(block)
     means = restored(block, np.array([y - forecast.misses for forecast in forecasts]))
     scales = restored(block, np.array([forecast.scales for forecast in forecasts]))
     parts = StudentT(means, scales, forecasts[0].dof, np.zeros(means.shape[1], bool), _no_joint_draws)
-    if state.points is None:
+    if state.nodes is None:
         return replace(parts, mean=means[0], scale=scales[0])
     # Without a row, the posterior of the hyperparameters is divided by that row's density.
     with np.errstate(divide="ignore"):
-        logs = np.log(state.weights)[:, None] - parts._logpdf(restored(block, y))
+        logs = np.log(state.probabilities)[:, None] - parts._logpdf(restored(block, y))
     shares = np.exp(logs - logs.max(axis=0))
-    return _RowMixture([parts], state.weights, _no_joint_draws, shares / shares.sum(axis=0))
+    return Mixture([parts], shares / shares.sum(axis=0), _no_joint_draws)
 
 
 def _no_joint_draws(count: int, rng: np.random.Generator) -> Array:

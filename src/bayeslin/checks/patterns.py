@@ -10,12 +10,14 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, Bins, smooth_directions
-from bayeslin.checks.deletion import counts_of, pieces
+from bayeslin.checks.deletion import counts_of
 from bayeslin.checks.residuals import Residuals
 from bayeslin.checks.scores import Scores, Signal
-from bayeslin.inference.functions import Query, covariance_of
-from bayeslin.inference.tails import log_f_tail, log_normal_tail
+from bayeslin.checks.tails import log_f_tail, log_normal_tail
+from bayeslin.fitting.noise import Query
 from bayeslin.linalg.design import Design, Full, compressed_rows
+from bayeslin.posterior.errors import working_rows
+from bayeslin.posterior.functions import covariance_of, unseen_of
 
 _BINS, _FINE_BINS, _MOST_DEGREE = 96, 1500, 150
 # How many smooth directions each of the nested tests looks in.
@@ -85,24 +87,23 @@ def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
         return [CurveTest(a, b, np.zeros((b.size, b.size))) for a, b in zip(axes, binnings, strict=True)]
     weights = residuals.errors.precision * counts_of(block)
     totals = [np.zeros((bins.size + 1, 1 + width)) for bins in binnings]
-    for piece in pieces(state, block):
-        design = piece.query.design
-        rows = np.column_stack([design.ones(), design.dense()])[piece.inner] * weights[piece.rows, None]
+    for working in working_rows(state, state.at_mode, block):
+        design = working.design(state.setup.basis)
+        rows = np.column_stack([design.ones(), design.dense()]) * weights[working.positions, None]
         for bins, total in zip(binnings, totals, strict=True):
-            codes = bins.codes[piece.rows]
+            codes = bins.codes[working.positions]
             order = np.argsort(codes.astype(np.uint8), kind="stable")
             starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
             total[codes[order[starts]]] += np.add.reduceat(rows[order], starts)
-    terms = state.setup.basis.terms
-    novel = [(i, new) for i in state.coordinates.spares if (new := terms[i].novel(block)) is not None]
+    unseen = [(i, new) for i in state.coordinates.unseen if (new := unseen_of(state, i, block)) is not None]
     tests = []
     for axis, bins, total in zip(axes, binnings, totals, strict=True):
         query = Query(Design([Full(total[:-1, 1:])], bins.size, total[:-1, 0]))
-        if novel:
+        if unseen:
             entries = weights, (bins.codes, np.arange(block.n_rows))
             adder = compressed_rows(entries, shape=(bins.size + 1, block.n_rows))[:-1]
             query = query._replace(
-                novel=[(i, new._replace(features=adder @ new.features)) for i, new in novel]
+                unseen=[(i, new._replace(features=adder @ new.features)) for i, new in unseen]
             )
         tests.append(CurveTest(axis, bins, covariance_of(state, state.at_mode, query)))
     return tests

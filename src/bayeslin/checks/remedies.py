@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.bases.basis import Basis
+from bayeslin.bases.basis import Basis, factors_of
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.linear import Linear
 from bayeslin.bases.polynomial import Polynomial
@@ -15,8 +15,8 @@ from bayeslin.checks.axes import Axis
 from bayeslin.checks.scores import Scores
 from bayeslin.data.block import Input
 from bayeslin.data.expression import Expression
-from bayeslin.inference.noise.ar1 import AR1
-from bayeslin.inference.setup import Setup
+from bayeslin.fitting.noise import CORRELATION, VARIANCE
+from bayeslin.fitting.setup import Setup
 
 _SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
 
@@ -57,7 +57,7 @@ class Remedies:
 
     def has_curve(self, axis: Axis) -> bool:
         """Whether the model already bends along this axis."""
-        factors = [f for _, term in self._readers(axis) for f in getattr(term, "factors", [term])]
+        factors = [f for _, term in self._readers(axis) for f in factors_of(term)]
         own = [factor for factor in factors if Input(axis.on) in factor.inputs]
         return any(
             isinstance(factor, Spline | RBF | Fourier)
@@ -66,7 +66,8 @@ class Remedies:
         )
 
     def has_ar1(self, axis: Axis) -> bool:
-        return isinstance(self.setup.noise, AR1) and self.setup.noise.on == axis.on
+        part = self.setup.noise.part(CORRELATION)
+        return part is not None and part.inputs[0].on == axis.on
 
     def slopes(self, axis: Axis) -> str:
         line, levels = axis.factors
@@ -127,7 +128,13 @@ class Remedies:
         if axis.tied:
             averaged = f"average the rows of each {self.name(axis)} and {self._ar1(axis)}"
             return f"add {self._pooled(axis)}, or {averaged}"
-        return self._ar1(axis) + " in place of the present noise model" * (self.setup.noise is not None)
+        return self._ar1(axis) + self._beside_present(CORRELATION)
+
+    def _beside_present(self, stage: int) -> str:
+        noise = self.setup.noise
+        if noise.is_plain:
+            return ""
+        return " in place of the present one" if noise.part(stage) else " in a list with the present noise model"
 
     def _ar1(self, axis: Axis) -> str:
         call = self._call("ar1", "AR1", axis)
@@ -135,14 +142,13 @@ class Remedies:
 
     def spread(self, axes: list[Axis]) -> str:
         """`axes` are those along which the noise should be free to vary."""
-        if isinstance(self.setup.noise, AR1):
-            return "AR(1) noise has one sd, so give the noisier rows smaller weights="
         if not axes:
             return "give the noisier rows smaller weights="
         terms = " + ".join(map(self._noise_term, axes))
-        if self.setup.noise is not None:
+        if self.setup.noise.part(VARIANCE):
             return f"add {terms} to the noise model, or raise its k if it is there"
-        return f'pass noise="~ {terms}"' if self._formula else f"pass noise=bl.Varying({terms})"
+        call = f'"~ {terms}"' if self._formula else f"bl.Varying({terms})"
+        return f"pass noise={call}{self._beside_present(VARIANCE)}"
 
     def _noise_term(self, axis: Axis) -> str:
         if axis.kind == "levels":

@@ -5,17 +5,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from bayeslin.api.posterior import Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
 from bayeslin.checks import deletion
-from bayeslin.checks.deletion import Errors, Forecast
+from bayeslin.checks.deletion import Forecast
 from bayeslin.data.block import Block
 from bayeslin.data.source import Source, read_all
 from bayeslin.errors import InputError
-from bayeslin.inference.state import State
-from bayeslin.inference.tally import census_of, response
+from bayeslin.fitting.state import State
+from bayeslin.fitting.tally import Census
+from bayeslin.posterior.errors import Errors, errors_of, fitted_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,13 +35,11 @@ class Residuals:
 
     @cached_property
     def fitted(self) -> Array:
-        if self.state.setup.noise is None:
-            return np.asarray(response(self.state.setup, self.block) - self.errors.values)
-        return deletion.fitted_values(self.state, self.block)
+        return fitted_values(self.state, self.block)
 
     @cached_property
     def raw(self) -> Array:
-        return np.asarray(response(self.state.setup, self.block) - self.fitted)
+        return np.asarray(self.state.setup.noise.modelled(self.block) - self.fitted)
 
     @cached_property
     def leverage(self) -> Array:
@@ -62,8 +62,6 @@ class Residuals:
     @cached_property
     def pit(self) -> Array:
         """The probability of a lower y given the other rows: uniform if all is well, NaN at leverage 1."""
-        from scipy.special import stdtr
-
         misses, scales, dof = self.forecast
         return np.asarray(stdtr(dof, misses / scales))
 
@@ -76,8 +74,7 @@ def residuals(
 ) -> Residuals:
     """The residuals of the fit's own rows, or of any others, which count as held out."""
     block = read_all(rows_for(fit, data, y, weights, counts))
-    census = census_of(fit.state.setup, block)
-    return residuals_of(fit.state, block, deletion.has_same_targets(fit.state, census.n_rows, census.digest))
+    return residuals_of(fit.state, block, fit.state.tally.census.has_same_targets(Census.of(fit.state.setup, block)))
 
 
 def rows_for(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> Source:
@@ -92,6 +89,6 @@ def residuals_of(state: State, block: Block, same_targets: bool, whole: bool = T
     """`whole` is false if the block is only a sample of the rows that `same_targets` speaks of."""
     if not block.n_rows:
         raise InputError("There is no complete row to take residuals of.")
-    errors = deletion.errors_of(state, state.at_mode, block)
+    errors = errors_of(state, state.at_mode, block)
     own = same_targets and not (whole and deletion.difference(state, block, errors))
     return Residuals(state, block, errors, not own)

@@ -1,21 +1,21 @@
 """The rows that are checked: all of them, or stretches that bound the time and the memory."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.checks.deletion import has_same_targets
-from bayeslin.data.block import Block, concatenate
+from bayeslin.data.block import Block
 from bayeslin.data.expression import quote
+from bayeslin.data.sampler import sample_rows
 from bayeslin.data.source import Source
 from bayeslin.data.table import Request
 from bayeslin.data.table_source import TableSource
 from bayeslin.errors import InputError
-from bayeslin.inference.state import State
-from bayeslin.inference.tally import census_of
+from bayeslin.fitting.state import State
+from bayeslin.fitting.tally import Census
 
 MOST_CHECKED, MOST_READ = 200_000, 5_000_000
 # A stretch keeps neighbours in time together.
@@ -34,46 +34,31 @@ class Sample(NamedTuple):
 
 def _most_rows(state: State) -> int:
     basis = state.setup.basis
-    if state.tally.solver == "sparse":
-        return MOST_CHECKED
-    work = basis.width * min(basis.width, state.tally.census.n_rows)
+    work = state.plan.row_entries * min(state.plan.row_entries, state.tally.census.n_rows)
     return int(min(MOST_CHECKED, max(4000, min(1e10 / (work + 1), 2**23 / (len(basis.inputs) + 1)))))
 
 
 def draw_sample(state: State, source: Source) -> Sample:
-    """Every 2ⁿth stretch of rows, with n as small as the limit allows."""
-    most, stride = _most_rows(state), 1
-    parts: list[tuple[Block, Array]] = []
-    read, n_rows, digest, ended = 0, 0.0, 0, True
+    most, census, read, ended = _most_rows(state), Census(), 0, True
 
-    def thinned(block: Block, positions: Array) -> tuple[Block, Array]:
-        kept = positions // _STRETCH % stride == 0
-        return (block, positions) if kept.all() else (block.take(kept), positions[kept])
+    def blocks() -> Iterator[Block]:
+        nonlocal census, read, ended
+        for block in source.blocks(min(most, 2**16)):
+            if not (ended := read < MOST_READ):
+                return
+            census = census.merge(Census.of(state.setup, block))
+            read += block.n_rows if block.kept is None else len(block.kept)
+            yield block
 
-    for block in source.blocks(min(most, 2**16)):
-        if read >= MOST_READ:
-            ended = False
-            break
-        census = census_of(state.setup, block)
-        n_rows, digest = n_rows + census.n_rows, (digest + census.digest) % 2**64
-        present = np.ones(block.n_rows, bool) if block.kept is None else block.kept
-        part, positions = thinned(block, read + np.flatnonzero(present))
-        # A copy, since a source may reuse its buffers.
-        parts.append((concatenate([part]), positions))
-        read += len(present)
-        while sum(len(positions) for _, positions in parts) > most:
-            stride *= 2
-            parts = [thinned(*part) for part in parts]
-    block = replace(concatenate([part for part, _ in parts]), kept=None)
+    sample, fitted = sample_rows(blocks(), most, _STRETCH), state.tally.census
     # Without the last row there is no digest, and the fit's own rows are told by their number.
-    expected = state.tally.census.n_rows * read / (n_rows or 1)
-    same = has_same_targets(state, n_rows, digest) if ended else 0.5 < source.n_rows / expected < 2
+    expected = fitted.n_rows * read / (census.n_rows or 1)
+    same = fitted.has_same_targets(census) if ended else 0.5 < source.n_rows / expected < 2
     note = (
-        f"Checked {block.n_rows:,} rows, in stretches of {_STRETCH} spread evenly over "
+        f"Checked {sample.block.n_rows:,} rows, in stretches of {_STRETCH} picked at random from "
         f"{'all' if ended else 'the first'} {read:,}."
     )
-    positions = np.concatenate([positions for _, positions in parts])
-    return Sample(block, positions, same, None if ended and stride == 1 else note)
+    return Sample(sample.block, sample.positions, same, None if ended and sample.n_rows <= most else note)
 
 
 def unused_dates(state: State, source: Source, positions: Array) -> dict[str, Array]:

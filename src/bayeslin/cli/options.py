@@ -42,7 +42,7 @@ class ModelOptions(NamedTuple):
     noise: Annotated[
         str | None, text_option("MODEL", "'~ s(x)' if it varies, or 'ar1(date)' if it is correlated in time.")
     ] = None
-    hyper: Annotated[str | None, text_option("METHOD", "laplace (the default), maximise or integrate.")] = (
+    hyper: Annotated[str | None, text_option("METHOD", "auto (the default), laplace, maximise or integrate.")] = (
         None
     )
     solver: Annotated[str | None, text_option("NAME", "auto (the default), dense, function or sparse.")] = (

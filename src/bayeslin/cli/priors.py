@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from bayeslin.errors import InputError
-from bayeslin.inference.priors import ARD, Flat, GPrior, Normal, NormalInverseGamma, Prior
-from bayeslin.inference.setup import PriorChoice
+from bayeslin.fitting.setup import PriorChoice
+from bayeslin.priors.stated import ARD, Flat, GPrior, Normal, NormalInverseGamma, Prior, Shrink
 
-_PRIORS = {kind.__name__.lower(): kind for kind in (Normal, Flat, NormalInverseGamma, GPrior, ARD)}
+_PRIORS = {kind.__name__.lower(): kind for kind in (Normal, Flat, NormalInverseGamma, GPrior, ARD, Shrink)}
 # A term may hold an = of its own, as in s(x, k=5)=Flat.
 _OPTION = re.compile(rf"(?:(.+)=)?\s*({'|'.join(_PRIORS)})\s*(\(.*\))?", re.IGNORECASE | re.DOTALL)
 

@@ -102,7 +102,7 @@ class Block:
         numbers = {on: values[rows] for on, values in self.numbers.items()}
         return Block(numbers, {on: v[rows] for on, v in self.labels.items()}, n_rows, y, weights, counts)
 
-    def pieces(self, rows: int) -> list["Block"]:
+    def split(self, rows: int) -> list["Block"]:
         """The same rows, at most `rows` at a time."""
         if self.n_rows <= rows:
             return [self] if self.n_rows else []

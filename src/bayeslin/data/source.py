@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
 from bayeslin.checking import as_floats
 from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.labels import Labels
@@ -231,7 +232,16 @@ class HeldSource(_InMemory):
     def _block(self, low: int, high: int) -> Block:
         if high - low == self.n_rows:
             return self.block
-        return replace(self.block.take(slice(low, high)), n_dropped=0 if low else self.block.n_dropped)
+        kept = self.block.kept
+        if kept is not None:
+            # Rows that were left out go with the next row that was kept, or else with the last.
+            edges = np.concatenate([[0], self._positions[:-1] + 1, [len(kept)]])
+            kept = kept[edges[low] : edges[high]]
+        return replace(self.block.take(slice(low, high)), kept=kept, n_dropped=0 if low else self.block.n_dropped)
+
+    @cached_property
+    def _positions(self) -> Array:
+        return np.flatnonzero(self.block.kept)  # type: ignore[arg-type]
 
 
 def _fold_mapped(

@@ -1,8 +1,9 @@
 """What a first look at the rows finds: ranges and levels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,8 @@ class Survey:
 
     ranges: dict[On, Range] = field(default_factory=dict)
     levels: dict[On, Array] = field(default_factory=dict)
+    # From a second look, for the inputs that need them. They are not merged.
+    histograms: dict[On, "Histogram"] = field(default_factory=dict)
 
     @staticmethod
     def of(block: Block) -> "Survey":
@@ -79,3 +82,53 @@ class Survey:
             if on in block.labels:
                 result |= block.labels[on].positions(levels) < 0
         return result
+
+
+# A histogram's bins are those of a float with 10 bits of mantissa, down to 2⁻³⁶ of the range.
+_BIN_SHIFT, _LEAST_BIN, _HALF_BINS = 13, (127 - 36) << 10, 37 << 10
+# Rows at simple fractions of the range would lie on the edges of bins, where rounding could move them.
+_SKEW = 0.99961
+
+
+class Histogram(NamedTuple):
+    """How many rows lie in each occupied bin of a known range.
+
+    Bins are a thousandth as wide as their distance from the nearer end, so a far-out row does not blur the
+    rest. The counts add exactly, and do not depend on the units, the order or the partitioning of the rows.
+    """
+
+    bins: Array
+    counts: Array
+
+    @staticmethod
+    def fold(spans: dict[On, tuple[float, float]], blocks: Iterable[Block]) -> dict[On, "Histogram"]:
+        """The histogram of each of these inputs, over its span."""
+        totals = {on: np.zeros(2 * _HALF_BINS) for on in spans}
+        for block in blocks:
+            for on, (low, high) in spans.items():
+                below, above = block.vector(on) - low, (high - block.vector(on)) * _SKEW
+                distances = (np.minimum(below, above) * (_SKEW / (high - low))).astype(np.float32)
+                bins = np.maximum((distances.view(np.int32) >> _BIN_SHIFT) - _LEAST_BIN, 0)
+                totals[on] += np.bincount(bins + _HALF_BINS * (above < below), block.counts, 2 * _HALF_BINS)
+        return {on: Histogram(bins := np.flatnonzero(own > 0), own[bins]) for on, own in totals.items()}
+
+    @staticmethod
+    def merge(a: dict[On, "Histogram"], b: dict[On, "Histogram"]) -> dict[On, "Histogram"]:
+        merged = {}
+        for on in a:
+            bins, places = np.unique(np.append(a[on].bins, b[on].bins), return_inverse=True)
+            merged[on] = Histogram(bins, np.bincount(places, np.append(a[on].counts, b[on].counts)))
+        return merged
+
+    def quantiles(self, count: int) -> Array:
+        """`count` places from 0 to 1 across the range, with about as many distinct values between each two."""
+        upper, bins = np.divmod(self.bins, _HALF_BINS)
+        middles = ((bins + _LEAST_BIN << _BIN_SHIFT) + 2 ** (_BIN_SHIFT - 1)).astype(np.int32).view(np.float32)
+        distances = middles.astype(float) * (bins > 0) / _SKEW
+        places = np.where(upper, 1 - distances / _SKEW, distances)
+        order = np.argsort(places)
+        # A value that many rows share counts once, as far as bins can tell it from a crowd of values.
+        masses = np.clip(self.counts[order], 1, max(self.counts.sum() / 2048, 1))
+        ranks = np.cumsum(masses) - masses / 2
+        inner = np.interp(np.linspace(ranks[0], ranks[-1], count)[1:-1], ranks, places[order])
+        return np.concatenate([[0], inner, [1]])

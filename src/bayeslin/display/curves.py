@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.api.effects import factors_of, with_columns
+from bayeslin.api.effects import with_columns
 from bayeslin.api.model import Model
 from bayeslin.api.posterior import Posterior
 from bayeslin.api.rows import input_rows, sized
 from bayeslin.arrays import Array
-from bayeslin.bases.basis import Basis, matrix_of
+from bayeslin.bases.basis import Basis, factors_of, matrix_of
 from bayeslin.data.expression import Expression
 from bayeslin.data.source import read_all
 from bayeslin.display import style
-from bayeslin.display.sample import Sample, Variable, name_of, target_name
+from bayeslin.display.sample import Sample, Variable, is_logged, name_of, target_name
 from bayeslin.display.style import BLUE, COLOURS, LEVEL
 from bayeslin.errors import InputError
-from bayeslin.inference.distribution import Distribution, Seed
+from bayeslin.posterior.distribution import Distribution, Seed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +67,7 @@ def resolution(terms: Sequence[Basis], variable: Variable) -> int:
 
 
 def _centre(sample: Sample, distribution: Distribution) -> Array:
-    return distribution.quantile(0.5) if sample.state.setup.log_target else distribution.mean
+    return distribution.quantile(0.5) if is_logged(sample.state) else distribution.mean
 
 
 def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
@@ -140,7 +140,7 @@ def _against_predicted(sample: Sample, ax: "Axes") -> str:
     entries = [(style.dots(ax, centre, observed), sample.label), (bars, "95% for a new observation")]
     ends = [centre.min(), centre.max()]
     entries.append((ax.plot(ends, ends, color=BLUE, linewidth=1.2)[0], "observed = predicted"))
-    if sample.state.setup.log_target and ends[1] > 30 * ends[0]:
+    if is_logged(sample.state) and ends[1] > 30 * ends[0]:
         ax.set(xscale="log", yscale="log")
     style.legend(ax, entries)
     style.label(ax, f"predicted {name}", f"observed {name}")

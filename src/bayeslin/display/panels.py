@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslin.api.effects import effect_at, factors_of, is_pooled
+from bayeslin.api.effects import effect_at
 from bayeslin.arrays import Array
-from bayeslin.bases.basis import Basis
+from bayeslin.bases.basis import Basis, factors_of, is_pooled
 from bayeslin.bases.linear import Linear
 from bayeslin.data.block import Block, Input
 from bayeslin.data.expression import Expression
 from bayeslin.display.sample import Sample, Variable
-from bayeslin.inference.distribution import Distribution
-from bayeslin.inference.predictive import restored
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.posterior.marginals import restored
 
 # A variable as a term reads it: plainly, or through a cycle of some period.
 Strand = tuple[Variable, float | None]
@@ -70,7 +70,7 @@ class Panel:
         block, columns = self.rows(given), self.sample.state.setup.basis.columns
         total = np.zeros(block.n_rows)
         for i, term in zip(self.terms, self.bases, strict=True):
-            weights = self.sample.weights[1:][columns[i]]
+            weights = self.sample.coefficients[1:][columns[i]]
             total += term.design(block).times(weights) - self.centres[columns[i]] @ weights
         return restored(block, total)
 

@@ -9,13 +9,15 @@ import numpy as np
 
 import bayeslin
 from bayeslin.bases.basis import same
+from bayeslin.bases.custom import Custom
 from bayeslin.bases.product import Product
+from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
 from bayeslin.data.file import File
 from bayeslin.data.tables import is_file
 from bayeslin.display.sample import name_of
-from bayeslin.inference.noise.ar1 import AR1
-from bayeslin.inference.setup import Setup
+from bayeslin.fitting.setup import Setup
+from bayeslin.fitting.state import State
 
 _MOST_ENTRIES = 2000
 
@@ -30,6 +32,9 @@ def literal(value: Any) -> str:
         return " + ".join(map(literal, value.terms))
     if isinstance(value, Product):
         return " * ".join(map(literal, value.factors))
+    if isinstance(value, Spline) and value.spacing:
+        # Its knots were placed by the rows, and the same rows place them again.
+        value = Spline(value.k, on=value.on)
     if is_dataclass(value) and type(value).__name__ in bayeslin.__all__:
         own = [(f.name, getattr(value, f.name), f.default) for f in fields(value) if f.init and f.repr]
         given = [
@@ -72,29 +77,32 @@ def _row_options(setup: Setup, passed: Mapping[str, Any]) -> dict[str, str]:
     return found
 
 
-def _fitting(setup: Setup, rows: Mapping[str, str], data: str) -> list[str]:
-    formula, noise = setup.reading and setup.reading.formula, setup.noise
+def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
+    setup = state.setup
+    formula = setup.reading and setup.reading.formula
+    noise = [(formula and getattr(part, "formula", None)) or part for part in setup.noise.shape.parts]
     options = {
         "prior": setup.prior,
         "noise_sd": setup.noise_sd,
-        "noise": (formula and getattr(noise, "formula", None)) or noise,
-        "hyper": None if setup.hyper == "laplace" else setup.hyper,
+        "noise": noise if len(noise) > 1 else next(iter(noise), None),
+        "hyper": None if setup.hyper == "auto" else setup.hyper,
         "solver": None if setup.solver == "auto" else setup.solver,
     }
     stated = [f"{name}={literal(value)}" for name, value in options.items() if value is not None]
     sizes = [f"{role}={text}" for role, text in rows.items() if role != "y"]
     lines = []
-    if isinstance(noise, AR1) or (setup.chosen and not formula):
+    if setup.noise.hyperparameters() or (state.chosen and not formula):
         lines.append("# Orders, bandwidths and correlations are held at their fitted values, which")
-        lines.append("# gives the same predictions, but a log evidence that does not pay for them.")
+        lines.append("# gives the same means, but intervals and a log evidence that take them as known.")
     if formula:
         return [*lines, _call("fit = bl.fit", [repr(formula), data, *stated, *sizes])]
     model = _call("model = bl.Model", [literal(setup.basis), *stated])
     return [*lines, model, _call("fit = model.fit", [data, rows["y"], *sizes])]
 
 
-def recipe(setup: Setup, data: Any, y: Any, weights: Any, counts: Any) -> tuple[str, str]:
+def recipe(state: State, data: Any, y: Any, weights: Any, counts: Any) -> tuple[str, str]:
     """What the reader must have to hand, and the code."""
+    setup = state.setup
     rows, file = _row_options(setup, {"y": y, "weights": weights, "counts": counts}), file_of(data)
     name = "data" if setup.reading else "x"
     lines, needed = ["import bayeslin as bl", ""], [role for role, text in rows.items() if role == text]
@@ -108,15 +116,13 @@ def recipe(setup: Setup, data: Any, y: Any, weights: Any, counts: Any) -> tuple[
         else "Run this where the path leads to the data."
     )
     try:
-        lines += _fitting(setup, rows, name)
+        lines += _fitting(state, rows, name)
     except Unwritable:
         advice += (
             " The model holds code or arrays that cannot be printed here, so its author must first "
             "save it with bl.save(fit, 'model.npz')."
         )
-        custom = sum(
-            type(f).__name__ == "Custom" for t in setup.basis.terms for f in getattr(t, "factors", [t])
-        )
-        advice += " Put the functions of its Custom bases in the list functions." * bool(custom)
-        lines.append(f"fit = bl.load('model.npz'{', functions=functions' * bool(custom)})")
+        custom = any(isinstance(factor, Custom) for factor in setup.basis.factors)
+        advice += " Put the functions of its Custom bases in the list functions." * custom
+        lines.append(f"fit = bl.load('model.npz'{', functions=functions' * custom})")
     return advice, "\n".join([*lines, "print(fit)"])

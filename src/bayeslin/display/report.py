@@ -23,7 +23,7 @@ from bayeslin.display.panels import largest, panels_of
 from bayeslin.display.recipe import Unwritable, file_of, literal, recipe
 from bayeslin.display.sample import Sample, target_name
 from bayeslin.errors import InputError
-from bayeslin.inference.setup import Setup
+from bayeslin.fitting.setup import Setup
 from bayeslin.storage.atomic import PathName, checked_path, replacing
 from bayeslin.text import printable
 
@@ -35,10 +35,12 @@ _MOST_FINDINGS = 6
 _WIDE, _NARROW, _SMALL = 8.6, 4.3, 3.2
 _DEFAULT_PRIORS = {
     "flat": "Flat: any value is as likely as any other.",
-    "default": "Centred on no effect, with a scale of its own that is learned from the data.",
-    "default, shared": "Centred on no effect, with a learned scale that all plain effects share.",
+    "smooth": "A curve whose smoothness is learned from the data.",
+    "pooled": "Groups vary about their population, by an amount that is learned from the data.",
+    "shrunk": "Centred on no effect, with a learned scale that all plain effects share.",
 }
 _HYPER = {
+    "auto": "Every interval includes the doubt about the learned scales.",
     "laplace": "Learned scales are set to their most probable values, and the log evidence pays for them.",
     "maximise": "Learned scales are set to maximise the evidence, which does not pay for them.",
     "integrate": "The results are averaged over all plausible values of the learned scales.",
@@ -90,7 +92,7 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
         checks, unchecked = Checks([]), str(error)
     # With a single variable, the picture of the fit is that of its one effect.
     repeated = len(every) == 1 and len(sample.variables(setup.inputs) or ()) == 1 and not every[0].period
-    advice, code = recipe(setup, data, y, weights, counts)
+    advice, code = recipe(fit.state, data, y, weights, counts)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

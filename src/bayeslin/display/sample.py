@@ -1,6 +1,6 @@
 """A bounded sample of the rows, seen as the variables that a person would put on an axis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,18 +11,18 @@ from bayeslin.api.effects import with_columns
 from bayeslin.api.posterior import Posterior
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
-from bayeslin.checks.deletion import has_same_targets
 from bayeslin.checks.residuals import Residuals, residuals_of, rows_for
 from bayeslin.data.block import Block, Input, On, concatenate
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
+from bayeslin.data.sampler import sample_rows
 from bayeslin.data.source import HeldSource, Source
 from bayeslin.errors import InputError
-from bayeslin.inference import predictive
-from bayeslin.inference.distribution import Distribution
-from bayeslin.inference.functions import function_at, mean_of, mean_weights
-from bayeslin.inference.state import State
-from bayeslin.inference.tally import Census, census_of, response
+from bayeslin.fitting.state import State
+from bayeslin.fitting.tally import Census
+from bayeslin.posterior import predictive
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.posterior.functions import function_at, mean_coefficients, mean_of
 
 MOST_ROWS = 5000
 # An input array with more columns than this is not drawn column by column.
@@ -74,30 +74,29 @@ def target_name(state: State, modelled: bool = False) -> str:
     """What the target is called; with `modelled`, on the scale on which it is fitted."""
     reading = state.setup.reading
     name = name_of(reading.target) if reading and reading.target else "y"
-    return f"log({name})" if modelled and state.setup.log_target else name
+    return f"log({name})" if modelled and is_logged(state) else name
+
+
+def is_logged(state: State) -> bool:
+    """Whether the model is one of the target's logarithm, so that effects are ratios."""
+    return bool(state.setup.noise.scale.parts)
 
 
 def _read(state: State, source: Source, size: int, rows: int) -> "Sample":
-    """Each row draws a random key, and those with the `size` smallest are kept, in their order."""
-    rng, total, census = np.random.default_rng(0), 0, Census()
-    held: list[Block] = []
-    head: list[Block] = []
-    keys, bar = np.empty(0), 1.0
-    for block in source.blocks(rows):
-        if total < size:
-            head = [concatenate([*head, block.take(slice(size - total))])]
-        total, census = total + block.n_rows, census.merge(census_of(state.setup, block))
-        own = rng.random(block.n_rows)
-        (picks,) = (own < bar).nonzero()
-        if len(picks) > size:
-            picks = np.sort(picks[np.argpartition(own[picks], size)[:size]])
-        held, keys = [concatenate([*held, block.take(picks)])], np.concatenate([keys, own[picks]])
-        if len(keys) > size:
-            picks = np.sort(np.argpartition(keys, size)[:size])
-            held, keys, bar = [held[0].take(picks)], keys[picks], keys[picks].max()
-    if not total:
+    census, head = Census(), list[Block]()
+
+    def blocks() -> Iterator[Block]:
+        nonlocal census
+        for block in source.blocks(rows):
+            if (room := size - sum(own.n_rows for own in head)) > 0:
+                head.append(concatenate([block.take(slice(room))]))
+            census = census.merge(Census.of(state.setup, block))
+            yield block
+
+    sample = sample_rows(blocks(), size)
+    if not sample.n_rows:
         raise InputError("The data has no complete rows, so there is nothing to show.")
-    return Sample(state, held[0], head[0], total, census)
+    return Sample(state, sample.block, concatenate(head), sample.n_rows, census)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +119,7 @@ class Sample:
     @property
     def is_fitted(self) -> bool:
         """Whether the rows have the targets that the fit saw."""
-        return has_same_targets(self.state, self.census.n_rows, self.census.digest)
+        return self.state.tally.census.has_same_targets(self.census)
 
     def diagnose(self, block: Block) -> Residuals:
         """The residuals of `block` or `head`."""
@@ -132,15 +131,15 @@ class Sample:
         return "data" if n_rows == self.total else f"{n_rows:,} of {self.total:,} rows"
 
     @cached_property
-    def weights(self) -> Array:
-        return mean_weights(self.state)
+    def coefficients(self) -> Array:
+        return mean_coefficients(self.state)
 
     @cached_property
     def residuals(self) -> Array:
         """The modelled target less the function's mean."""
-        pieces = self.block.pieces(predictive.prediction_rows(self.state))
-        fitted = [mean_of(self.state, self.weights, function_at(self.state, piece)) for piece in pieces]
-        return np.asarray(response(self.state.setup, self.block) - np.concatenate(fitted))
+        pieces = self.block.split(self.state.plan.prediction_rows)
+        fitted = [mean_of(self.state, self.coefficients, function_at(self.state, piece)) for piece in pieces]
+        return np.asarray(self.state.setup.noise.modelled(self.block) - np.concatenate(fitted))
 
     def predict(self, block: Block, noise: bool) -> Distribution:
         return predictive.predict(self.state, HeldSource(block), noise)

@@ -16,8 +16,8 @@ from bayeslin.display import style
 from bayeslin.display.sample import target_name
 from bayeslin.display.style import BLUE, LEVEL
 from bayeslin.errors import InputError
-from bayeslin.inference import conditioning
-from bayeslin.inference.coefficients import Coefficients
+from bayeslin.fitting import conditioning
+from bayeslin.posterior.coefficients import Coefficients
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,10 +10,9 @@ from bayeslin.arrays import Array
 from bayeslin.display.curves import resolution
 from bayeslin.display.effects import combinations, cycle_start, cycle_ticks, outer_cycles
 from bayeslin.display.panels import Panel
-from bayeslin.display.sample import Sample, Variable, target_name
+from bayeslin.display.sample import Sample, Variable, is_logged, target_name
 from bayeslin.display.style import LEVEL
-from bayeslin.inference.distribution import Exponentiated
-from bayeslin.inference.tally import response
+from bayeslin.posterior.distribution import Exponentiated
 
 _WHEN = {"year": "is in", "week": "is a", "day": "is in the hour from"}
 
@@ -32,7 +31,7 @@ def number(value: float, doubt: float | None = None) -> str:
 def overview(sample: Sample) -> str:
     """How much the model explains, and how closely it predicts."""
     state, block, name = sample.state, sample.block, target_name(sample.state)
-    y, weights, n_rows = response(state.setup, block), block.total_weights, state.tally.census.n_rows
+    y, weights, n_rows = state.setup.noise.modelled(block), block.total_weights, state.tally.census.n_rows
     total = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
     sentences = []
     if np.ptp(y) and n_rows - state.edf >= 1 and state.setup.basis.inputs:
@@ -46,7 +45,7 @@ def overview(sample: Sample) -> str:
     prediction = sample.predict(block.take(slice(None, None, block.n_rows // 500 + 1)), noise=True)
     low, high = (prediction.log if isinstance(prediction, Exponentiated) else prediction).interval(LEVEL)
     half = float(np.median(high - low)) / 2
-    within = f"a factor of {number(_exp(half), half / 3)}" if state.setup.log_target else f"±{number(half)}"
+    within = f"a factor of {number(_exp(half), half / 3)}" if is_logged(state) else f"±{number(half)}"
     sentences.append(f"A typical new value of {name} lies within {within} of its prediction, 19 times in 20.")
     return " ".join(sentences)
 
@@ -105,9 +104,9 @@ def finding(panel: Panel) -> str:
     )
     gap = difference_at(state, panel.terms, *ends)
     mean, low, high = (float(values[0]) for values in (gap.mean, *gap.interval(LEVEL)))
-    if state.setup.log_target:
+    if is_logged(state):
         mean, low, high = (100 * (_exp(value) - 1) for value in (mean, low, high))
-    unit, clear = "%" * state.setup.log_target, low > 0 or high < 0
+    unit, clear = "%" * is_logged(state), low > 0 or high < 0
     if clear and mean < 0:
         low, high = -high, -low
     size, interval = (

@@ -17,6 +17,8 @@ class Slot(NamedTuple):
 
     key: str
     pooled: bool = False
+    # For the first group of (a + b | g): the effects that share a covariance, with () for the intercept.
+    effects: tuple["Term", ...] = ()
 
 
 Term: TypeAlias = tuple[Slot, ...]
@@ -30,6 +32,9 @@ class Expander:
     # The keys that `.` stands for, and those that it leaves out.
     dot: Sequence[str]
     left_out: frozenset[str]
+    # Whether a term has no smooth in it, and whether some terms have more than one column between them.
+    are_plain: Callable[[Term], bool]
+    have_several_columns: Callable[[Sequence[Term]], bool]
     _formed: int = 0
 
     def terms(self, tree: Addition) -> list[Term]:
@@ -68,11 +73,15 @@ class Expander:
                 for _ in range(order - 1):
                     terms = self._combine("*", terms, first)
                 return terms
-            case Group(effects, groups):
+            case Group(effects, groups, correlated):
                 left: list[Term] = [()] if effects.intercept else []
                 left += self._expand(effects).values()
                 right = [tuple(Slot(s.key, True) for s in term) for term in self._expand(groups).values()]
-                return self._add({}, _products(left, right))
+                joint = tuple(term for term in left if correlated and self.are_plain(term))
+                if not self.have_several_columns(joint):
+                    return self._add({}, _products(left, right))
+                terms = self._add({}, [(first._replace(effects=joint), *rest) for first, *rest in right])
+                return self._add(terms, _products([term for term in left if term not in joint], right))
 
     def _combine(self, operator: str, left: _Terms, right: _Terms) -> _Terms:
         if operator == "/":

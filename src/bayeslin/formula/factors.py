@@ -35,6 +35,12 @@ class Factor:
     def is_levels(self) -> bool:
         return self.function in _LEVELS
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a slope, a factor, or a polynomial of a given degree."""
+        fixed_degree = any(option.name == "degree" and isinstance(option.value, int) for option in self.options)
+        return not self.function or self.is_levels or fixed_degree
+
     def expressions(self) -> Iterator[Expression]:
         yield from self.inputs
         if self.by:
@@ -72,9 +78,9 @@ _LEVELS = ("C", "factor", "as.factor")
 _K = values.whole("k", limits.MAX_SPLINE_COLUMNS)
 _SIGNATURES = {
     "s": _Signature(
-        "s(x, k=20)", {"k": _K, "by": _by, "span": values.pair, "knots": values.several(values.number)}
+        "s(x, k=20)", {"k": _K, "by": _by, "span": values.pair, "knots": values.several(values.number), "shared": values.flag}
     ),
-    "te": _Signature("te(x, z, k=7)", {"k": values.one_or_several(_K), "by": _by}, range(2, 5)),
+    "te": _Signature("te(x, z, k=7)", {"k": values.one_or_several(_K), "by": _by, "span": values.pairs, "shared": values.flag}, range(2, 5)),
     "rbf": _Signature(
         "rbf(x, n=100)",
         {
@@ -82,6 +88,7 @@ _SIGNATURES = {
             "bandwidth": values.one_or_several(values.number),
             "span": values.pairs,
             "by": _by,
+            "shared": values.flag,
         },
         range(1, limits.MAX_TERMS),
     ),
@@ -92,7 +99,7 @@ _SIGNATURES = {
     ),
     "season": _Signature(
         "season(x, 12) or season(date, '1y')",
-        {"period": values.period, "n": values.whole("n", limits.MAX_HARMONICS), "by": _by},
+        {"period": values.period, "n": values.whole("n", limits.MAX_HARMONICS), "by": _by, "shared": values.flag},
         positional="period",
     ),
     **{name: _Signature(f"{name}(g)", {}) for name in _LEVELS},

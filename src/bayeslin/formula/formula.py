@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 
 from bayeslin.bases.sum import Sum
 from bayeslin.data.expression import Expression, Token, tokenize
 from bayeslin.data.table import Kind, Table
 from bayeslin.errors import InputError
 from bayeslin.formula import limits
-from bayeslin.formula.expansion import Expander
+from bayeslin.formula.expansion import Expander, Term
 from bayeslin.formula.factors import Factor
 from bayeslin.formula.grammar import Addition, Parser
 from bayeslin.formula.terms import Builder, require_numbers
@@ -40,11 +41,12 @@ class Formula:
         left = self.left.rename(scope.spellings) if self.left else None
         targets = left.columns if left else ()
         dot, left_out = scope.dot([*targets, *exclude], self.tilde) if self.has_dot else ([], frozenset())
-        terms = Expander(scope.key, dot, left_out).terms(self.right)
+        terms = Expander(scope.key, dot, left_out, scope.are_plain, scope.have_several_columns).terms(self.right)
         if not (terms or self.right.intercept):
             raise self.tilde.error("The formula has no terms", "For an intercept alone, write y ~ 1.")
 
-        used = (scope.factors[key] for key in dict.fromkeys(slot.key for term in terms for slot in term))
+        slots = [own for term in terms for slot in term for own in (*chain(*slot.effects), slot)]
+        used = (scope.factors[key] for key in dict.fromkeys(slot.key for slot in slots))
         predictors = {name: f for f in used for expression in f.expressions() for name in expression.columns}
         kinds = {name: table.kind(name) for name in dict.fromkeys([*targets, *predictors])}
         if left:
@@ -58,7 +60,7 @@ class Formula:
         builder = Builder(scope.factors, kinds)
         text = self.text
         if self.has_dot:
-            parts = ["0"] * (not self.right.intercept) + [builder.text(term) for term in terms]
+            parts = ["0"] * (not self.right.intercept) + [builder.written(term) for term in terms]
             text = _within_length(f"{left.text if left else ''} ~ {' + '.join(parts) or '1'}".strip())
         logged = left.log_of if left else None
         target = logged or left
@@ -134,3 +136,13 @@ class _Scope:
             key = on.text
         self.factors.setdefault(key, factor)
         return key
+
+    def are_plain(self, term: Term) -> bool:
+        """Whether the term's columns are slopes and contrasts, of a number that the formula fixes."""
+        return all(self.factors[slot.key].is_plain and not slot.pooled for slot in term)
+
+    def have_several_columns(self, terms: Sequence[Term]) -> bool:
+        factors = [self.factors[slot.key] for term in terms for slot in term]
+        names = [factor.inputs[0].name for factor in factors]
+        is_text = any(name is not None and self._table.kind(name) == "text" for name in names)
+        return len(terms) > 1 or is_text or any(factor.function for factor in factors)

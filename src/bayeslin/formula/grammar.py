@@ -5,7 +5,7 @@ product  = nest * nest …
 nest     = cross / cross …          only after |
 cross    = power : power …
 power    = atom [^ number]
-atom     = column | call | . | ( sum ) | ( sum | sum )
+atom     = column | call | . | ( sum ) | ( sum | sum ) | ( sum || sum )
 """
 
 from collections.abc import Callable
@@ -46,6 +46,8 @@ class Power:
 class Group:
     effects: Addition
     groups: Addition
+    # False for lme4's ||.
+    correlated: bool
 
 
 Node: TypeAlias = Factor | Dot | Addition | Interaction | Power | Group
@@ -176,11 +178,11 @@ class Parser:
         inner, constant = self._sum()
         node: Node = inner
         if not self._after_bar and self._accept("|"):
-            self._accept("|")  # lme4's || asks for independent effects, which these always are
+            correlated = not self._accept("|")
             self._after_bar = True
             groups, constant = self._sum()
             self._after_bar = False
-            node = Group(inner, groups)
+            node = Group(inner, groups, correlated)
             if not (inner.parts or inner.intercept):
                 raise bracket.error("This group term has no effects", "Write (1 | g) or (0 + x | g).")
         elif len(inner.parts) == 1 and inner.parts[0][1] is None:

@@ -9,10 +9,11 @@ from typing import Any
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.fourier import Fourier
+from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
 from bayeslin.bases.polynomial import Polynomial
-from bayeslin.bases.product import Product
+from bayeslin.bases.product import Product, product_of
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
@@ -49,9 +50,25 @@ class Builder:
         """The term as a formula would spell it."""
         fixed = ":".join(self.factors[slot.key].text for slot in term if not slot.pooled)
         groups = ":".join(self.factors[slot.key].text for slot in term if slot.pooled)
+        if effects := term[0].effects:
+            written = ["0"] * (() not in effects) + [self.text(effect) for effect in effects if effect]
+            return f"({' + '.join(written)} | {groups})"
         if not groups:
             return fixed
         return f"(0 + {fixed} | {groups})" if fixed else f"(1 | {groups})"
+
+    def written(self, term: Term) -> str:
+        """`text`, with two bars where one would read back as a covariance."""
+        text = self.text(term)
+        several = any(not s.pooled and (self._is_categorical(s) or self.factors[s.key].function) for s in term)
+        return " || ".join(text.rsplit(" | ", 1)) if several and any(slot.pooled for slot in term) else text
+
+    def _group(self, term: Term) -> Group:
+        effects = term[0].effects
+        own = self.basis([effect for effect in effects if effect], () in effects)
+        names = ("1",) * (() in effects) + tuple(self.text(effect) for effect in effects if effect)
+        groups = product_of([self._levels(self.factors[slot.key], pooled=True) for slot in term])
+        return Group(Sum(own.terms, names), groups, ":".join(self.factors[slot.key].text for slot in term))
 
     def basis(self, terms: Sequence[Term], intercept: bool) -> Sum:
         bases: list[Basis] = []
@@ -63,6 +80,9 @@ class Builder:
         smooths = (self.factors[slot.key] for slot, *others in terms if not (others or slot.pooled))
         spanned.update(frozenset([Slot(f.inputs[0].text)]) for f in smooths if f.function == "s" and not f.by)
         for term in terms:
+            if term[0].effects:
+                bases.append(self._group(term))
+                continue
             grouped = any(slot.pooled for slot in term)
             margins = {s: frozenset(term) - {s} for s in term if not grouped and self._is_categorical(s)}
             parts = [
@@ -71,7 +91,8 @@ class Builder:
                 for basis in self._bases(slot, contrasts=slot in margins and margins[slot] in spanned)
             ]
             spanned.update(margins.values())
-            bases.append(parts[0] if len(parts) == 1 else Product(tuple(parts)))
+            shared = any(o.name == "shared" and o.value for slot in term for o in self.factors[slot.key].options)
+            bases.append(parts[0] if len(parts) == 1 else Product(tuple(parts), shared=shared))
         names = self._names(terms)
         return Sum((Intercept(), *bases), ("Intercept", *names)) if intercept else Sum(tuple(bases), names)
 
@@ -116,7 +137,7 @@ class Builder:
         text = factor.text
         for expression in factor.inputs:
             require_numbers(expression, self.kinds, factor.token, text)
-        options = {option.name: option.value for option in factor.options if option.name != "by"}
+        options = {option.name: option.value for option in factor.options if option.name not in ("by", "shared")}
         if "period" in options:
             options["period"] = self._period(factor, options["period"])
         try:
@@ -141,13 +162,16 @@ class Builder:
         return period.length
 
 
-def _tensor(on: tuple[str, ...], k: Any = _TENSOR_K) -> list[Basis]:
+def _tensor(on: tuple[str, ...], k: Any = _TENSOR_K, span: Any = None) -> list[Basis]:
     sizes = k if isinstance(k, tuple) else (k,) * len(on)
     if len(sizes) != len(on):
         raise InputError(f"Give one k, or one for each of the {len(on)} columns.")
     if math.prod(sizes) > limits.MAX_SPLINE_COLUMNS:
         raise InputError(f"The product of the k may be {limits.MAX_SPLINE_COLUMNS:,} at most.")
-    return [Spline(k=size, on=text) for size, text in zip(sizes, on, strict=True)]
+    spans = span if span and isinstance(span[0], tuple) else (span,) * len(on)
+    if len(spans) != len(on):
+        raise InputError(f"Give one span, or one for each of the {len(on)} columns.")
+    return [Spline(size, own, on=text) for size, own, text in zip(sizes, spans, on, strict=True)]
 
 
 def _polynomial(on: tuple[str, ...], degree: Any = None, raw: bool = False) -> list[Basis]:

@@ -37,11 +37,23 @@ class BandCholesky:
         return self._inverse[:, 0]
 
     def quadratic(self, rows: Sparse) -> Array:
-        """Pairs of columns further apart than the band are left out: their products are negligible."""
+        """A row that joins columns further apart than the band takes a solve, unless they hardly covary."""
         rows.sort_indices()
-        return _quadratic(
-            self._inverse, rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
-        )
+        result, left_out = _quadratic(self._inverse, rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data)
+        (distant,) = (left_out > 1e-6 * result).nonzero() if self._is_connected else (np.empty(0, int),)
+        step = max(1, 2**23 // rows.shape[1])
+        for some in np.split(distant, range(step, len(distant), step)) if len(distant) else ():
+            columns = rows[some].toarray().T
+            result[some] = np.einsum("ij,ij->j", columns, self.solve(columns))
+        return result
+
+    @cached_property
+    def _is_connected(self) -> bool:
+        """Whether the inverse has entries outside the band: not if the matrix is made of small blocks."""
+        size, depth = self._lower.shape
+        last = np.arange(size) + depth - 1 - (self._lower[:, ::-1] != 0).argmax(axis=1)
+        (ends,) = (np.maximum.accumulate(last) == np.arange(size)).nonzero()
+        return bool(np.diff(ends, prepend=-1).max() > depth)
 
 
 # The loops index flat arrays with unsigned numbers, which is what lets the compiler vectorise them.
@@ -52,13 +64,13 @@ _ONE = np.uint64(1)
 def add_rows(gram: Array, cross: Array, starts: Array, values: Array, side: Array, weights: Array) -> None:
     """Add SᵀWS to the band `gram` and SᵀW·side to `cross`; row i of S has `values[i]` from `starts[i]`."""
     sums, entries = gram.reshape(-1), values.reshape(-1)
-    lanes, depth = np.uint64(values.shape[1]), np.uint64(gram.shape[1])
+    nonzeros, depth = np.uint64(values.shape[1]), np.uint64(gram.shape[1])
     for row in range(len(starts)):
-        start, first = np.uint64(starts[row]), np.uint64(row) * lanes
-        for a in range(lanes):
+        start, first = np.uint64(starts[row]), np.uint64(row) * nonzeros
+        for a in range(nonzeros):
             at, target = first + a, (start + a) * depth
             scaled = entries[at] * weights[row]
-            for d in range(min(depth, lanes - a)):
+            for d in range(min(depth, nonzeros - a)):
                 sums[target + d] += scaled * entries[at + d]
             for j in range(side.shape[1]):
                 cross[start + a, j] += scaled * side[row, j]
@@ -114,13 +126,16 @@ def _inverse_in_band(lower: Array) -> Array:
 
 
 @compiled
-def _quadratic(inverse: Array, pointers: Array, columns: Array, values: Array) -> Array:
-    result, known, depth = np.zeros(len(pointers) - 1), inverse.reshape(-1), np.uint64(inverse.shape[1])
+def _quadratic(inverse: Array, pointers: Array, columns: Array, values: Array) -> tuple[Array, Array]:
+    """Each row's quadratic form within the band, and a bound on what the pairs outside it would add."""
+    result, left_out = np.zeros(len(pointers) - 1), np.zeros(len(pointers) - 1)
+    known, depth = inverse.reshape(-1), np.uint64(inverse.shape[1])
     for row in range(len(result)):
         low, high = np.uint64(pointers[row]), np.uint64(pointers[row + 1])
         if high == low:
             continue
         adjacent = np.uint64(columns[high - _ONE] - columns[low]) == high - _ONE - low
+        behind, size_behind = low, 0.0
         for a in range(low, high):
             first = np.uint64(columns[a]) * depth
             total = known[first] * values[a] / 2
@@ -130,7 +145,13 @@ def _quadratic(inverse: Array, pointers: Array, columns: Array, values: Array) -
             else:
                 for b in range(a + _ONE, high):
                     apart = np.uint64(columns[b] - columns[a])
-                    if apart < depth:
-                        total += known[first + apart] * values[b]
+                    if apart >= depth:
+                        break
+                    total += known[first + apart] * values[b]
             result[row] += 2 * values[a] * total
-    return result
+            while np.uint64(columns[a] - columns[behind]) >= depth:
+                size_behind += abs(values[behind]) * np.sqrt(known[np.uint64(columns[behind]) * depth])
+                behind += _ONE
+            if size_behind:
+                left_out[row] += size_behind * abs(values[a]) * np.sqrt(known[first])
+    return result, left_out

@@ -1,4 +1,4 @@
-"""A matrix that is a sum of a few diagonal and dense blocks."""
+"""A matrix that is a sum of a few diagonal, dense or sparse blocks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Tile(NamedTuple):
 
     row: int
     column: int
-    values: Array
+    values: Array | Sparse
 
     @property
     def rows(self) -> slice:
@@ -41,8 +41,8 @@ class BlockMap:
     tiles: Sequence[Tile]
 
     @staticmethod
-    def of(values: Array) -> "BlockMap":
-        """A single dense or diagonal block."""
+    def of(values: Array | Sparse) -> "BlockMap":
+        """A single block."""
         return BlockMap((values.shape[0], values.shape[-1]), [Tile(0, 0, values)])
 
     @cached_property
@@ -54,21 +54,34 @@ class BlockMap:
                 first = row * self.shape[1] + column
                 result.reshape(-1)[first : first + step * len(values) : step] += values
             else:
-                result[row : row + values.shape[0], column : column + values.shape[1]] += values
+                block = values if isinstance(values, np.ndarray) else values.toarray()
+                result[row : row + values.shape[0], column : column + values.shape[1]] += block
         return result
 
     def sparse(self) -> Sparse:
         rows, columns, entries = [np.empty(0, int)], [np.empty(0, int)], [np.empty(0)]
         for row, column, values in self.tiles:
-            at = np.nonzero(values)
+            if isinstance(values, np.ndarray):
+                at = np.nonzero(values)
+                entries.append(values[at])
+            else:
+                values = values.tocoo()
+                at = values.coords
+                entries.append(values.data)
             rows.append(row + at[0])
             columns.append(column + at[-1])
-            entries.append(values[at])
         where = (np.concatenate(rows), np.concatenate(columns))
         return compressed_rows((np.concatenate(entries), where), shape=self.shape)
 
     def transposed(self) -> "BlockMap":
         return BlockMap(self.shape[::-1], [Tile(column, row, values.T) for row, column, values in self.tiles])
+
+    def scaled(self, factors: Array) -> "BlockMap":
+        """With each column multiplied by its factor."""
+        tiles = [tile._replace(values=tile.values * factors[tile.columns]) for tile in self.tiles]
+        # SciPy gives such a product in a form that cannot be sliced.
+        tiles = [t if isinstance(t.values, np.ndarray) else t._replace(values=t.values.tocsr()) for t in tiles]
+        return BlockMap(self.shape, tiles)
 
     def times(self, other: Array) -> Array:
         """self @ other, for a vector or a matrix."""
@@ -100,7 +113,7 @@ class BlockMap:
 
     def _cut(self, low: int, high: int) -> Iterator[Tile]:
         for row, column, values in self.tiles:
-            a, b = max(low - row, 0), min(high - row, len(values))
+            a, b = max(low - row, 0), min(high - row, values.shape[0])
             if a < b:
                 yield Tile(row + a - low, column + a * (values.ndim == 1), values[a:b])
 

@@ -1,23 +1,26 @@
-"""The dense solver, in weight space."""
-
-import math
+"""The dense solver, which factors A itself."""
 
 import numpy as np
 
-from bayeslin.arrays import EPSILON, Array
+from bayeslin.arrays import EPSILON, Array, Sparse
 from bayeslin.caching import cached_property
-from bayeslin.linalg.design import Design
-from bayeslin.linalg.factors import Imprecise, cholesky, dependent_column, invert_upper, row_squares, triangle
-from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, System
+from bayeslin.linalg.design import Design, compressed_rows
+from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper, row_squares, triangle
+from bayeslin.linalg.native import times_lower
+from bayeslin.linalg.problem import FLAT, Penalty, Problem
+from bayeslin.linalg.solver import Factor, Profile, System, require_independent, spectral_profile
 
 # From this size on, finding all eigenvectors costs much more than finding only what is needed of them.
 _LARGE = 1000
-# From this many multiplications, a product with a triangle repays making it, and importing SciPy.
+# From this many multiplications, a product with a triangle repays making it.
 _TRIANGULAR_WORK = 2e9
 
 
 class DenseSystem(System):
-    """Works from XᵀWX by Cholesky or, if `precise`, from its root by QR."""
+    """Works from `matrix` = XᵀWX by Cholesky or, if `precise`, from its triangular root by QR.
+
+    X has the columns [1, φ − origin, t].
+    """
 
     def __init__(self, matrix: Array, precise: bool, origin: Array, problem: Problem) -> None:
         self.problem, self.precise, self.origin = problem, precise, origin
@@ -32,59 +35,45 @@ class DenseSystem(System):
                 [half[:, :-1], matrix[:, -1] - matrix[:, :-1] @ self.split_start[0]]
             )
         if precise:
-            flat = np.flatnonzero(problem.groups == FLAT)
+            flat = np.flatnonzero(problem.scale_index == FLAT)
             # A column's rounding is relative to its size before the origin was subtracted.
             levels = problem.transform.after(np.concatenate([[0], origin]))[flat] * matrix[0, 0]
             norms = np.sqrt(row_squares(half[:, flat].T)) + abs(levels) * (half[1:, flat] != 0).any(axis=0)
-            if (column := dependent_column(triangle(half[:, flat]), norms)) is not None:
-                raise Singular(int(flat[column]))
+            require_independent(problem, half[:, flat], norms, float(matrix[0, 0]) ** 2)
             # Rounding leaves a trace of every direction that the rows lack, which a wide enough prior would
             # use to fit the noise. Rows of pure rounding, a hundred times as large, drown it.
-            blur = 100 * EPSILON * np.sqrt(row_squares(half[:, :-1].T)) * (problem.groups != FLAT)
+            blur = 100 * EPSILON * np.sqrt(row_squares(half[:, :-1].T)) * (problem.scale_index != FLAT)
             rows = np.eye(len(blur), len(blur) + 1) * blur[:, None]
             self.matrix = triangle(half, rows)
             self.factored = self.matrix if self.split_start is None else triangle(self.factored, rows)
 
-    def factor(self, log_penalties: Array) -> "DenseFactor":
-        return DenseFactor(self, log_penalties)
+    def factor(self, point: Array) -> "DenseFactor":
+        return DenseFactor(self, Penalty(self.problem, point))
 
-    def spectrum(self, log_penalties: Array, group: int) -> Spectrum:
-        groups, matrix = self.problem.groups, self.matrix
-        if not self.precise and groups.tolist() == [FLAT] + [group] * (len(groups) - 1) and matrix[0, 0]:
-            # The commonest model, an intercept and one group, needs only to be centred.
-            weight, *squares, total = matrix.diagonal().tolist()
-            rest = matrix[1:, 1:] - matrix[1:, :1].dot(matrix[:1, 1:] / weight)
-            scaled_only = all(tile.values.ndim == 1 for tile in self.problem.transform.tiles[1:])
-            return _spectrum(rest, math.log(weight), (max(squares), total) if scaled_only else None)
-        inside = self.problem.groups == group
+    def profile(self, point: Array, scale: int) -> Profile:
+        """Eliminate the other coordinates, and diagonalise what is left of the scale's own."""
+        penalty, inside = Penalty(self.problem, point), self.problem.scale_index == scale
         (others,) = (~inside).nonzero()
-        order = np.concatenate([others, inside.nonzero()[0], [len(inside)]])
-        penalties, held = self.problem.penalties(log_penalties)[others], len(others)
-        constant = float(log_penalties[group] * (len(inside) - held) - self.problem.sizes @ log_penalties)
+        order, held = np.concatenate([others, inside.nonzero()[0], [len(inside)]]), len(others)
+        constant = float(point[scale] * inside.sum()) - penalty.log_det()[0]
         if self.precise:
-            upper = triangle(self.matrix[:, order], np.eye(held, len(order)) * np.sqrt(penalties)[:, None])
+            prior = np.pad(penalty.root()[others][:, others], ((0, 0), (0, len(order) - held)))
+            upper = triangle(self.matrix[:, order], prior)
             left, singular, _ = np.linalg.svd(upper[held:-1, held:-1])
             log_det = 2 * np.log(abs(upper.diagonal()[:held])).sum() + constant
-            return Spectrum(singular**2, (upper[held:-1, -1] @ left) ** 2, log_det, upper[-1, -1] ** 2)
-        matrix = matrix[order][:, order]
-        upper = cholesky(matrix[:held, :held] + np.diag(penalties))
+            return spectral_profile(singular**2, (upper[held:-1, -1] @ left) ** 2, log_det, upper[-1, -1] ** 2)
+        matrix = self.matrix[np.ix_(order, order)]
+        upper = cholesky(matrix[:held, :held] + penalty.dense()[others][:, others])
         half = invert_upper(upper).T @ matrix[:held, held:]
         rest = matrix[held:, held:] - half.T @ half
-        return _spectrum(rest, 2 * np.log(upper.diagonal()).sum() + constant, None)
-
-
-def _spectrum(bordered: Array, log_det: float, sizes: tuple[float, float] | None) -> Spectrum:
-    """From the sums of squares of the group and the target, with all else eliminated."""
-    s, projected = _eigen_projections(bordered)
-    # Eigenvalues below the rounding of the largest hold no information.
-    s = np.maximum(s, EPSILON * abs(float(s[-1])) + 1e-300)
-    slopes, total = projected / s, abs(float(bordered[-1, -1]))
-    c, rss = slopes * projected, total - float(slopes.dot(projected))
-    if rss < EPSILON * total:
-        # Rounding has the least eigenvalues explain more than there is. Only their share may give way.
-        c = np.diff(np.minimum(c[::-1].cumsum(), total), prepend=0)[::-1]
-        rss = EPSILON * total
-    return Spectrum(s, c, log_det, rss, sizes)
+        eigenvalues, projected = _eigen_projections(rest)
+        # Eigenvalues below the rounding of the largest hold no information.
+        eigenvalues = np.maximum(eigenvalues, EPSILON * abs(float(eigenvalues[-1])) + 1e-300)
+        total = abs(float(rest[-1, -1]))
+        # Rounding can have the least eigenvalues explain more than there is. Only their share may give way.
+        explained = np.minimum((projected**2 / eigenvalues)[::-1].cumsum(), total)
+        squares, rss = np.diff(explained, prepend=0)[::-1], max(total - explained[-1], EPSILON * total)
+        return spectral_profile(eigenvalues, squares, 2 * np.log(upper.diagonal()).sum() + constant, rss)
 
 
 def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
@@ -103,29 +92,26 @@ def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
 class DenseFactor(Factor):
     """The triangle U with UᵀU = A."""
 
-    def __init__(self, system: DenseSystem, log_penalties: Array, less: Array | None = None) -> None:
+    def __init__(self, system: DenseSystem, penalty: Penalty, less: Array | None = None) -> None:
         """`less` is subtracted from the sums of squares: what eliminating other coordinates explains."""
-        self._system, self.problem, self.log_penalties = system, system.problem, log_penalties
-        self._penalties = self.problem.penalties(log_penalties)
-        size = len(self._penalties)
+        self._system, self.penalty, size = system, penalty, len(penalty.diagonal)
         if system.precise:
-            prior = np.eye(size, size + 1)
-            if system.split_start is not None:
-                prior[:, -1] = system.split_start[1]
-            upper = triangle(system.factored, prior * np.sqrt(self._penalties)[:, None])
+            root = penalty.root()
+            centre = np.zeros(size) if system.split_start is None else system.split_start[1]
+            upper = triangle(system.factored, np.column_stack([root, root @ centre]))
             self.rss = float(upper[-1, -1] ** 2)
         else:
             matrix = system.matrix.copy() if less is None else system.matrix - less
-            matrix.reshape(-1)[: -1 : size + 2] += self._penalties
+            matrix[range(size), range(size)] += penalty.diagonal
+            # Cholesky's method reads only the lower triangle.
+            matrix[*self.problem.pairs[:2]] += penalty.on_pairs
             # Doubling the corner keeps a perfect fit from stopping the factorisation.
             total = float(system.matrix[-1, -1])
             matrix[-1, -1] += total or 1
             upper = cholesky(matrix)
             self.rss = max(float(upper[-1, -1] ** 2) - (total or 1), 4 * EPSILON * total)
         self.upper, self._projected = upper[:-1, :-1], upper[:-1, -1]
-        self.log_det = float(
-            2 * np.log(abs(self.upper.diagonal())).sum() - self.problem.sizes @ log_penalties
-        )
+        self.log_det = float(2 * np.log(abs(self.upper.diagonal())).sum()) - penalty.log_det()[0]
         if not np.isfinite(self.log_det):
             raise Imprecise
 
@@ -146,42 +132,60 @@ class DenseFactor(Factor):
         return self._solution if split is None else self._solution - split[1]
 
     @cached_property
-    def weights(self) -> Array:
+    def coefficients(self) -> Array:
         split = self._system.split_start
         start = self.problem.start if split is None else split[0]
         return np.asarray(start + self.problem.transform.times(self._solution))
 
     @cached_property
-    def _diagonal(self) -> Array:
-        return row_squares(self.inverse)
+    def inverse_entries(self) -> tuple[Array, Array]:
+        rows, columns, _ = self.problem.pairs
+        return row_squares(self.inverse), np.einsum("ij,ij->i", self.inverse[rows], self.inverse[columns])
 
-    @cached_property
-    def edf(self) -> Array:
-        return np.asarray(1 - self._penalties * self._diagonal)
+    def solve(self, right: Array) -> Array:
+        return np.asarray(self.inverse @ (self.inverse.T @ right))
 
     @cached_property
     def root(self) -> Array:
-        """S with SSᵀ the covariance of the weights of x, over σ²."""
+        """S with SSᵀ = Cov(w)/σ², for the coefficients w of x."""
         return self.problem.transform.times(self.inverse)
 
     @cached_property
     def _lower_root(self) -> Array:
-        """Another root of the same covariance, square and lower triangular."""
+        """Lower triangular L with LLᵀ = Cov(w)/σ². A product with it takes half the work of one with `root`."""
         return np.ascontiguousarray(triangle(self.root.T).T)
 
-    def predict(self, design: Design, origin: Array, n_rows: int = 0) -> tuple[Array, Array]:
+    def _rows(self, design: Design) -> Array:
         rows = np.empty((design.n_rows, 1 + design.width))
         rows[:, 0] = design.ones()
-        design.dense(origin, out=rows[:, 1:])
-        means = rows @ self.weights
-        if n_rows * design.width**2 > _TRIANGULAR_WORK and n_rows > 10 * design.width >= 480:
-            from bayeslin.linalg.native import times_lower
+        design.dense(self._system.origin, out=rows[:, 1:])
+        return rows
 
+    def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
+        rows = self._rows(design)
+        means = rows @ self.coefficients
+        if n_rows * design.width**2 > _TRIANGULAR_WORK and n_rows > 10 * design.width >= 480:
             return means, row_squares(times_lower(rows, self._lower_root))
         return means, row_squares(rows @ self.root)
 
-    def variances(self, design: Design) -> Array:
-        return self.predict(design, self._system.origin)[1]
+    def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array]:
+        # With u = A⁻¹a for a row a, the mean moves by −uᵀ(∂P)z and the variance by −uᵀ(∂P)u.
+        solved = self.inverse @ (self._rows(design) @ self.root).T
+        rows, columns, _ = self.problem.pairs
+        products = np.vstack([solved**2, solved[rows] * solved[columns]]) if len(rows) else solved**2
+        variances = self.penalty.chained(self._adder @ products)[wanted]
+        return -self.penalty.forces(self.mean, wanted).T @ solved, -variances
+
+    @cached_property
+    def _adder(self) -> Array | Sparse:
+        """The matrix of `Problem.totals`, which takes values on P's diagonal and then on its pairs."""
+        problem = self.problem
+        entries = np.append(problem.scale_index, problem.pairs[2])
+        sizes = np.append(problem.scale_index != FLAT, np.full(problem.pairs.shape[1], 2.0))
+        if problem.n_hyperparameters < 50:
+            return (entries == np.arange(problem.n_hyperparameters)[:, None]) * sizes
+        where = np.maximum(entries, 0), np.arange(len(entries))
+        return compressed_rows((sizes, where), shape=(problem.n_hyperparameters, len(entries)))
 
     def covariance(self, design: Design) -> Array:
         half = design.times(self.root, self._system.origin)
@@ -190,15 +194,20 @@ class DenseFactor(Factor):
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return np.asarray(self.inverse @ rng.standard_normal((count, len(self.upper))).T)
 
-    def curvatures(self) -> tuple[Array, Array]:
-        roots = np.sqrt(self._penalties)
-        half = self.inverse * roots[:, None]
-        shrinkage = half @ half.T
-        pulls, by_group = roots * self.mean, self.problem.by_group
-        log_det = np.diag(by_group(shrinkage.diagonal())) - self.problem.by_pair(shrinkage**2)
-        shrinkage *= pulls
-        shrinkage *= pulls[:, None]
-        return log_det, np.diag(by_group(pulls**2)) - 2 * self.problem.by_pair(shrinkage)
+    def curvatures(self) -> tuple[Array, Array, Array]:
+        # By the penalty's values, they are −tr(A⁻¹EₖA⁻¹Eₗ) and −2zᵀEₖA⁻¹Eₗz.
+        penalty, (rows, columns, _) = self.penalty, self.problem.pairs
+        inverse = self.inverse @ self.inverse.T
+        if len(rows):
+            i, j = (np.append(np.arange(len(inverse)), own) for own in (rows, columns))
+            products = (inverse[i][:, i] * inverse[j][:, j] + inverse[i][:, j] * inverse[j][:, i]) / 2
+        else:
+            products = inverse**2
+        traces = penalty.chained(penalty.chained(self._adder @ (self._adder @ products).T).T)
+        forces = penalty.forces(self.mean, np.arange(len(traces)))
+        log_det, rss = map(penalty.curvature, self._traces)
+        log_det -= traces + np.diag(penalty.log_det()[2])
+        return log_det, rss - 2 * forces.T @ (inverse @ forces), np.ones(len(traces), bool)
 
     def amplification(self) -> float:
         system = self._system
@@ -207,7 +216,7 @@ class DenseFactor(Factor):
         # Rounding enters twice: in the sums over rows, and in taking those to the coordinates.
         own, squares = system.matrix.diagonal(), system.squares
         inflation = max(
-            (own[:-1] * self._diagonal).max(initial=1), (squares[:-1] * row_squares(self.root)).max()
+            (own[:-1] * self.inverse_entries[0]).max(initial=1), (squares[:-1] * row_squares(self.root)).max()
         )
-        explained = own[-1] + squares[-1] + squares[:-1] @ self.weights**2
+        explained = own[-1] + squares[-1] + squares[:-1] @ self.coefficients**2
         return float(max(inflation, explained / self.rss if self.rss else 1))

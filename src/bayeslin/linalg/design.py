@@ -37,6 +37,12 @@ def compressed_rows(*arguments: Any, **options: Any) -> Sparse:
     return csr_array(*arguments, **options)
 
 
+def selection(positions: Array, width: int) -> Sparse:
+    """The matrix that takes columns to these positions among `width` new ones."""
+    count = len(positions)
+    return compressed_rows((np.ones(count), positions, np.arange(count + 1)), shape=(count, width))
+
+
 @dataclass(frozen=True, slots=True)
 class Full:
     """Columns with every entry stored."""
@@ -99,9 +105,9 @@ class Local:
         return result
 
     def sparse(self) -> Sparse:
-        rows, lanes = self.values.shape
+        rows, nonzeros = self.values.shape
         entries = (self.values.ravel(), (self.start[:, None] + self.offsets).ravel())
-        return compressed_rows((*entries, np.arange(rows + 1) * lanes), shape=(rows, self.width))
+        return compressed_rows((*entries, np.arange(rows + 1) * nonzeros), shape=(rows, self.width))
 
     def columns(self, low: int, high: int) -> Part:
         return Compressed(self.sparse()).columns(low, high)
@@ -146,6 +152,18 @@ def row_products(left: Part, right: Part) -> Part:
     return Local(a.start * b.width + b.start, offsets, values, a.width * b.width)
 
 
+def sparse_row_products(left: Sparse, right: Sparse) -> Sparse:
+    """`row_products` for compressed rows."""
+    counts = np.diff(right.indptr)
+    rows = np.repeat(np.arange(left.shape[0]), np.diff(left.indptr))
+    # Each entry of `left` meets every entry of the same row of `right`.
+    a = np.repeat(np.arange(left.nnz), counts[rows])
+    b = right.indptr[rows[a]] + np.arange(len(a)) - np.searchsorted(a, a)
+    columns = left.indices[a].astype(np.int64) * right.shape[1] + right.indices[b]
+    shape = left.shape[0], left.shape[1] * right.shape[1]
+    return compressed_rows((left.data[a] * right.data[b], (rows[a], columns)), shape=shape)
+
+
 def _as_local(part: Part) -> Local:
     values = part.dense()
     return Local(np.zeros(len(values), np.intp), np.arange(part.width), values, part.width)
@@ -169,6 +187,14 @@ class Design:
     def ones(self) -> Array:
         """The entries c."""
         return np.ones(self.n_rows) if self.constant is None else self.constant
+
+    def minus(self, other: "Design") -> "Design":
+        """The differences of the rows, for designs whose parts are alike in width."""
+        parts = [
+            Full(a.dense() - b.dense()) if Full in (type(a), type(b)) else Compressed(a.sparse() - b.sparse())
+            for a, b in zip(self.parts, other.parts, strict=True)
+        ]
+        return Design(parts, self.n_rows, self.ones() - other.ones())
 
     def columns(self, low: int, high: int) -> "Design":
         """Columns `low` to `high` of φ."""

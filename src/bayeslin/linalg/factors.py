@@ -59,12 +59,17 @@ def row_squares(matrix: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
 
 
-def dependent_column(upper: Array, norms: Array) -> int | None:
-    """For columns with this triangle and these norms: one that the others give to within rounding, if any."""
-    small = abs(upper.diagonal()) <= 64 * EPSILON * norms
+def dependent_columns(matrix: Array, norms: Array, tolerances: Array | float = 0.0) -> Array:
+    """The positions of the columns that those before them determine.
+
+    A column is determined if the others leave no more of it than rounding, which is relative to its entry in
+    `norms`, or no more than its entry in `tolerances`.
+    """
+    # A short column of its own keeps a dependent column's rounding from passing for a new direction.
+    upper = triangle(matrix, np.diag(1e-4 * (tolerances + 0 * norms)))
+    small = abs(upper.diagonal()) <= np.maximum(64 * EPSILON * norms, tolerances)
     if small.any():
-        return int(small.argmax())
+        return np.flatnonzero(small)
     # Many columns can be dependent together though each adds something to those before it.
     with np.errstate(over="ignore", invalid="ignore"):
-        lost = ~(row_squares(invert_upper(upper / norms).T) < 1e25)
-    return int(lost.argmax()) if lost.any() else None
+        return np.flatnonzero(~(row_squares(invert_upper(upper / norms).T) < 1e25))[:1]

@@ -9,8 +9,10 @@ import numpy as np
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.caching import cached_property
 from bayeslin.linalg.design import Design
-from bayeslin.linalg.factors import cholesky, dependent_column, invert_upper, row_squares, triangle
-from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, Spectrum, System
+from bayeslin.linalg.factors import cholesky, invert_upper, row_squares, triangle
+from bayeslin.linalg.problem import FLAT, Penalty, Problem
+from bayeslin.linalg.solver import Factor, Profile, System, require_independent, spectral_profile
+from bayeslin.memory import require_memory
 
 _BLOCK_ENTRIES = 2**19
 # A variance below this share of its prior has lost too many digits to be had by subtraction.
@@ -72,47 +74,65 @@ class HeldRows:
         centred = values - self.origin[columns] - self.offsets[columns]
         return np.asarray(centred * np.sqrt(self.weights / self.weight)[:, None])
 
+    def covariances(self, rows: Array, columns: Array) -> Array:
+        used = np.union1d(rows, columns)
+        spread = self.spread(used).T
+        left, right = (spread[np.searchsorted(used, own)] for own in (rows, columns))
+        return np.asarray(np.einsum("...n,...n->...", left, right))
+
+    def covariance_times(self, matrix: Array) -> Array:
+        shares, step = self.weights[:, None] / self.weight, _block_width(len(self.y))
+        values = self.design.times(np.vstack([0 * matrix[0], matrix]), self.origin[:-1])
+        values = shares * (values - (shares * values).sum(axis=0))
+        edges = range(0, self.design.width, step)
+        return np.vstack([self.design.columns(low, low + step).dense().T @ values for low in edges])
+
     def system(self, problem: Problem) -> System:
         return FunctionSystem(self, problem)
 
 
 class FunctionSystem(System):
-    """One N × N kernel Z̃Z̃ᵀ for each group, or if precise its root. Z̃ is Z less its flat columns' part."""
+    """One N × N kernel Z̃Z̃ᵀ for each scale, or if precise its root. Z̃ is Z less its flat columns' part.
+
+    A coupling's kernel changes shape with its correlations, so it is made anew for each factor.
+    """
 
     def __init__(self, rows: HeldRows, problem: Problem) -> None:
         self.problem, self.rows, self.origin = problem, rows, rows.origin[:-1]
-        n_rows, groups = len(rows.y), problem.groups
+        n_rows, scales = len(rows.y), problem.scale_index
         self._roots = np.sqrt(rows.weights)[:, None]
-        edges = {0, len(groups), *range(0, len(groups), _block_width(n_rows))}
-        edges.update((np.flatnonzero(np.diff(groups)) + 1).tolist())
+        edges = {0, len(scales), *range(0, len(scales), _block_width(n_rows))}
+        edges.update((np.flatnonzero(np.diff(scales)) + 1).tolist())
+        self._coupled = [slice(at.min(), at.max() + 1) for at, _ in problem.couplings]
+        for span in self._coupled:
+            edges.difference_update(range(span.start + 1, span.stop))
         spans = [slice(low, high) for low, high in pairwise(sorted(edges))]
-        self._flat_spans = [span for span in spans if groups[span.start] == FLAT]
-        self.spans = [span for span in spans if groups[span.start] != FLAT]
-        self.flat = np.flatnonzero(groups == FLAT)
+        self._flat_spans = [span for span in spans if scales[span.start] == FLAT]
+        self.spans = [span for span in spans if scales[span.start] != FLAT]
+        self.flat = np.flatnonzero(scales == FLAT)
 
         flat_columns = self.flat_columns(rows.design) * self._roots
-        dependent = dependent_column(triangle(flat_columns), np.sqrt(row_squares(flat_columns.T)))
-        if dependent is not None:
-            raise Singular(int(self.flat[dependent]))
+        require_independent(problem, flat_columns, np.sqrt(row_squares(flat_columns.T)), rows.weight)
         self.basis, upper = np.linalg.qr(flat_columns)
         self.flat_inverse = invert_upper(upper)
         self.flat_log_det = float(2 * np.log(abs(upper.diagonal())).sum())
-        target = (rows.y - rows.origin[-1] - rows.design.times(problem.start, self.origin)) * self._roots[
-            :, 0
-        ]
+        target = rows.y - rows.origin[-1] - rows.design.times(problem.start, self.origin)
+        target *= self._roots[:, 0]
         self.flat_target = target @ self.basis
         self.target = target - self.basis @ self.flat_target
 
         # What the flat columns explain of each other column.
-        self.explained = np.zeros((len(self.flat), len(groups)))
-        self.kernels = np.zeros((problem.n_groups, n_rows, n_rows))
+        self.explained = np.zeros((len(self.flat), len(scales)))
+        require_memory((6 + problem.n_hyperparameters) * n_rows**2, "The function solver", "Use another.")
+        self.kernels = np.zeros((problem.n_hyperparameters, n_rows, n_rows))
         for span in self.spans:
             values = self.columns(rows.design, span)
             values *= self._roots
             self.explained[:, span] = self.basis.T @ values
-            values -= self.basis @ self.explained[:, span]
-            kernel = self.kernels[groups[span.start]]
-            kernel[:] = triangle(values.T, kernel) if rows.precise else kernel + values @ values.T
+            if span not in self._coupled:
+                values -= self.basis @ self.explained[:, span]
+                kernel = self.kernels[scales[span.start]]
+                kernel[:] = triangle(values.T, kernel) if rows.precise else kernel + values @ values.T
 
     def columns(self, design: Design, span: slice) -> Array:
         """Those columns of Z, for any rows."""
@@ -136,47 +156,52 @@ class FunctionSystem(System):
         values -= self.basis @ self.explained[:, span]
         return values
 
-    def upper(self, inverse_penalties: Array) -> Array:
-        """The root of I + Σ Z̃Z̃ᵀ/λ."""
-        identity = np.eye(len(self.target))
+    def upper(self, penalty: Penalty, without: int | None = None) -> Array:
+        """The triangular root of I + Z̃P⁻¹Z̃ᵀ, optionally without the coordinates of one scale."""
+        variances, identity = np.exp(-penalty.point), np.eye(len(self.target))
+        if without is not None:
+            variances[without] = 0
+        coupled = [penalty.coloured(self.training(span), span).T for span in self._coupled]
         if self.rows.precise:
-            return triangle(*(self.kernels * np.sqrt(inverse_penalties)[:, None, None]), identity)
-        return cholesky(identity + np.tensordot(inverse_penalties, self.kernels, 1))
+            return triangle(*(self.kernels * np.sqrt(variances)[:, None, None]), *coupled, identity)
+        return cholesky(identity + np.tensordot(variances, self.kernels, 1) + sum(c.T @ c for c in coupled))
 
-    def factor(self, log_penalties: Array) -> "FunctionFactor":
-        return FunctionFactor(self, log_penalties)
+    def factor(self, point: Array) -> "FunctionFactor":
+        return FunctionFactor(self, Penalty(self.problem, point))
 
-    def spectrum(self, log_penalties: Array, group: int) -> Spectrum:
-        kernel, target, log_det = self.kernels[group], self.target, self.flat_log_det
-        if self.problem.n_groups > 1:
-            upper = self.upper(np.where(np.arange(len(log_penalties)) == group, 0, np.exp(-log_penalties)))
+    def profile(self, point: Array, scale: int) -> Profile:
+        kernel, target, log_det = self.kernels[scale], self.target, self.flat_log_det
+        if self.problem.n_hyperparameters > 1:
+            upper = self.upper(Penalty(self.problem, point), without=scale)
             inverse = invert_upper(upper)
             kernel = kernel @ inverse if self.rows.precise else inverse.T @ kernel @ inverse
             target, log_det = target @ inverse, log_det + 2 * np.log(abs(upper.diagonal())).sum()
         if self.rows.precise:
             _, singular, right = np.linalg.svd(kernel)
-            s, vectors = singular**2, right.T
+            eigenvalues, vectors = singular**2, right.T
         else:
-            s, vectors = np.linalg.eigh(kernel)
-        noise = (len(s) * EPSILON) ** (2 if self.rows.precise else 1) * s.max()
-        return Spectrum(np.where(s > noise, s, 0), (target @ vectors) ** 2, log_det, 0.0)
+            eigenvalues, vectors = np.linalg.eigh(kernel)
+        rounding = (len(eigenvalues) * EPSILON) ** (2 if self.rows.precise else 1) * eigenvalues.max()
+        return spectral_profile(eigenvalues * (eigenvalues > rounding), (target @ vectors) ** 2, log_det, 0.0)
 
 
 class FunctionFactor(Factor):
-    """The triangle U with UᵀU = I + Z̃Λ⁻¹Z̃ᵀ."""
+    """The triangle U with UᵀU = I + Z̃P⁻¹Z̃ᵀ. Below, R is the root of P⁻¹ that `Penalty.coloured` applies."""
 
-    def __init__(self, system: FunctionSystem, log_penalties: Array) -> None:
-        self._system, self.problem, self.log_penalties = system, system.problem, log_penalties
-        self._prior = np.exp(-log_penalties)
-        self._upper = system.upper(self._prior)
+    def __init__(self, system: FunctionSystem, penalty: Penalty) -> None:
+        self._system, self.penalty = system, penalty
+        self._upper = system.upper(penalty)
         self._inverse = invert_upper(self._upper)
         self.log_det = system.flat_log_det + float(2 * np.log(abs(self._upper.diagonal())).sum())
         self.rss = float(np.sum((system.target @ self._inverse) ** 2))
 
-    def _blocks(self) -> Iterator[tuple[slice, Array, float]]:
-        """Each span of coordinates, with its columns of Z̃ and its prior variance."""
-        for span in self._system.spans:
-            yield span, self._system.training(span), self._prior[self.problem.groups[span.start]]
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Each span of coordinates, with its columns of Z̃."""
+        return ((span, self._system.training(span)) for span in self._system.spans)
+
+    def _prior_times(self, values: Array, span: slice) -> Array:
+        """P⁻¹·values, on a span."""
+        return self.penalty.coloured(self.penalty.coloured(values.T, span), span, transposed=True).T
 
     def _solve(self, right: Array) -> Array:
         return np.asarray(self._inverse @ (self._inverse.T @ right))
@@ -184,12 +209,12 @@ class FunctionFactor(Factor):
     def _fitted(self, target: Array, flat_target: Array) -> Array:
         """The minimiser for these targets, refined once if the kernel is ill-conditioned."""
         system = self._system
-        z = np.zeros((len(self.problem.groups), *target.shape[1:]))
+        z = np.zeros((len(self.problem.scale_index), *target.shape[1:]))
         for _ in range(3 if system.rows.precise else 1):
             dual = self._solve(target)
             target = target - dual
-            for span, values, prior in self._blocks():
-                step = prior * (values.T @ dual)
+            for span, values in self._blocks():
+                step = self._prior_times(values.T @ dual, span)
                 z[span] += step
                 target -= values @ step
         z[system.flat] = system.flat_inverse @ (flat_target - system.explained @ z)
@@ -199,20 +224,40 @@ class FunctionFactor(Factor):
     def mean(self) -> Array:
         return self._fitted(self._system.target, self._system.flat_target)
 
+    def solve(self, right: Array) -> Array:
+        system, z = self._system, np.zeros(right.shape)
+        through_flat, seen = system.flat_inverse.T @ right[system.flat], np.zeros((len(system.target), z.shape[1]))
+        for span, values in self._blocks():
+            z[span] = self._prior_times(right[span] - system.explained[:, span].T @ through_flat, span)
+            seen += values @ z[span]
+        return np.asarray(z - self._fitted(seen, system.explained @ z - through_flat))
+
     @cached_property
-    def edf(self) -> Array:
-        result = np.ones(len(self.problem.groups))
-        for span, values, prior in self._blocks():
-            result[span] = prior * row_squares(values.T @ self._inverse)
-        return result
+    def inverse_entries(self) -> tuple[Array, Array]:
+        """Entries of flat coordinates are left at zero, since P has none there."""
+        problem, (rows, columns, _) = self.problem, self.problem.pairs
+        diagonal, on_pairs = np.zeros(len(problem.scale_index)), np.zeros(len(rows))
+        for span, values in self._blocks():
+            learned = self._prior_times(values.T @ self._inverse, span)
+            diagonal[span] = np.exp(-self.penalty.point)[problem.scale_index[span]] - row_squares(learned)
+            if (inside := (span.start <= rows) & (rows < span.stop)).any():
+                covariance = self._prior_times(np.eye(len(learned)), span) - learned @ learned.T
+                on_pairs[inside] = covariance[rows[inside] - span.start, columns[inside] - span.start]
+        return diagonal, on_pairs
 
     def slopes(self) -> tuple[Array, Array]:
+        """From the kernels, which spares a pass over the columns."""
+        if self.problem.couplings:
+            return super().slopes()
         kernels, dual = self._system.kernels, self._solve(self._system.target)
         if self._system.rows.precise:
-            traces, energy = ((kernels @ self._inverse) ** 2).sum(axis=(1, 2)), row_squares(kernels @ dual)
+            traces, squares = ((kernels @ self._inverse) ** 2).sum(axis=(1, 2)), row_squares(kernels @ dual)
         else:
-            traces, energy = np.tensordot(kernels, self._inverse @ self._inverse.T), kernels @ dual @ dual
-        return -self._prior * traces, self._prior * energy
+            traces, squares = np.tensordot(kernels, self._inverse @ self._inverse.T), kernels @ dual @ dual
+        return -traces / self.penalty.values, squares / self.penalty.values
+
+    def profile(self, scale: int) -> Profile:
+        return self._system.profile(self.penalty.point, scale)
 
     def _posterior(self, design: Design, joint: bool) -> Array:
         system = self._system
@@ -221,7 +266,7 @@ class FunctionFactor(Factor):
             return np.asarray(half @ half.T) if joint else row_squares(half)
 
         def sweep(dual: Array | None) -> tuple[Array, Array]:
-            """‖Λ^-½(φ̃ − Z̃ᵀβ)‖² and Z̃Λ⁻¹(φ̃ − Z̃ᵀβ), where β is `dual`."""
+            """‖Rᵀ(φ̃ − Z̃ᵀβ)‖² and Z̃P⁻¹(φ̃ − Z̃ᵀβ), where β is `dual`."""
             total, cross = (
                 squares(np.empty((design.n_rows, 0))),
                 np.zeros((len(system.target), design.n_rows)),
@@ -230,11 +275,11 @@ class FunctionFactor(Factor):
                 own = system.columns(design, span) - flat @ system.explained[:, span]
                 if dual is None and not own.any():
                     continue
-                values, prior = system.training(span), self._prior[self.problem.groups[span.start]]
+                values = system.training(span)
                 if dual is not None:
                     own -= dual.T @ values
-                total += prior * squares(own)
-                cross += prior * (values @ own.T)
+                total += squares(self.penalty.coloured(own, span))
+                cross += values @ self._prior_times(own.T, span)
             return total, cross
 
         flat = system.flat_columns(design) @ system.flat_inverse
@@ -248,19 +293,19 @@ class FunctionFactor(Factor):
             after = sweep(dual)[0] + squares(dual.T)
         return np.asarray(after + squares(flat))
 
-    def variances(self, design: Design) -> Array:
-        return self._posterior(design, joint=False)
+    def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
+        return design.times(self.coefficients, self._system.origin), self._posterior(design, joint=False)
 
     def covariance(self, design: Design) -> Array:
         return self._posterior(design, joint=True)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         # Matheron's rule: a draw from the prior, less the fit to what that draw would have shown.
-        system, size = self._system, len(self.problem.groups)
+        system, size = self._system, len(self.problem.scale_index)
         normals = rng.standard_normal((count, size + len(system.target))).T
         z, seen = np.zeros((size, count)), normals[size:].copy()
-        for span, values, prior in self._blocks():
-            z[span] = np.sqrt(prior) * normals[span]
+        for span, values in self._blocks():
+            z[span] = self.penalty.coloured(normals[span].T, span, transposed=True).T
             seen += values @ z[span]
         return np.asarray(z - self._fitted(seen, system.explained @ z + normals[system.flat]))
 

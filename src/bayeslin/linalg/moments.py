@@ -10,13 +10,13 @@ from bayeslin.caching import cached_property
 from bayeslin.linalg.dense import DenseSystem
 from bayeslin.linalg.design import Design, Local
 from bayeslin.linalg.factors import root_of_gram, row_squares, triangle
-from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
+from bayeslin.linalg.native import triangle_with
+from bayeslin.linalg.problem import Problem
+from bayeslin.linalg.solver import Carry, System, carry_columns
 
 # The constant, or the target: a column that growth leaves as it is.
 KEPT = Carry(1, 1, np.zeros(1, int))
-# Below this, copying a block to make one product is quicker than making three.
-_FEW_ENTRIES = 2**13
-# From this on, a faster QR repays importing SciPy.
+# From this many entries in a block, blocked reflections beat a plain QR.
 _MANY_ENTRIES = 2**17
 
 
@@ -50,9 +50,20 @@ class Moments:
     def spread(self, columns: Array) -> Array:
         if self.precise:
             return np.asarray(self.matrix[1:, columns + 1] / abs(self.matrix[0, 0]))
-        offsets = self.offsets[columns]
-        squares = self.matrix[columns[:, None] + 1, columns + 1] / self.weight
-        return root_of_gram(squares - offsets[:, None] * offsets)
+        return root_of_gram(self.covariances(columns[:, None], columns))
+
+    @cached_property
+    def _covariance(self) -> Array:
+        if self.precise:
+            return np.asarray(self.matrix[1:, 1:-1].T @ self.matrix[1:, 1:-1] / (self.weight or 1))
+        offsets = self.offsets[:-1]
+        return np.asarray(self.matrix[1:-1, 1:-1] / (self.weight or 1) - offsets[:, None] * offsets)
+
+    def covariances(self, rows: Array, columns: Array) -> Array:
+        return np.asarray(self._covariance[rows, columns])
+
+    def covariance_times(self, matrix: Array) -> Array:
+        return np.asarray(self._covariance @ matrix)
 
     def system(self, problem: Problem) -> System:
         return DenseSystem(self.matrix, self.precise, self.origin[:-1], problem)
@@ -137,10 +148,6 @@ class MomentsBuilder:
         if self._precise:
             self._add_by_qr(values, side)
             return
-        if values.size < _FEW_ENTRIES:
-            rows = np.concatenate([side[:1], values.T, side[1:]])
-            self._matrix += rows.dot(rows.T)
-            return
         # `dot` lets other threads run, which `@` does not when its result is small.
         values = values if values.flags.forc else values.copy(order="K")
         self._matrix[1:-1, 1:-1] += values.T.dot(values)
@@ -153,8 +160,6 @@ class MomentsBuilder:
         if rows.size < _MANY_ENTRIES:
             self._matrix = triangle(rows, self._matrix)
         else:
-            from bayeslin.linalg.native import triangle_with
-
             self._matrix = triangle_with(self._matrix, rows)
 
     def build(self) -> Moments:

@@ -62,15 +62,15 @@ def _add_products(sums: Array, rows: Array, left: Array, columns: Array, right: 
         at = np.uint64(rows[i]) * size + np.uint64(columns[i])
         if len(right) == 4:
             a, b, c, d = share * right[0, i], share * right[1, i], share * right[2, i], share * right[3, i]
-            for lane in range(len(left)):
-                value = left[lane, i]
+            for entry in range(len(left)):
+                value = left[entry, i]
                 flat[at] += value * a
                 flat[at + one] += value * b
                 flat[at + two] += value * c
                 flat[at + three] += value * d
                 at += size
         else:
-            for lane in range(len(left)):
+            for entry in range(len(left)):
                 for other in range(len(right)):
-                    flat[at + np.uint64(other)] += share * left[lane, i] * right[other, i]
+                    flat[at + np.uint64(other)] += share * left[entry, i] * right[other, i]
                 at += size

@@ -1,112 +1,57 @@
-"""What every solver takes and gives.
+"""What every solver offers. `linalg.problem` has the notation.
 
-A solver is given rows x = [1, φ − origin] with targets t = y − origin, in summary, and a `Problem`.
-With Z = X·transform it minimises ‖t − X·start − Zz‖² + Σ λᵢzᵢ², and describes A = ZᵀZ + diag(λ).
-Then z has posterior covariance σ²A⁻¹, and the weights of x are start + transform·z.
+`Statistics` summarise rows. With a `Problem` they make a `System`, which gives a `Factor` at any point.
 """
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, Sparse
 from bayeslin.caching import cached_property
-from bayeslin.linalg.blockmap import BlockMap, Tile
 from bayeslin.linalg.design import Design
+from bayeslin.linalg.factors import dependent_columns
+from bayeslin.linalg.problem import FLAT, Penalty, Problem
 
-FLAT = -1
-_ONE = np.ones(1)
+# `Factor.log_det` and `Factor.rss` as functions of one log λ, with the rest of the point held.
+Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+# A scale with more coordinates than this has no profile, unless the solver has its own way to one.
+_MOST_PROFILED = 1000
 
 
 class Singular(ArithmeticError):
-    """A coordinate with a flat prior is a combination of others, so no posterior exists."""
+    """These coordinates have a flat prior, yet are combinations of other such, so no posterior exists."""
 
-    def __init__(self, coordinate: int) -> None:
-        super().__init__(coordinate)
-        self.coordinate = coordinate
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Coordinates z in which the prior is independent. Those of one group share their penalty λ."""
-
-    transform: BlockMap
-    start: Array
-    groups: Array
-    n_groups: int
-    # `start` again as (rest, z₀) with start = rest + transform·z₀, where the prior mean may dwarf the rows.
-    split_start: tuple[Array, Array] | None = None
-
-    @cached_property
-    def bordered(self) -> BlockMap:
-        """Takes the columns [1, φ, t] to [Z, t − X·start]."""
-        rows, columns = self.transform.shape
-        target = Tile(0, columns, np.concatenate([-self.start, _ONE])[:, None])
-        return BlockMap((rows + 1, columns + 1), [*self.transform.tiles, target])
-
-    def penalties(self, log_penalties: Array) -> Array:
-        """λ for each coordinate, given log λ for each group; zero where the prior is flat."""
-        table = np.zeros(self.n_groups + 1)
-        table[:-1] = np.exp(log_penalties)
-        return np.asarray(table[self.groups])
-
-    def by_group(self, values: Array) -> Array:
-        """The sum over each group's coordinates."""
-        return np.bincount(self.groups + 1, values, self.n_groups + 1)[1:]
-
-    def by_pair(self, matrix: Array) -> Array:
-        """The sum over each pair of groups' coordinates."""
-        order = np.argsort(self.groups, kind="stable")[len(self.groups) - self.sizes.sum() :]
-        if len(order) and (np.diff(order) == 1).all():
-            matrix = matrix[order[0] : order[-1] + 1, order[0] : order[-1] + 1]
-        else:
-            matrix = matrix[order][:, order]
-        if len(order) == self.n_groups:
-            return matrix
-        starts = np.cumsum(self.sizes) - self.sizes
-        return np.add.reduceat(np.add.reduceat(matrix, starts, axis=1), starts)
-
-    @cached_property
-    def sizes(self) -> Array:
-        """The number of coordinates in each group."""
-        return np.bincount(self.groups + 1, minlength=self.n_groups + 1)[1:]
+    def __init__(self, coordinates: Array) -> None:
+        super().__init__(coordinates)
+        self.coordinates = coordinates
 
 
-class Spectrum(NamedTuple):
-    """How the fit depends on one group's λ, with the others held.
+def spectral_profile(eigenvalues: Array, squares: Array, log_det: float, rss: float) -> Profile:
+    """The profile log_det + Σ log(1 + s/λ), and rss + Σ c·λ/(s + λ), for eigenvalues s and squares c."""
 
-    `Factor.log_det` is log_det + Σ log(1 + s/λ), and `Factor.rss` is rss + Σ c·λ/(s + λ).
-    """
+    def at(log_penalties: Array) -> tuple[Array, Array]:
+        ratios = 1 + eigenvalues[:, None] * np.exp(-log_penalties)
+        return log_det + np.log(ratios).sum(axis=0), rss + squares @ (1 / ratios)
 
-    s: Array
-    c: Array
-    log_det: float
-    rss: float
-    # The largest sum of squares among the group's columns, and the target's, if they bound the rounding.
-    sizes: tuple[float, float] | None = None
-
-    def amplification(self, penalty: float, rss: float) -> float:
-        """A bound on `Factor.amplification` at this λ, where the minimum is `rss`. `s` must be in order."""
-        if self.sizes is None:
-            return math.inf
-        inflation = self.sizes[0] / (float(self.s[0]) + penalty)
-        # The weights' sum of squares is at most Σc/(s + λ), and Σc at most the target's.
-        return (1 + inflation) * (1 + self.sizes[1] / rss) if rss else math.inf
+    return at
 
 
 class Factor(ABC):
-    """A factorisation of A at given penalties."""
+    """A factorisation of A = ZᵀZ + P at one point. Variances are all over σ²."""
 
-    problem: Problem
-    log_penalties: Array
-    # log |A| − Σ log λᵢ, the sum being over the proper coordinates.
+    penalty: Penalty
+    # log |A| − log |P|, the second being over the proper coordinates.
     log_det: float
-    # The minimum: residual sum of squares plus penalty.
+    # The minimum: the residual sum of squares plus the penalty.
     rss: float
+
+    @property
+    def problem(self) -> Problem:
+        return self.penalty.problem
 
     @property
     @abstractmethod
@@ -115,16 +60,20 @@ class Factor(ABC):
 
     @property
     @abstractmethod
-    def edf(self) -> Array:
-        """Each coordinate's effective degrees of freedom, 1 − λᵢ(A⁻¹)ᵢᵢ."""
+    def inverse_entries(self) -> tuple[Array, Array]:
+        """A⁻¹ where P has entries: on the diagonal, and at the problem's `pairs`."""
 
     @abstractmethod
-    def variances(self, design: Design) -> Array:
-        """The posterior variance of each row's value, over σ²."""
+    def solve(self, right: Array) -> Array:
+        """A⁻¹·right, for a matrix."""
+
+    @abstractmethod
+    def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
+        """The posterior mean and variance of each row's value. `n_rows` tells how many will be asked in all."""
 
     @abstractmethod
     def covariance(self, design: Design) -> Array:
-        """The posterior covariance of the rows' values, over σ²."""
+        """The posterior covariance of the rows' values."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int) -> Array:
@@ -135,36 +84,81 @@ class Factor(ABC):
         """By about how much rounding in the sums of squares is magnified; 1 if none were used."""
 
     @cached_property
-    def weights(self) -> Array:
-        """The posterior mean of the weights of x."""
+    def coefficients(self) -> Array:
+        """The posterior mean of the coefficients of x."""
         return np.asarray(self.problem.start + self.problem.transform.times(self.mean))
 
-    def predict(self, design: Design, origin: Array, n_rows: int = 0) -> tuple[Array, Array]:
-        """The mean of each row's value, and `variances`. `n_rows` tells how many will be asked in all."""
-        return design.times(self.weights, origin), self.variances(design)
+    @cached_property
+    def edf(self) -> Array:
+        """Each coordinate's effective degrees of freedom: the diagonal of I − PA⁻¹."""
+        diagonal, on_pairs = self.inverse_entries
+        edf = 1 - self.penalty.diagonal * diagonal
+        for coordinates in self.problem.pairs[:2] if self.problem.couplings else ():
+            edf -= np.bincount(coordinates, self.penalty.on_pairs * on_pairs, len(edf))
+        return np.asarray(edf)
+
+    @cached_property
+    def _traces(self) -> tuple[Array, Array]:
+        """The derivatives of log |A| and of `rss` by the penalty's values."""
+        z, (rows, columns, _) = self.mean, self.problem.pairs
+        return self.problem.totals(*self.inverse_entries), self.problem.totals(z * z, z[rows] * z[columns])
 
     def slopes(self) -> tuple[Array, Array]:
-        """The derivatives of `log_det` and `rss` by each group's log λ."""
-        energy = self.problem.penalties(self.log_penalties) * self.mean**2
-        return -self.problem.by_group(self.edf), self.problem.by_group(energy)
+        """The gradients of `log_det` and of `rss` by the point."""
+        log_det, rss = map(self.penalty.chained, self._traces)
+        return log_det - self.penalty.log_det()[1], rss
 
-    def curvatures(self) -> tuple[Array, Array] | None:
-        """Their second derivatives, if these are cheap."""
+    def curvatures(self) -> tuple[Array, Array, Array] | None:
+        """Their Hessians among those entries of the point for which that is cheap, and a mask of the entries."""
         return None
+
+    def average_information(self, wanted: Array) -> Array:
+        """The `wanted` rows of Fᵀ(P⁻¹ − A⁻¹)F, for F = `Penalty.forces`.
+
+        Over 2σ², it estimates minus the Hessian of the log evidence from one solve for each hyperparameter,
+        as in the average information method for REML.
+        """
+        z, everything, (rows, columns, _) = self.mean, slice(0, len(self.mean)), self.problem.pairs
+        forces, penalty = self.penalty.forces(z, wanted), self.penalty
+        moves = penalty.coloured(penalty.coloured(forces.T, everything), everything, True) - self.solve(forces).T
+        totals = [self.problem.totals(z * u, (z[rows] * u[columns] + z[columns] * u[rows]) / 2) for u in moves]
+        return penalty.chained(np.transpose(totals)).T
+
+    def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array] | None:
+        """The derivatives of `predict` by the `wanted` entries of the point, a row each, if they are cheap."""
+        return None
+
+    def profile(self, scale: int) -> Profile | None:
+        """The dependence on one uncoupled scale, from the posterior of its coordinates."""
+        (own,) = (self.problem.scale_index == scale).nonzero()
+        if len(own) > _MOST_PROFILED or len(own) * len(self.mean) > 2**23:
+            return None
+        units, penalty = np.zeros((len(self.mean), len(own))), self.penalty.values[scale]
+        units[own, np.arange(len(own))] = 1
+        # Along these axes, the posterior variance is this share of the prior's.
+        shares, axes = np.linalg.eigh(penalty * self.solve(units)[own])
+        shares, squares = shares.clip(1e-300, 1)[:, None], penalty * (self.mean[own] @ axes) ** 2
+
+        def at(log_penalties: Array) -> tuple[Array, Array]:
+            ratio = np.exp(log_penalties) / penalty
+            growth = 1 - shares + ratio * shares
+            return self.log_det + np.log(growth / ratio).sum(axis=0), self.rss + squares @ ((ratio - 1) / growth)
+
+        return at
 
 
 class System(ABC):
-    """Statistics and a problem, ready to be factored at any penalties."""
+    """Statistics and a problem, ready to be factored. Making one may raise `Singular`."""
 
     problem: Problem
 
     @abstractmethod
-    def factor(self, log_penalties: Array) -> Factor:
-        """Factor A. May raise Imprecise or Singular."""
+    def factor(self, point: Array) -> Factor:
+        """Factor A. May raise `Imprecise`."""
 
-    def spectrum(self, log_penalties: Array, group: int) -> Spectrum | None:
-        """The dependence on one group's penalty in closed form, if that is cheap."""
-        return None
+    def profile(self, point: Array, scale: int) -> Profile | None:
+        """The dependence on one uncoupled scale. A solver may have a way that holds further from the point."""
+        return self.factor(point).profile(scale)
 
 
 class Statistics(Protocol):
@@ -195,7 +189,13 @@ class Statistics(Protocol):
         """The least share of y's variance that its solver can tell from zero while a scale is learned."""
 
     def spread(self, columns: Array) -> Array:
-        """A matrix F such that FᵀF is the covariance of these columns."""
+        """A matrix F such that FᵀF is the covariance of these columns of φ."""
+
+    def covariances(self, rows: Array, columns: Array) -> Array:
+        """The covariance of each pair of columns of φ, for index arrays that broadcast together."""
+
+    def covariance_times(self, matrix: Array) -> Array:
+        """The covariance matrix of φ, times a matrix."""
 
     def system(self, problem: Problem) -> System:
         """The solver for these statistics."""
@@ -209,7 +209,7 @@ class Carry(NamedTuple):
 
     old_width: int
     new_width: int
-    mapping: Array
+    mapping: Array | Sparse
 
 
 def carry_columns(values: Array, carries: Sequence[Carry]) -> Array:
@@ -224,3 +224,15 @@ def carry_columns(values: Array, carries: Sequence[Carry]) -> Array:
             result[..., new : new + new_width] = own @ mapping
         old, new = old + old_width, new + new_width
     return result
+
+
+def require_independent(problem: Problem, flat_columns: Array, norms: Array, weight: float) -> None:
+    """Raise `Singular` unless the columns of Z that have flat priors are independent.
+
+    `norms` are the sizes to which their rounding is relative, and `weight` is the rows' total weight.
+    """
+    (flat,) = (problem.scale_index == FLAT).nonzero()
+    # As in R's lm, a standardised column counts as dependent if the others leave under 1e-7 of it.
+    tolerances = 0.0 if problem.expendable is None else 1e-7 * weight**0.5 * problem.expendable[flat]
+    if len(dependent := dependent_columns(flat_columns, norms, tolerances)):
+        raise Singular(flat[dependent])

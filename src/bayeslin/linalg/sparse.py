@@ -1,5 +1,6 @@
-"""The sparse solver: factor the sparse columns, then solve densely for the border that is left."""
+"""The sparse solver: factor the sparse coordinates, then solve densely for the border that is left."""
 
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -8,14 +9,16 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.caching import cached_property
 from bayeslin.linalg.blockmap import BlockMap
 from bayeslin.linalg.dense import DenseFactor, DenseSystem
-from bayeslin.linalg.design import Design
-from bayeslin.linalg.factors import Imprecise, row_squares
-from bayeslin.linalg.solver import FLAT, Factor, Problem, Singular, System
-from bayeslin.linalg.sparse_moments import SparseMoments, Splitter
+from bayeslin.linalg.design import Design, Part, compressed_rows
+from bayeslin.linalg.factors import Imprecise, cholesky, row_squares
+from bayeslin.linalg.problem import FLAT, Penalty, Problem
+from bayeslin.linalg.solver import Factor, Singular, System
 from bayeslin.memory import require_memory
 
 # The most columns that are factored as a dense matrix once the others are eliminated.
 _MOST_FILLED = 10_000
+# A matrix is held as a band if that takes at most this many times its own entries.
+_BAND_WASTE = 6
 
 
 class SparseCholesky(Protocol):
@@ -38,82 +41,146 @@ class SparseCholesky(Protocol):
         """Columns from N(0, I) become columns from N(0, M⁻¹)."""
 
 
-def _run(positions: Array) -> slice | Array:
-    adjacent = len(positions) and (np.diff(positions) == 1).all()
-    return slice(positions[0], positions[-1] + 1) if adjacent else positions
+class Splitter:
+    """Parts a design into the border's columns and the sparse ones."""
+
+    def __init__(self, is_sparse: Array) -> None:
+        edges = [0, *(np.flatnonzero(is_sparse[1:] != is_sparse[:-1]) + 1).tolist(), len(is_sparse)]
+        self.runs = [(bool(is_sparse[low]), low, high) for low, high in pairwise(edges) if low < high]
+
+    def __call__(self, design: Design) -> tuple[Design, Design]:
+        parts: tuple[list[Part], list[Part]] = [], []
+        for sparse, low, high in self.runs:
+            parts[sparse].extend(design.columns(low, high).parts)
+        border, rest = (Design(own, design.n_rows, design.constant) for own in parts)
+        return border, rest
+
+
+def band_to_sparse(band: Array) -> Sparse:
+    """The symmetric SciPy matrix whose entry (i + d, i) is band[i, d]."""
+    columns, below = band.nonzero()
+    rows, values, off = columns + below, band[columns, below], below > 0
+    where = np.append(rows, columns[off]), np.append(columns, rows[off])
+    return compressed_rows((np.append(values, values[off]), where), shape=(len(band), len(band)))
 
 
 class SparseSystem(System):
-    """Each sparse column is one coordinate, scaled, or is left out: its scale is then zero."""
+    """The statistics of `SparseMoments`, in coordinates. No coordinate may mix sparse columns with others.
 
-    def __init__(self, moments: SparseMoments, problem: Problem) -> None:
-        self.problem, self.moments = problem, moments
-        self._last: tuple[Array, SparseCholesky, Array] | None = None
+    `coordinates` lists the sparse ones, in the order in which they are factored, and `in_border` the rest.
+    """
+
+    def __init__(
+        self, is_sparse: Array, border: Array, origin: Array, cross: Array, gram: Array | Sparse, problem: Problem
+    ) -> None:
+        self.problem, self.split, self.is_sparse = problem, Splitter(is_sparse), np.append(False, is_sparse)
+        self._last: tuple[Array, SparseCholesky, Array, Array] | None = None
         self._fills_in = False
-        self.split = Splitter(moments.is_sparse)
-        is_sparse = np.concatenate([[False], moments.is_sparse])
-        self.scales, self.coordinates = np.zeros(len(moments.cross)), np.zeros(len(moments.cross), int)
-        in_border, border_rows, at = np.ones(len(problem.groups), bool), [problem.transform.rows(0, 1)], 0
-        for sparse, low, high in self.split.runs:
-            rows = problem.transform.rows(1 + low, 1 + high)
-            if not sparse:
-                border_rows.append(rows)
-                continue
-            for tile in rows.tiles:
-                own = tile.moved(at, 0).rows
-                self.scales[own], self.coordinates[own] = tile.values, np.r_[tile.columns]
-                in_border[tile.columns] = False
-            at += high - low
-        self.used, self.in_border = self.scales != 0, np.flatnonzero(in_border)
-        # The same as slices where they can be, since a search uses them at every step.
-        self.sources = slice(None) if self.used.all() else np.flatnonzero(self.used)
-        self.targets = _run(self.coordinates[self.sources])
-
-        transform = np.vstack([rows.sparse()[:, self.in_border].toarray() for rows in border_rows])
-        border = Problem(
-            BlockMap.of(transform), problem.start[~is_sparse], problem.groups[in_border], problem.n_groups
-        )
-        gram, cross, start = moments.border.gram().copy(), moments.cross.copy(), problem.start[is_sparse]
+        transform = problem.transform.sparse()
+        own = transform[self.is_sparse]
+        self.coordinates = np.flatnonzero(np.bincount(own.indices, minlength=own.shape[1]))
+        self.in_border = np.setdiff1d(np.arange(own.shape[1]), self.coordinates, assume_unique=True)
+        self.transform = own[:, self.coordinates]
+        border, cross, start = border.copy(), cross.copy(), problem.start[self.is_sparse]
         if start.any():
-            # The prior mean of the sparse weights moves into the target.
-            explained, product = start @ cross, self._gram_times(start)
-            gram[-1] -= explained
-            gram[:, -1] -= explained
-            gram[-1, -1] += start @ product
+            # The prior mean of the sparse coefficients moves into the target.
+            product = (band_to_sparse(gram) if isinstance(gram, np.ndarray) else gram) @ start
+            border[-1] -= start @ cross
+            border[:, -1] -= start @ cross
+            border[-1, -1] += start @ product
             cross[:, -1] -= product
-        self.border = DenseSystem(gram, False, moments.border.origin[:-1], border)
-        self.cross = np.asfortranarray(border.bordered.after(cross) * self.scales[:, None])
+        self._arrange(gram)
 
-    def _gram_times(self, vector: Array) -> Array:
-        gram = self.moments.gram
-        if not isinstance(gram, np.ndarray):
-            return np.asarray(gram @ vector)
-        from scipy.linalg.blas import dsbmv
+        rest = BlockMap.of(transform[~self.is_sparse][:, self.in_border].toarray())
+        scales = problem.scale_index[self.in_border]
+        small = Problem(rest, problem.start[~self.is_sparse], scales, problem.n_hyperparameters)
+        self.border = DenseSystem(border, False, origin, small)
+        self.cross = np.asfortranarray(self.transform.T @ small.bordered.after(cross))
+        self._require_independent()
 
-        return np.asarray(dsbmv(gram.shape[1] - 1, 1.0, gram.T, vector, lower=1))
+    def _arrange(self, gram: Array | Sparse) -> None:
+        """Set `_gram` to the coordinates' sums of squares: a band if it can be, to be scaled by `_scales`."""
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-    def eliminated(self, penalties: Array) -> tuple[SparseCholesky, Array]:
-        """M's factor, and M⁻¹C. The last are kept, as a search often moves only the border's scales."""
-        last = self._last
-        if last is None or not np.array_equal(last[0], penalties):
+        transform, size = self.transform, len(self.coordinates)
+        diagonal = transform.shape[0] == transform.nnz == size and (np.diff(transform.indices) == 1).all()
+        if isinstance(gram, np.ndarray) and diagonal and not self.problem.couplings:
+            self._gram, self._scales, self._pairs = gram, transform.data, self.problem.pairs[:2]
+            return
+        gram = (transform.T @ (band_to_sparse(gram) if isinstance(gram, np.ndarray) else gram) @ transform).tocoo()
+        pairs = np.searchsorted(self.coordinates, self.problem.pairs[:2])
+        links = np.hstack([gram.coords, pairs, pairs[::-1]])
+
+        def depth_in(rank: Array) -> int:
+            return 1 + int(abs(rank[links[0]] - rank[links[1]]).max(initial=0))
+
+        rank, most = np.arange(size), _BAND_WASTE * max(links.shape[1], size) / size
+        if depth_in(rank) > most:
+            graph = compressed_rows((np.ones(links.shape[1]), tuple(links)), shape=gram.shape)
+            rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
+        self._scales = np.ones(size)
+        if (depth := depth_in(rank)) > most or depth**2 > 10 * size:
+            self._gram, self._pairs = gram.tocsr(), pairs
+            return
+        order, (rows, columns) = np.argsort(rank), rank[np.array(gram.coords)]
+        self.coordinates, self.transform, self._pairs = self.coordinates[order], transform[:, order], rank[pairs]
+        self._gram, lower = np.zeros((size, depth)), rows >= columns
+        self._gram[columns[lower], (rows - columns)[lower]] = gram.data[lower]
+
+    @cached_property
+    def squares(self) -> Array:
+        """Each sparse coordinate's sum of squares."""
+        own = self._gram[:, 0] if isinstance(self._gram, np.ndarray) else self._gram.diagonal()
+        return np.asarray(own * self._scales**2)
+
+    def _require_independent(self) -> None:
+        """Factor the flat coordinates alone, with a trace of a penalty. Dependent ones keep only that as pivots."""
+        flat, trace, dependent = self.problem.scale_index == FLAT, 1e-12, []
+        own, in_border = flat[self.coordinates], flat[self.in_border]
+        border = self.border.matrix[:-1, :-1][in_border][:, in_border]
+        # A column of pure rounding is told by the size that it was meant to have.
+        sizes = np.zeros(len(flat)) if self.problem.expendable is None else self.problem.expendable**2 * self.border.squares[0]
+        sizes[self.coordinates] = np.maximum(sizes[self.coordinates], self.squares)
+        sizes[self.in_border] = np.maximum(sizes[self.in_border], self.border.matrix.diagonal()[:-1])
+        sizes[sizes <= 0] = 1
+        if own.any():
+            squares = sizes[self.coordinates]
+            block = self._cholesky(np.where(own, trace, 1e30) * squares, np.zeros(self._pairs.shape[1]))
+            dependent.append(self.coordinates[own & (block.pivots < 1e-6 * squares)])
+            cross = self.cross[:, :-1][:, in_border]
+            border = border - cross.T @ block.solve(cross)
+        squares = sizes[self.in_border][in_border]
+        pivots = cholesky(border + np.diag(trace * squares)).diagonal() ** 2
+        dependent.append(self.in_border[in_border][pivots < 1e-9 * squares])
+        if len(found := np.concatenate(dependent)):
+            raise Singular(found)
+
+    def eliminated(self, penalty: Penalty) -> tuple[SparseCholesky, Array, Array]:
+        """M's factor, M⁻¹C and CᵀM⁻¹C. The last are kept, as a search often moves only the border's scales."""
+        diagonal = penalty.diagonal[self.coordinates]
+        key, last = np.append(diagonal, penalty.on_pairs), self._last
+        if last is None or not np.array_equal(last[0], key):
             self._last = last = None
-            block = self._cholesky(penalties)
-            self._last = last = penalties, block, block.solve(self.cross)
+            block = self._cholesky(diagonal, penalty.on_pairs)
+            solved = block.solve(self.cross)
+            self._last = last = key, block, solved, self.cross.T @ solved
         return last[1:]
 
-    def _cholesky(self, penalties: Array) -> SparseCholesky:
-        gram = self.moments.gram
+    def _cholesky(self, diagonal: Array, on_pairs: Array) -> SparseCholesky:
+        gram, (rows, columns) = self._gram, self._pairs
         if isinstance(gram, np.ndarray):
             from bayeslin.linalg.band import BandCholesky
 
-            return BandCholesky(gram, self.scales, penalties)
-        from scipy.sparse import diags_array
-
+            if len(on_pairs):
+                gram = gram.copy()
+                gram[np.minimum(rows, columns), abs(rows - columns)] += on_pairs
+            return BandCholesky(gram, self._scales, diagonal)
         from bayeslin.linalg.ldl import GeneralCholesky
         from bayeslin.linalg.schur import SchurCholesky
 
-        scale = diags_array(self.scales)
-        matrix = (scale @ gram @ scale + diags_array(penalties)).tocsr()
+        every = np.arange(len(diagonal))
+        where = np.concatenate([every, rows, columns]), np.concatenate([every, columns, rows])
+        matrix = gram + compressed_rows((np.concatenate([diagonal, on_pairs, on_pairs]), where), shape=gram.shape)
         first = self._unlinked
         rest = len(first) - int(first.sum())
         if not self._fills_in:
@@ -130,49 +197,36 @@ class SparseSystem(System):
     def _unlinked(self) -> Array:
         from bayeslin.linalg.schur import unlinked
 
-        return unlinked(self.moments.gram)
+        return unlinked(abs(self._gram) + self.pair_sums.T @ self.pair_sums)
 
-    def factor(self, log_penalties: Array) -> "SparseFactor":
-        return SparseFactor(self, log_penalties)
+    @cached_property
+    def pair_sums(self) -> Sparse:
+        """A row for each of the problem's pairs, with a one at both of its coordinates."""
+        count = self._pairs.shape[1]
+        entries = np.ones(2 * count), self._pairs.T.ravel(), np.arange(0, 2 * count + 1, 2)
+        return compressed_rows(entries, shape=(count, len(self.coordinates)))
+
+    def factor(self, point: Array) -> "SparseFactor":
+        return SparseFactor(self, Penalty(self.problem, point))
 
 
 class SparseFactor(Factor):
     """With M the sparse block of A and C its cross block: M's factor, and that of the border less CᵀM⁻¹C."""
 
-    def __init__(self, system: SparseSystem, log_penalties: Array) -> None:
-        self._system, self.problem, self.log_penalties = system, system.problem, log_penalties
-        own = self.problem.penalties(log_penalties)[system.coordinates]
-        self._penalties = np.where(system.used, own, 1)
-        try:
-            self._block, self._solved = system.eliminated(self._penalties)
-            self._border = DenseFactor(system.border, log_penalties, system.cross.T @ self._solved)
-        except Imprecise:
-            self._blame_flat(np.inf)
-            raise
-        self._blame_flat(
-            (system.border.matrix.diagonal()[:-1] / self._border.upper.diagonal() ** 2).max(initial=1)
-        )
-        ratios = self._block.pivots / np.where(self._penalties > 0, self._penalties, 1)
-        self.log_det = self._border.log_det + float(np.log(ratios).sum())
+    def __init__(self, system: SparseSystem, penalty: Penalty) -> None:
+        self._system, self.penalty = system, penalty
+        self._block, self._solved, explained = system.eliminated(penalty)
+        own = Penalty(system.border.problem, penalty.point)
+        self._border = DenseFactor(system.border, own, explained)
         self.rss = self._border.rss
-
-    def _blame_flat(self, inflation: float) -> None:
-        """Sparse columns with a flat prior that break the factorisation are dependent."""
-        system = self._system
-        if (
-            inflation > 1e13
-            and (flat := system.used & (self.problem.groups[system.coordinates] == FLAT)).any()
-        ):
-            empty = flat & (system.moments.variances[:-1][system.moments.is_sparse] == 0)
-            raise Singular(
-                int(system.coordinates[empty.argmax() if empty.any() else np.flatnonzero(flat)[-1]])
-            )
+        self.log_det = self._border.log_det + own.log_det()[0] - penalty.log_det()[0]
+        self.log_det += float(np.log(self._block.pivots).sum())
+        if not np.isfinite(self.log_det):
+            raise Imprecise
 
     def _joined(self, border: Array, sparse: Array) -> Array:
-        system = self._system
-        result = np.zeros((len(self.problem.groups), *border.shape[1:]))
-        result[system.in_border] = border
-        result[system.targets] = sparse[system.sources]
+        result = np.empty((len(self.problem.scale_index), *border.shape[1:]))
+        result[self._system.in_border], result[self._system.coordinates] = border, sparse
         return result
 
     @cached_property
@@ -180,44 +234,51 @@ class SparseFactor(Factor):
         border = self._border.mean
         return self._joined(border, self._solved[:, -1] - self._solved[:, :-1] @ border)
 
+    def solve(self, right: Array) -> Array:
+        sparse, through = right[self._system.coordinates], self._solved[:, :-1]
+        border = self._border.solve(right[self._system.in_border] - through.T @ sparse)
+        return self._joined(border, self._block.solve(sparse) - through @ border)
+
     @cached_property
     def _through_border(self) -> Array:
         """How the border's uncertainty reaches the sparse coordinates."""
         return np.asarray(self._solved[:, :-1] @ self._border.inverse)
 
     @cached_property
-    def _diagonal(self) -> Array:
-        return np.asarray(self._block.inverse_diagonal() + row_squares(self._through_border))
+    def inverse_entries(self) -> tuple[Array, Array]:
+        diagonal = self._block.inverse_diagonal() + row_squares(self._through_border)
+        on_pairs = np.empty(0)
+        if self.problem.couplings:
+            # A covariance is half of what the variance of a sum has beyond the two variances.
+            sums = self._system.pair_sums
+            on_pairs = (self._block.quadratic(sums) + row_squares(sums @ self._through_border) - sums @ diagonal) / 2
+        return self._joined(self._border.inverse_entries[0], diagonal), on_pairs
 
-    @cached_property
-    def edf(self) -> Array:
-        return self._joined(self._border.edf, 1 - self._penalties * self._diagonal)
+    def curvatures(self) -> tuple[Array, Array, Array] | None:
+        """While only the border's scales move, the border is a dense problem of its own."""
+        known = (self._border.problem.sizes == self.problem.sizes) & (self.problem.sizes > 0)
+        return (*self._border.curvatures()[:2], known) if known.any() else None
 
-    def _parts(self, design: Design) -> tuple[Array, Sparse]:
+    def _parts(self, border: Design, sparse: Sparse) -> tuple[Array, Sparse]:
+        """Each row's share of the border's root, and the row in sparse coordinates."""
         system = self._system
-        border, sparse = system.split(design)
-        rows = sparse.sparse().copy()
-        rows.data *= system.scales[rows.indices]
+        rows = sparse @ system.transform
         return border.times(self._border.root, system.border.origin) - rows @ self._through_border, rows
 
-    def predict(self, design: Design, origin: Array, n_rows: int = 0) -> tuple[Array, Array]:
+    def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
         """The sparse columns' origin is zero, so a block of rows costs nothing for each of them."""
-        border, sparse = self._system.split(design)
-        on_border, on_sparse = self._split_weights
-        means = border.times(on_border, self._system.border.origin) + sparse.sparse() @ on_sparse
-        return means, self.variances(design)
+        (border, rest), (on_border, on_sparse) = self._system.split(design), self._split_coefficients
+        half, rows = self._parts(border, sparse := rest.sparse())
+        means = border.times(on_border, self._system.border.origin) + sparse @ on_sparse
+        return means, row_squares(half) + np.maximum(self._block.quadratic(rows), 0)
 
     @cached_property
-    def _split_weights(self) -> tuple[Array, Array]:
-        is_sparse = np.concatenate([[False], self._system.moments.is_sparse])
-        return self.weights[~is_sparse], self.weights[is_sparse]
-
-    def variances(self, design: Design) -> Array:
-        half, rows = self._parts(design)
-        return np.asarray(row_squares(half) + np.maximum(self._block.quadratic(rows), 0))
+    def _split_coefficients(self) -> tuple[Array, Array]:
+        return self.coefficients[~self._system.is_sparse], self.coefficients[self._system.is_sparse]
 
     def covariance(self, design: Design) -> Array:
-        half, rows = self._parts(design)
+        border, rest = self._system.split(design)
+        half, rows = self._parts(border, rest.sparse())
         step = max(1, 2**23 // rows.shape[1])
         result = half @ half.T
         for low in range(0, design.n_rows, step):
@@ -225,14 +286,12 @@ class SparseFactor(Factor):
         return np.asarray(result)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        size = len(self._system.in_border)
-        require_memory(4 * count * len(self._penalties), f"{count:,} draws", "Ask for fewer at a time.")
-        normals = rng.standard_normal((count, size + len(self._penalties))).T
+        size, total = len(self._system.in_border), len(self.problem.scale_index)
+        require_memory(4 * count * total, f"{count:,} draws", "Ask for fewer at a time.")
+        normals = rng.standard_normal((count, total)).T
         sparse = self._block.colour(normals[size:]) - self._through_border @ normals[:size]
         return self._joined(self._border.inverse @ normals[:size], sparse)
 
     def amplification(self) -> float:
-        system = self._system
-        squares = (system.moments.variances + system.moments.offsets**2)[:-1][system.moments.is_sparse]
-        inflation = system.moments.weight * squares * system.scales**2 * self._diagonal
+        inflation = self._system.squares * self.inverse_entries[0][self._system.coordinates]
         return max(self._border.amplification(), float(inflation.max()))

@@ -8,24 +8,11 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array, Sparse
 from bayeslin.caching import cached_property
-from bayeslin.linalg.design import Design, Local, Part, compressed_rows
+from bayeslin.linalg.design import Design, Local, compressed_rows, selection
 from bayeslin.linalg.moments import KEPT, Moments, MomentsBuilder, side_columns
-from bayeslin.linalg.solver import Carry, Problem, System, carry_columns
-
-
-class Splitter:
-    """Parts a design into the border's columns and the sparse ones."""
-
-    def __init__(self, is_sparse: Array) -> None:
-        edges = [0, *(np.flatnonzero(is_sparse[1:] != is_sparse[:-1]) + 1).tolist(), len(is_sparse)]
-        self.runs = [(bool(is_sparse[low]), low, high) for low, high in pairwise(edges) if low < high]
-
-    def __call__(self, design: Design) -> tuple[Design, Design]:
-        parts: tuple[list[Part], list[Part]] = [], []
-        for sparse, low, high in self.runs:
-            parts[sparse].extend(design.columns(low, high).parts)
-        border, rest = (Design(own, design.n_rows, design.constant) for own in parts)
-        return border, rest
+from bayeslin.linalg.problem import Problem
+from bayeslin.linalg.solver import Carry, System, carry_columns
+from bayeslin.linalg.sparse import SparseSystem, Splitter, band_to_sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +28,25 @@ class SparseMoments:
     gram: Array | Sparse
 
     @staticmethod
-    def of(moments: Moments, is_sparse: Array, reach: int | None) -> "SparseMoments":
-        """Dense statistics in this form, for a basis that is about to outgrow them."""
-        origin = np.where(np.append(is_sparse, False), 0, moments.origin)
-        matrix, inside = moments.shifted(origin).gram(), np.concatenate([[False], is_sparse, [False]])
-        own = matrix[inside][:, inside]
-        if reach is None:
-            gram = compressed_rows(own)
-        else:
-            gram = np.column_stack(
-                [np.append(own.diagonal(d), np.zeros(d))[: len(own)] for d in range(reach + 1)]
-            )
-        border = Moments(origin[~inside[1:]], matrix[~inside][:, ~inside], False)
-        return SparseMoments(is_sparse, border, np.ascontiguousarray(matrix[inside][:, ~inside]), gram)
+    def of(moments: Moments) -> "SparseMoments":
+        """Dense statistics, as a border with no sparse columns."""
+        size = len(moments.matrix)
+        return SparseMoments(np.zeros(size - 2, bool), moments, np.empty((0, size)), compressed_rows((0, 0)))
+
+    def laid_out(self, is_sparse: Array, reach: int | None) -> "SparseMoments":
+        """The same statistics with these columns sparse: in a band that reaches this far, or else a SciPy matrix."""
+        if np.array_equal(is_sparse, self.is_sparse) and reach == self.reach:
+            return self
+        from scipy.sparse import block_array
+
+        own = self.shifted(np.where(np.append(is_sparse, False), 0, self.origin))
+        was, inside = (np.concatenate([[False], mask, [False]]) for mask in (self.is_sparse, is_sparse))
+        blocks = [[own.border.gram(), own.cross.T], [own.cross, own._compressed]]
+        order = np.argsort(np.argsort(was, kind="stable"))
+        matrix = block_array([list(map(compressed_rows, row)) for row in blocks], format="csr")[order][:, order]
+        border = Moments(own.origin[~inside[1:]], matrix[~inside][:, ~inside].toarray(), False)
+        cross, gram = matrix[inside][:, ~inside].toarray(), _held_as(matrix[inside][:, inside], reach)
+        return SparseMoments(is_sparse, border, cross, gram)
 
     def dense(self) -> Moments:
         """The same statistics in the dense form."""
@@ -64,12 +57,7 @@ class SparseMoments:
         matrix = np.zeros((len(inside), len(inside)))
         matrix[np.ix_(border, border)] = self.border.gram()
         matrix[np.ix_(sparse, border)], matrix[np.ix_(border, sparse)] = self.cross, self.cross.T
-        if isinstance(self.gram, np.ndarray):
-            for step, band in enumerate(self.gram.T[: len(sparse)]):
-                rows, columns = sparse[: len(sparse) - step], sparse[step:]
-                matrix[rows, columns] = matrix[columns, rows] = band[: len(rows)]
-        else:
-            matrix[np.ix_(sparse, sparse)] = self.gram.toarray()
+        matrix[np.ix_(sparse, sparse)] = self._compressed.toarray()
         return Moments(self.origin, matrix, False)
 
     @property
@@ -107,32 +95,78 @@ class SparseMoments:
         """For columns of the border only: no prior that needs it leaves its columns sparse."""
         return self.border.spread(np.searchsorted(np.flatnonzero(~self.is_sparse), columns))
 
-    def system(self, problem: Problem) -> System:
-        from bayeslin.linalg.sparse import SparseSystem
+    @cached_property
+    def _compressed(self) -> Sparse:
+        """SᵀWS as a SciPy matrix, whichever way it is held."""
+        return band_to_sparse(self.gram) if isinstance(self.gram, np.ndarray) else self.gram
 
-        return SparseSystem(self, problem) if self.is_sparse.any() else self.border.system(problem)
+    def covariances(self, rows: Array, columns: Array) -> Array:
+        """For columns that are all sparse, or all in the border."""
+        is_sparse = bool(self.is_sparse[rows.flat[0]])
+        places = np.cumsum(self.is_sparse == is_sparse) - 1
+        if not is_sparse:
+            return self.border.covariances(places[rows], places[columns])
+        i, j = np.broadcast_arrays(places[rows], places[columns])
+        squares = self._compressed[i.ravel(), j.ravel()].reshape(i.shape) / (self.weight or 1)
+        return np.asarray(squares - self.offsets[rows] * self.offsets[columns])
+
+    def covariance_times(self, matrix: Array) -> Array:
+        inside, offsets = self.is_sparse, self.offsets[:-1]
+        cross = self.cross[:, 1:-1] / self.weight - np.outer(offsets[inside], offsets[~inside])
+        result = np.empty(matrix.shape)
+        result[~inside] = self.border.covariance_times(matrix[~inside]) + cross.T @ matrix[inside]
+        result[inside] = cross @ matrix[~inside] + self._compressed @ matrix[inside] / self.weight
+        result[inside] -= np.outer(offsets[inside], offsets[inside] @ matrix[inside])
+        return result
+
+    def system(self, problem: Problem) -> System:
+        if not self.is_sparse.any():
+            return self.border.system(problem)
+        border = self.border.gram(), self.border.origin[:-1]
+        return SparseSystem(self.is_sparse, *border, self.cross, self.gram, problem)
+
+    def shifted(self, origin: Array) -> "SparseMoments":
+        """The same rows, with the border measured from another origin."""
+        border = self.border.shifted(origin[np.append(~self.is_sparse, True)])
+        step = np.concatenate([[0], self.border.origin - border.origin])
+        return SparseMoments(self.is_sparse, border, self.cross + np.outer(self.cross[:, 0], step), self.gram)
 
     def merge(self, other: "SparseMoments") -> "SparseMoments":
         """The statistics of both sets of rows, from this one's origin."""
-        step = np.concatenate([[0], other.border.origin - self.border.origin])
-        cross = self.cross + other.cross + np.outer(other.cross[:, 0], step)
+        cross = self.cross + other.shifted(self.origin).cross
         return SparseMoments(self.is_sparse, self.border.merge(other.border), cross, self.gram + other.gram)
 
     def carried(self, carries: Sequence[Carry]) -> "SparseMoments":
-        """The same rows in a basis that has grown. Sparse columns only move."""
+        """The same rows in a basis that has grown."""
+        from scipy.sparse import block_diag
+
+        if not len(self.cross):
+            return SparseMoments.of(self.border.carried(carries))
         starts = np.cumsum([0, *(carry.old_width for carry in carries)])
         kinds = [bool(self.is_sparse[a:b].any()) for a, b in pairwise(starts)]
         dense = [carry for carry, kind in zip(carries, kinds, strict=True) if not kind]
         sparse = [carry for carry, kind in zip(carries, kinds, strict=True) if kind]
         cross = carry_columns(carry_columns(self.cross, [KEPT, *dense, KEPT]).T, sparse).T
-        if isinstance(self.gram, np.ndarray):
+        if isinstance(self.gram, np.ndarray) and all(carry.mapping.ndim == 1 for carry in sparse):
             gram = np.ascontiguousarray(carry_columns(self.gram.T, sparse).T)
         else:
-            moved = np.flatnonzero(carry_columns(np.ones(len(self.cross)), sparse))
-            old = self.gram.tocoo()
-            gram = compressed_rows((old.data, (moved[old.row], moved[old.col])), shape=(len(cross),) * 2)
+            maps = [own if own.ndim == 2 else selection(own, width) for _, width, own in sparse]
+            mapping = compressed_rows(block_diag(maps))
+            gram = _held_as(mapping.T @ self._compressed @ mapping, self.reach)
         is_sparse = np.repeat(kinds, [carry.new_width for carry in carries])
         return SparseMoments(is_sparse, self.border.carried(dense), np.ascontiguousarray(cross), gram)
+
+    @property
+    def reach(self) -> int | None:
+        """That of the band, if SᵀWS is held as one."""
+        return self.gram.shape[1] - 1 if isinstance(self.gram, np.ndarray) else None
+
+
+def _held_as(gram: Sparse, reach: int | None) -> Array | Sparse:
+    """A symmetric SciPy matrix as a band that reaches this far, or as it is."""
+    if reach is None:
+        return gram.tocsr()
+    return np.column_stack([np.append(gram.diagonal(d), np.zeros(d))[: gram.shape[0]] for d in range(reach + 1)])
 
 
 class SparseBuilder:
@@ -157,7 +191,7 @@ class SparseBuilder:
             from bayeslin.linalg.band import add_rows
 
             values = np.ascontiguousarray(part.values)
-            scale = side[0] if weights is None else np.array(weights)
+            scale = np.ones(len(y)) if weights is None else np.array(weights)
             add_rows(self._gram, self._cross, part.start, values, np.ascontiguousarray(rows), scale)
             return
         values = sparse.sparse()

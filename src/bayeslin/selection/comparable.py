@@ -7,8 +7,8 @@ import numpy as np
 
 from bayeslin.api.posterior import Posterior
 from bayeslin.errors import InputError
-from bayeslin.inference.state import State
-from bayeslin.linalg.solver import FLAT
+from bayeslin.fitting.state import State
+from bayeslin.linalg.problem import FLAT
 
 
 class _FlatPart(NamedTuple):
@@ -42,8 +42,8 @@ def _rows(a: State, b: State, first: str, second: str) -> str | None:
     one, other = a.tally.census, b.tally.census
     if abs(one.n_rows - other.n_rows) > 1e-12 * one.n_rows:
         reason = f"they were fitted to different rows ({one.n_rows:,.15g} and {other.n_rows:,.15g} of them)."
-    elif one.digest != other.digest:
-        reason = "they were fitted to different rows, or to different targets."
+    elif not one.has_same_targets(other):
+        reason = "they were fitted to different rows, or to different targets or counts."
     else:
         return None
     if one.n_dropped or other.n_dropped:
@@ -57,7 +57,7 @@ def _rows(a: State, b: State, first: str, second: str) -> str | None:
 def _maximised(state: State) -> bool:
     setup = state.setup
     return setup.hyper == "maximise" and bool(
-        setup.noise_sd is None or setup.chosen or setup.noise or state.machinery.objective.free
+        setup.noise_sd is None or state.chosen or not setup.noise.is_plain or len(state.for_evidence.objective.free)
     )
 
 
@@ -87,7 +87,7 @@ def _noise(a: State, b: State, first: str, second: str) -> str | None:
 def _flat_parts(state: State) -> list[_FlatPart]:
     coordinates = state.coordinates
     statistics = state.tally.standard or state.tally.statistics(state.setup)
-    transform, flat = coordinates.problem.transform, coordinates.problem.groups == FLAT
+    transform, flat = coordinates.problem.transform, (coordinates.problem.scale_index == FLAT) & ~coordinates.expendable
     means, sds = (statistics.origin + statistics.offsets)[:-1], np.sqrt(statistics.variances[:-1])
     levels, spreads = (transform.after(np.r_[0, values]) for values in (means, sds))
     constant = flat & (spreads == 0)
@@ -102,7 +102,7 @@ def _flat_parts(state: State) -> list[_FlatPart]:
 
 def _flat_priors(a: State, b: State, first: str, second: str) -> str | None:
     # Other weights give the same columns other sizes, and then only the names can tell.
-    reweighted = not np.isclose(a.tally.census.log_weights, b.tally.census.log_weights, rtol=1e-12)
+    reweighted = not np.isclose(a.tally.census.log_precisions, b.tally.census.log_precisions, rtol=1e-12)
 
     def alike(one: _FlatPart, other: _FlatPart) -> bool:
         close = np.allclose(one.sizes, other.sizes, rtol=1e-7, atol=1e-12 * max(one.sizes))

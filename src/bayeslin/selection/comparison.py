@@ -12,7 +12,7 @@ from bayeslin.api.posterior import Posterior
 from bayeslin.arrays import Array
 from bayeslin.checking import finite_array
 from bayeslin.errors import InputError
-from bayeslin.inference.distribution import Distribution, Mixture
+from bayeslin.posterior.distribution import Distribution, Mixture
 from bayeslin.selection.comparable import require_comparable
 from bayeslin.text import format_table, html_table
 

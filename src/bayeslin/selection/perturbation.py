@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.inference.coefficients import Readout
-from bayeslin.inference.objective import Objective
-from bayeslin.inference.search import find_mode, log_width
-from bayeslin.inference.state import State
-from bayeslin.linalg.blockmap import BlockMap
+from bayeslin.fitting.state import State
+from bayeslin.hyper.integration import log_volume
+from bayeslin.hyper.objective import Evaluation, Objective
+from bayeslin.hyper.search import find_mode
 from bayeslin.linalg.factors import Imprecise
-from bayeslin.linalg.solver import FLAT, Factor, Problem
+from bayeslin.linalg.problem import FLAT
+from bayeslin.posterior.coefficients import Readout
 
 # Beyond this magnification of rounding, sums of squares no longer give the evidence to a tenth of a nat.
 _MOST_AMPLIFICATION = 1e12
@@ -28,54 +28,59 @@ class Response(NamedTuple):
     coef_by_noise: Array
 
 
-def _widened(problem: Problem, scale: float) -> Problem:
-    factors = np.where(problem.groups == FLAT, 1, scale)
-    tiles = [tile._replace(values=tile.values * factors[tile.columns]) for tile in problem.transform.tiles]
-    return replace(problem, transform=BlockMap(problem.transform.shape, tiles))
-
-
-def _trusted(factor: Factor) -> Factor:
-    if factor.amplification() > _MOST_AMPLIFICATION:
-        raise Imprecise
-    return factor
-
-
 def respond(state: State, scales: Array, noise: Array) -> Response:
-    """Both sets of multipliers include 1, where the evidence is the fit's own: what it paid stays paid."""
-    coordinates, statistics = state.coordinates, state.tally.statistics(state.setup)
-    pairs = zip(coordinates.scales, state.mode.tolist(), strict=True)
-    setup = replace(state.setup, held={scale.name: at for scale, at in pairs if scale.kind == "learned"})
-    objective, readout = Objective(setup, coordinates, statistics, state.tally.census.n_rows), Readout(state)
-    # The floor on σ stays the fit's, although no scale is free now.
-    objective.level = level = state.machinery.objective.level
+    """The evidence moves with the prior that gives it, and the coefficients with the one that gives them.
 
-    def at_noise(factor: Factor, variance: float) -> float:
+    Both sets of multipliers include 1, where the evidence is the fit's own.
+    """
+    own = _moved(state, scales, noise)
+    values = own.log_evidence if state.for_evidence is state else _moved(state.for_evidence, scales, noise).log_evidence
+    return own._replace(log_evidence=state.log_evidence + (values - values[scales == 1, noise == 1]))
+
+
+def _widened(state: State, scale: float) -> Objective:
+    """The objective with every proper prior's sd times `scale`, and all that was learned held but σ."""
+    problem, old = state.coordinates.problem, state.objective
+    transform = problem.transform.scaled(np.where(problem.scale_index == FLAT, 1, scale))
+    system = state.tally.statistics(state.setup).system(replace(problem, transform=transform))
+    held = [entry for entry in old.learned.tolist() if entry != old.absolute]
+    return Objective(old.hyperparameters, lambda _: (system, 0.0), old.level, state.mode, held, use_priors=old.use_priors)
+
+
+def _trusted(at: Evaluation) -> Evaluation:
+    if at.factor.amplification() > _MOST_AMPLIFICATION:
+        raise Imprecise
+    return at
+
+
+def _moved(state: State, scales: Array, noise: Array) -> Response:
+    """The log evidence here is up to a constant."""
+    level, readout = state.objective.level, Readout(state)
+
+    def at_noise(at: Evaluation, variance: float) -> float:
         """The part of the log evidence for a known σ that varies."""
-        return (
-            -(level.count * math.log(variance) + (factor.rss + level.floor) / variance + factor.log_det) / 2
-        )
+        return -(level.count * math.log(variance) + (at.factor.rss + level.floor) / variance + at.factor.log_det) / 2
 
     values = np.full((len(scales), len(noise)), math.nan)
-    by_scale, by_noise = (np.full((len(axis), setup.basis.size), math.nan) for axis in (scales, noise))
+    by_scale, by_noise = (np.full((len(axis), state.setup.basis.size), math.nan) for axis in (scales, noise))
     for i, scale in enumerate(scales.tolist()):
         try:
-            system = statistics.system(_widened(coordinates.problem, scale))
-            mode = find_mode(system, objective)
-            factor = mode.factor or system.factor(mode.point)
-            factor = factor if scale == 1 else _trusted(factor)
+            objective = _widened(state, scale)
+            best = find_mode(objective).at
+            best = best if scale == 1 else _trusted(best)
         except Imprecise:
             continue
-        by_scale[i], variance = readout.apply(factor.weights), objective.noise_variance(factor)
-        rest = mode.value + objective.paid * log_width(mode.precision) - at_noise(factor, variance)
+        by_scale[i], variance = readout.apply(best.factor.coefficients), objective.noise_variance(best)
+        rest = best.value - at_noise(best, variance)
+        if objective.use_priors and len(objective.free):
+            rest += log_volume(objective.hessian(best, objective.free)[0])
         for j, multiple in enumerate(noise.tolist()):
             with suppress(Imprecise):
-                moved = factor
+                moved = best
                 # Only a prior in the data's units changes its ratio to σ.
-                if objective.noise_group is not None and multiple != 1:
-                    point = factor.log_penalties.copy()
-                    point[objective.noise_group] += 2 * math.log(multiple)
-                    moved = _trusted(system.factor(point))
+                if objective.absolute is not None and multiple != 1:
+                    moved = _trusted(objective.moved(best.point, objective.absolute, 2 * math.log(multiple)))
                 values[i, j] = rest + at_noise(moved, variance * multiple**2)
                 if scale == 1:
-                    by_noise[j] = readout.apply(moved.weights)
-    return Response(state.log_evidence + (values - values[scales == 1, noise == 1]), by_scale, by_noise)
+                    by_noise[j] = readout.apply(moved.factor.coefficients)
+    return Response(values, by_scale, by_noise)

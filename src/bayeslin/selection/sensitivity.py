@@ -15,7 +15,7 @@ from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
 from bayeslin.checking import finite_array
 from bayeslin.errors import InputError
-from bayeslin.inference.tally import Census, census_of
+from bayeslin.fitting.tally import Census
 from bayeslin.selection.comparison import Comparison, compare
 from bayeslin.selection.perturbation import Response, respond
 from bayeslin.text import format_table, html_table, printable
@@ -85,7 +85,7 @@ class Sensitivity:
         """What was assumed may be anything. What the winner learned moves only as far as the rows allow."""
         state, own = self.comparison.fits[self.best].state, self._responses[self.best].log_evidence
         plausible = np.ones(own.shape, bool)
-        if all(scale.kind == "learned" for scale in state.coordinates.scales):
+        if all(own.prior for own in state.for_evidence.coordinates.hyperparameters):
             plausible &= own[:, -1:] > own[-1, -1] - _RULED_OUT
         if state.setup.noise_sd is None:
             plausible &= own > own[:, -1:] - _RULED_OUT
@@ -131,7 +131,7 @@ class Sensitivity:
         else:
             where = "" if self._plausible.all() else " that the rows allow"
             text = f"'{self.best}' wins at every prior scale and noise level tried{where}."
-        if chosen := self.comparison.fits[self.best].state.setup.chosen:
+        if chosen := self.comparison.fits[self.best].state.chosen:
             text += f" The {' and '.join(chosen)} stayed as chosen; to vary that, give a fit for each value."
         return printable(text)
 
@@ -211,7 +211,7 @@ def _fitted(one: Any, data: Any, y: Any) -> Any:
         setup = one.state.setup
         blocks = training_rows(setup, data, y).blocks(2**16)
         if (
-            reduce(Census.merge, (census_of(setup, b) for b in blocks), Census()).digest
+            reduce(Census.merge, (Census.of(setup, b) for b in blocks), Census()).digest
             != one.state.tally.census.digest
         ):
             raise InputError(

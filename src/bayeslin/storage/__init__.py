@@ -6,20 +6,25 @@ from typing import Any
 from bayeslin import __version__
 from bayeslin.api.posterior import Posterior
 from bayeslin.errors import InputError
-from bayeslin.storage.archive import Damaged, Foreign, opened, write_archive
+from bayeslin.storage.archive import Damaged, Foreign, blaming_the_file, opened, write_archive
 from bayeslin.storage.atomic import FileError, PathName, checked_path, replacing
-from bayeslin.storage.codec import Decoder, Encoder
-from bayeslin.storage.validation import consistent, try_out
+from bayeslin.storage.codec import Decoder, Encoder, build
+from bayeslin.storage.migrations import migrate
+from bayeslin.storage.validation import consistent, tried_out
 
 __all__ = ["load", "save"]
 
-FORMAT, VERSION = "bayeslin", 1
+FORMAT, VERSION = "bayeslin", 2
 
 Function = Callable[..., Any]
 
 
 def save(fit: Posterior, path: PathName) -> None:
-    """Write a fit to exactly `path`. Whatever goes wrong, a file that was there is whole: old or new."""
+    """Write a fit to exactly `path`. Whatever goes wrong, a file that was there is whole: old or new.
+
+    >>> bl.save(bl.fit("y ~ s(x)", data), "model.npz")
+    >>> fit = bl.load("model.npz")
+    """
     if not isinstance(fit, Posterior):
         raise InputError(
             f"save takes a fit and then a path, not a {type(fit).__name__}. Of a stream, save .posterior()."
@@ -27,7 +32,7 @@ def save(fit: Posterior, path: PathName) -> None:
     encoder = Encoder()
     state, columns = encoder.encode(fit.state), fit.state.setup.basis.size
     try:
-        consistent(Decoder(encoder.arrays.__getitem__, encoder.functions).decode(state), columns)
+        consistent(build(Decoder(encoder.arrays.__getitem__, encoder.functions).decode(state)), columns)
     except Damaged as error:
         raise InputError(f"This fit is not saved, since its file would not open again: {error}.") from error
     header = {
@@ -36,6 +41,7 @@ def save(fit: Posterior, path: PathName) -> None:
         "written_by": __version__,
         "columns": columns,
         "functions": [getattr(f, "__name__", type(f).__name__) for f in encoder.functions],
+        "hyperparameters": [own.name for own in fit.state.objective.hyperparameters],
         "state": state,
     }
     with replacing(path) as stream:
@@ -53,8 +59,11 @@ def load(path: PathName, functions: Function | Sequence[Function] = ()) -> Poste
         with opened(name) as (header, take_array):
             _require_version(name, header)
             decoder = Decoder(take_array, _given_functions(name, header.get("functions", []), functions))
-            state = consistent(decoder.decode(header.get("state")), header.get("columns"))
-        try_out(state, has_functions=bool(decoder.functions))
+            records = decoder.decode(header.get("state"))
+        with blaming_the_file("its parts are not those of its format version"):
+            migrate(records, header["version"])
+        state = consistent(build(records), header.get("columns"))
+        state = tried_out(state, header.get("hyperparameters"), has_functions=bool(decoder.functions))
         return Posterior(state)
     except Foreign:
         raise InputError(

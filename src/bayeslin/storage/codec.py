@@ -11,7 +11,7 @@ import numpy as np
 from bayeslin.arrays import Array, Sparse
 from bayeslin.errors import InputError
 from bayeslin.storage.archive import blaming_the_file, require
-from bayeslin.storage.kinds import KINDS, class_of, fields_of, kind_of
+from bayeslin.storage.schema import KINDS, SCHEMA, Record, fields_of
 
 MOST_DEPTH = 32
 _MISFIT = object()
@@ -33,24 +33,26 @@ class Encoder:
             return {"kind": "array", "member": member}
         if value is None or isinstance(value, str | int | float):
             return value
+        if kind := KINDS.get(type(value)):
+            # A key that names a property, such as the evidence, is written as that gives it.
+            own = {key: getattr(value, key if hasattr(value, key) else name) for key, (name, _) in fields_of(kind).items()}
+            return {"kind": kind, **{key: self.encode(item, key) for key, item in own.items()}}
         if isinstance(value, tuple | list):
             return [self.encode(item, name) for item in value]
         if isinstance(value, Mapping):
             return {"kind": "map", "items": self.encode(list(value.items()), name)}
         if hasattr(value, "tocsr"):
-            kind, parts, value = "sparse", ["shape", "data", "indices", "indptr"], value.tocsr()
-        elif known := kind_of(value):
-            kind, parts = known, list(fields_of(known))
-        elif name == "function":
+            matrix = value.tocsr()
+            parts = {part: self.encode(getattr(matrix, part), part) for part in ("shape", "data", "indices", "indptr")}
+            return {"kind": "sparse", **parts}
+        if name == "function":
             if value not in self.functions:
                 self.functions.append(value)
             return {"kind": "function", "index": self.functions.index(value)}
-        else:
-            raise InputError(
-                f"This model cannot be saved: a file holds no code, and {type(value).__name__} is not one of "
-                "bayeslin's own classes. For a basis of your own, use bl.Custom(function)."
-            )
-        return {"kind": kind, **{part: self.encode(getattr(value, part), part) for part in parts}}
+        raise InputError(
+            f"This model cannot be saved: a file holds no code, and {type(value).__name__} is not one of "
+            "bayeslin's own classes. For a basis of your own, use bl.Custom(function)."
+        )
 
 
 @dataclass(frozen=True)
@@ -59,38 +61,47 @@ class Decoder:
     functions: Sequence[Callable[..., Any]]
 
     def decode(self, node: Any, depth: int = 0) -> Any:
+        """JSON as tuples, dicts, arrays and records."""
         if not isinstance(node, list | dict):
             require(not isinstance(node, float) or math.isfinite(node), "a number is not finite")
             return node
         require(depth < MOST_DEPTH, f"its JSON nests over {MOST_DEPTH} deep")
         if isinstance(node, list):
-            return tuple([self.decode(item, depth + 1) for item in node])
+            return tuple(self.decode(item, depth + 1) for item in node)
         kind = node.get("kind")
         require(isinstance(kind, str), "a value does not say what kind it is")
         parts = {name: self.decode(part, depth + 1) for name, part in node.items() if name != "kind"}
         with blaming_the_file(f"a value of the kind {kind!r} is not valid"):
-            return self._build(str(kind), parts)
+            match kind:
+                case "array":
+                    values = self.take_array(parts["member"])
+                    require(values.dtype.kind != "f" or np.isfinite(values).all(), "a number is not finite")
+                    return values
+                case "map":
+                    return dict(parts["items"])
+                case "sparse":
+                    return _sparse(**parts)
+                case "function":
+                    return self.functions[parts["index"]]
+        return Record(str(kind), parts)
 
-    def _build(self, kind: str, parts: dict[str, Any]) -> Any:
-        match kind:
-            case "array":
-                values = self.take_array(parts["member"])
-                require(values.dtype.kind != "f" or np.isfinite(values).all(), "a number is not finite")
-                return values
-            case "map":
-                return dict(parts["items"])
-            case "sparse":
-                return _sparse(**parts)
-            case "function":
-                return self.functions[parts["index"]]
-        require(kind in KINDS, f"it holds a {kind!r}, which only a newer bayeslin could have written")
-        hints = fields_of(kind)
-        for name, value in parts.items():
-            require(name in hints, f"its {kind} has {name!r}, which only a newer bayeslin could have written")
-            parts[name] = _as_declared(value, hints[name])
-            require(parts[name] is not _MISFIT, f"its {kind} has the wrong type of value for {name!r}")
-        # The constructor checks its arguments as it does a caller's.
-        return class_of(kind)(**parts)
+
+def build(value: Any) -> Any:
+    """The value with each record of the present format made into its class."""
+    if isinstance(value, dict):
+        return {key: build(item) for key, item in value.items()}
+    if not isinstance(value, Record):
+        return tuple(map(build, value)) if isinstance(value, tuple) else value
+    kind, arguments = value.kind, {}
+    require(kind in SCHEMA, f"it holds a {kind!r}, which only a newer bayeslin could have written")
+    for key, item in build(value.keys).items():
+        require(key in fields_of(kind), f"its {kind} has {key!r}, which only a newer bayeslin could have written")
+        name, hint = fields_of(kind)[key]
+        arguments[name] = _as_declared(item, hint)
+        require(arguments[name] is not _MISFIT, f"its {kind} has the wrong type of value for {key!r}")
+    # The constructor checks its arguments as it does a caller's.
+    with blaming_the_file(f"a value of the kind {kind!r} is not valid"):
+        return SCHEMA[kind][0](**arguments)
 
 
 def _sparse(shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Sparse:
@@ -127,7 +138,7 @@ def _as_declared(value: Any, hint: Any) -> Any:
     if origin in (dict, Mapping) and isinstance(value, dict):
         items = _as_declared(tuple(value.items()), Sequence[tuple[*arguments]])  # type: ignore[valid-type]
         return items if items is _MISFIT else dict(items)
-    if origin in (tuple, Sequence):
+    if origin in (tuple, Sequence) and arguments:
         if not isinstance(value, tuple):
             return _MISFIT
         each = arguments[:1] * len(value) if origin is Sequence or ... in arguments else arguments

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.bases.basis import MOST_COLUMNS, Basis
+from bayeslin.bases.basis import MOST_COLUMNS, Basis, factors_of
 from bayeslin.bases.panels import NODES
-from bayeslin.bases.product import Product
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.spline import MOST_GROWTH, Spline
 from bayeslin.bases.sum import Sum
@@ -17,14 +17,12 @@ from bayeslin.data.block import Block, On
 from bayeslin.data.expression import Expression
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import HeldSource
-from bayeslin.inference.layout import lay_out
-from bayeslin.inference.objective import HIGHEST, LOWEST
-from bayeslin.inference.predictive import predict
-from bayeslin.inference.setup import Setup
-from bayeslin.inference.state import State
-from bayeslin.inference.tally import Tally
+from bayeslin.fitting.setup import Setup
+from bayeslin.fitting.state import State
+from bayeslin.fitting.tally import Tally
 from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments
+from bayeslin.posterior.predictive import predict
 from bayeslin.storage.archive import Damaged, blaming_the_file, require
 
 T = TypeVar("T")
@@ -44,26 +42,34 @@ def consistent(state: object, columns: object) -> State:
     return state
 
 
-def try_out(state: State, has_functions: bool) -> None:
-    """Values of the right shape can still have no posterior. Better to say so now than at a later use."""
-    setup, tally = state.setup, state.tally
-    fits = [state, *_noise_parts(setup, State)]
+def tried_out(state: State, names: object, has_functions: bool) -> State:
+    """Values of the right shape can still have no posterior. Better to say so now than at a later use.
+
+    Returns the state with its mode in the order of its hyperparameters, given the `names` of the file's entries.
+    """
     with np.errstate(all="ignore"):
-        # This is the solver's own refusal of what the machine cannot hold, and no fault of the file's.
-        lay_out(setup, tally.solver, tally.rows.n_rows if tally.rows else 0)
+        # Planning makes the solver's own refusal of what the machine cannot hold, which is no fault of the file's.
+        assert state.plan
         with blaming_the_file("it gives no posterior"):
+            wanted = [own.name for own in state.objective.hyperparameters]
+            if names is not None and names != wanted:
+                require(isinstance(names, list) and sorted(names) == sorted(wanted), "its hyperparameters are not its model's")
+                order = [list(names).index(name) for name in wanted]  # type: ignore[call-overload]
+                nodes = state.nodes and state.nodes._replace(points=state.nodes.points[:, order])
+                state = replace(state, mode=state.mode[order], nodes=nodes)
+            fits = [state, *_noise_parts(state.setup, State)]
             for fit in fits:
                 _check_hyperparameters(fit)
-            if setup.noise is not None:
-                setup.noise.describe()
+            state.setup.noise.describe()
             # A user's function need not be defined at a row that no one has asked for.
-            if tally.census.n_rows and not has_functions:
+            if state.tally.census.n_rows and not has_functions:
                 _predict_at_the_ends(state, fits)
+    return state
 
 
 def _noise_parts(setup: Setup, kind: type[T]) -> list[T]:
     """A noise model may hold rows, or a fit of its own."""
-    return [part for part in vars(setup.noise).values() if isinstance(part, kind)] if setup.noise else []
+    return [own for part in setup.noise.parts for own in vars(part).values() if isinstance(own, kind)]
 
 
 def _require_floats(values: Any, shape: tuple[int, ...], name: str) -> None:
@@ -73,7 +79,7 @@ def _require_floats(values: Any, shape: tuple[int, ...], name: str) -> None:
 def _check_basis(basis: Sum) -> None:
     require(0 < len(basis.terms) == len(set(basis.names)) == len(basis.names), "its terms and names differ")
     for term in basis.terms:
-        factors = term.factors if isinstance(term, Product) else [term]
+        factors = factors_of(term)
         require(factors and (len(factors) == 1 or all(f.inputs for f in factors)), "a product is empty")
         for factor in factors:
             _check_factor(factor)
@@ -109,12 +115,11 @@ def _check_reading(setup: Setup) -> None:
 def _check_tally(setup: Setup, tally: Tally) -> None:
     width, survey = setup.basis.width, tally.census.survey
     require(tally.sums is None or tally.rows is None, "it holds both statistics and rows")
-    if isinstance(tally.sums, SparseMoments):
-        _check_sparse(tally.sums, width)
-    elif tally.sums is not None:
-        _check_moments(tally.sums, width)
-    if tally.standard is not None:
-        _check_moments(tally.standard, width)
+    for sums in (tally.sums, tally.standard):
+        if isinstance(sums, SparseMoments):
+            _check_sparse(sums, width)
+        elif sums is not None:
+            _check_moments(sums, width)
     # A stream's posterior may have no rows yet.
     n_rows, weight = tally.census.n_rows, tally.sums.weight if tally.sums else float(bool(tally.rows))
     require(n_rows == weight == 0 or (0 < n_rows < 1e150 and weight > 0), "its number of rows is wrong")
@@ -160,7 +165,7 @@ def _check_rows(setup: Setup, tally: Tally, block: Block) -> None:
     for values in (block.y, block.weights, block.counts):
         if values is not None:
             _require_floats(values, (n_rows,), "rows")
-            positive = values is not block.y or setup.log_target
+            positive = values is not block.y or (block is tally.rows and bool(setup.noise.scale.parts))
             require(not positive or (values > 0).all(), "a row has a value that must be positive and is not")
     for labels in block.labels.values():
         _check_levels(labels.levels)
@@ -170,31 +175,35 @@ def _check_rows(setup: Setup, tally: Tally, block: Block) -> None:
 
 
 def _check_noise(setup: Setup, tally: Tally) -> None:
-    require(setup.noise is None or tally.solver == "dense", "a noise model needs dense statistics")
+    stages = [part.stage for part in setup.noise.parts]
+    require(stages == sorted(set(stages)), "its noise models are out of order")
+    require(setup.noise.is_plain or tally.sums is not None, "a noise model needs sums")
     for block in _noise_parts(setup, Block):
         _check_rows(setup, tally, block)
     for fit in _noise_parts(setup, State):
-        require(fit.tally.solver == "dense" and fit.setup.noise is None, "its noise model's fit is not plain")
+        require(fit.tally.rows is None and not fit.setup.noise.parts, "its noise model's fit is not plain")
         require(set(fit.setup.inputs) <= set(setup.inputs), "its noise model's fit has other inputs")
 
 
 def _check_hyperparameters(state: State) -> None:
-    start = state.machinery.objective.start
-    _require_floats(state.mode, start.shape, "hyperparameters")
-    require((abs(state.mode - start) <= 2 * (HIGHEST - LOWEST)).all(), "a hyperparameter is out of range")
-    require((state.points is None) == (state.point_weights is None), "its quadrature lacks a part")
-    if state.points is not None:
-        weights = state.weights
-        _require_floats(weights, (weights.size,), "quadrature weights")
-        _require_floats(state.points, (weights.size, len(start)), "quadrature points")
-        require((weights >= 0).all() and abs(weights.sum() - 1) < 1e-9, "its quadrature does not sum to 1")
+    objective = state.objective
+    _require_floats(state.mode, objective.start.shape, "hyperparameters")
+    require((abs(state.mode - objective.start) <= 400).all(), "a hyperparameter is out of range")
+    if state.nodes is not None:
+        points, probabilities = state.nodes
+        _require_floats(probabilities, (probabilities.size,), "quadrature weights")
+        _require_floats(points, (probabilities.size, len(state.mode)), "quadrature points")
+        require((probabilities >= 0).all() and abs(probabilities.sum() - 1) < 1e-9, "its quadrature does not sum to 1")
+    for scan in state.chosen.values():
+        _require_floats(scan.scores, (max(scan.values.size, 1),), "scores")
+        _require_floats(scan.values, scan.scores.shape, "choices")
     require(0 < state.noise_sd < math.inf and math.isfinite(state.edf), "its noise level is not a number")
 
 
 def _predict_at_the_ends(state: State, fits: Sequence[State]) -> None:
     """A noise model may treat a row beyond the fitted ones differently, so it gets one of those."""
     numbers: dict[On, Any] = {
-        on: np.stack([low, np.nextafter(high, np.inf) if state.setup.noise else high])
+        on: np.stack([low, np.nextafter(high, np.inf) if state.setup.noise.is_correlated else high])
         for on, (low, high) in state.tally.census.survey.ranges.items()
     }
     labels = {
@@ -202,4 +211,6 @@ def _predict_at_the_ends(state: State, fits: Sequence[State]) -> None:
         for fit in fits
         for on, levels in fit.setup.basis.known_levels().items()
     }
+    for block in _noise_parts(state.setup, Block):
+        labels = {on: own[np.zeros(2, int)] for on, own in block.labels.items()} | labels
     predict(state, HeldSource(Block(numbers, labels, 2)), noise=True)

@@ -1,0 +1,167 @@
+"""From rows to a posterior: the first fit, updates and merges."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+
+from bayeslin.bases.basis import same
+from bayeslin.data.sampler import sample_rows
+from bayeslin.data.source import HeldSource, Source, read_all
+from bayeslin.data.survey import Survey
+from bayeslin.errors import InputError
+from bayeslin.fitting.choices import settle_choices
+from bayeslin.fitting.passes import gather, moved, no_rows, survey_of
+from bayeslin.fitting.plan import FAIR, attempts, choose_solver, make_plan, rows_in
+from bayeslin.fitting.setup import Setup
+from bayeslin.fitting.state import State
+from bayeslin.fitting.tally import Tally
+from bayeslin.linalg.factors import Imprecise
+
+# Bumps are compacted from this many columns on, and in a trial from this many.
+COMPACT, _COMPACT_IN_TRIAL = 500, 32
+# Up to this many entries, rows that will be read more than once are kept.
+_KEPT_ENTRIES = 2**18
+# The noise's turns are taken on at most this many rows, and then a few more on all of them.
+SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 11, 4
+
+
+def fit(setup: Setup, source: Source) -> State:
+    """The posterior, with the basis placed on the rows, and its orders, its bandwidths and the noise learned."""
+    setup, source, survey = _covered(setup, source)
+    if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
+        return fit_placed(setup, source)
+    setup, chosen = settle_choices(setup, survey, lambda trial: fit_placed(trial, source, trial=True))
+    state = fit_placed(setup, source)
+    cost = 0.0 if setup.hyper == "maximise" else sum(scan.log_occam for scan in chosen.values())
+    return state.but(chosen=chosen, log_occam=state.log_occam + cost)
+
+
+def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
+    """The posterior for a basis with nothing left to choose. Of a `trial`, only the evidence counts."""
+    if (basis := setup.compacted(_COMPACT_IN_TRIAL if trial else COMPACT)) is not setup.basis:
+        setup = replace(setup, basis=basis)
+    if setup.noise.is_plain:
+        return condition(setup, source, trial=trial)
+    forms = setup.noise.placed(source)
+    states = [_with_turns(replace(setup, noise=noise), source, trial) for noise, _ in forms]
+    if len(states) == 1:
+        return states[0]
+    # The forms share the prior on the coefficients, so the one for estimates can weigh them.
+    scores = [state.log_score + math.log(probability) for state, (_, probability) in zip(states, forms, strict=True)]
+    best = states[scores.index(max(scores))]
+    total = max(scores) + math.log(sum(math.exp(score - max(scores)) for score in scores))
+    return best.but(log_occam=best.log_occam + (total - best.log_score) * (setup.hyper != "maximise"))
+
+
+def _with_turns(setup: Setup, source: Source, trial: bool) -> State:
+    """Fit the mean and refine the noise by turns, if the noise is learned in that way."""
+    if not setup.noise.needs_turns:
+        return condition(setup, source, trial=trial)
+    # A sample's gaps would break a correlation, and its rows are in memory anyway.
+    few = source.n_rows <= SAMPLE_ROWS or setup.noise.is_correlated
+    sample = read_all(source) if few else sample_rows(source.blocks(2**15), SAMPLE_ROWS).block
+    held = HeldSource(sample)
+    quick = replace(setup, hyper="maximise" if setup.hyper == "maximise" else "laplace")
+    # A sample may lack a rare level, which a stated flat prior could not do without.
+    early = quick if few else replace(quick, prior=None)
+    noise, state = setup.noise, None
+    for own, rows, most in [(early, held, _MOST_TURNS), (quick, source, 0 if few else _MOST_FULL_TURNS)]:
+        for turn in range(most):
+            # The first turns can move the mean far, and the later ones hardly do.
+            state = condition(replace(own, noise=noise), rows, trial=True, near=state if turn > 1 else None)
+            noise, settled = state.setup.noise.refined(state, sample, rows)
+            if settled:
+                break
+    state = condition(replace(setup, noise=noise), held if few else source, trial=trial)
+    return state.but(log_occam=noise.log_occam)
+
+
+def update(state: State, source: Source) -> State:
+    """The posterior after more rows. Orders, bandwidths and the shape of the noise stay as they are."""
+    setup, source, _ = _covered(state.setup, source)
+    return following(state, condition(setup, source, state))
+
+
+def following(earlier: State, state: State) -> State:
+    """The state, with what was chosen for the earlier one and what that cost."""
+    return state.but(chosen=earlier.chosen, log_occam=earlier.log_occam, notes=earlier.notes)
+
+
+def _covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]:
+    """Place the basis on the rows or grow it, by a first pass, if any term needs that."""
+    if setup.noise.is_plain and not any(term.needs_survey for term in setup.basis.terms):
+        return setup, source, None
+    if setup.noise.is_correlated or (setup.reading and source.n_rows * len(setup.inputs) <= _KEPT_ENTRIES):
+        source = HeldSource(read_all(source))
+    survey = survey_of(setup.basis, source)
+    return replace(setup, basis=setup.basis.each(lambda term: term.cover(survey))), source, survey
+
+
+def condition(
+    setup: Setup, source: Source, earlier: State | None = None, trial: bool = False, near: State | None = None
+) -> State:
+    """The posterior for a placed basis and a settled noise: of these rows, and of those of an `earlier` fit.
+
+    The search for the hyperparameters only climbs from those of a fit that is said to be `near`.
+    """
+    seen = replace(setup, noise=setup.noise.having_seen(read_all(source))) if setup.noise.is_correlated else setup
+    for plan, most in attempts(setup, source.n_rows, earlier and earlier.tally, trial):
+        tally = gather(setup, source, plan)
+        if not tally.census.n_rows:
+            raise no_rows(tally.census.n_dropped)
+        if earlier is not None:
+            tally = moved(earlier.tally, earlier.setup.basis, setup, plan).merge(tally)
+        with suppress(Imprecise):
+            state = State.infer(seen, tally, near and near.point_by_name, near is not None, earlier is not None)
+            if most == math.inf or state.amplification < most:
+                return state
+    raise _too_wide()
+
+
+def _too_wide() -> InputError:
+    return InputError(
+        "These columns are too nearly dependent for the sparse solver, with this wide a prior and this "
+        "little noise. Narrow the prior, remove terms that repeat each other, or pass solver='dense'."
+    )
+
+
+def merge(states: Sequence[State]) -> State:
+    """The posterior of all the shards' rows."""
+    survey = reduce(Survey.merge, [state.tally.census.survey for state in states])
+    for state in states:
+        survey = survey.merge(Survey(levels=state.setup.basis.known_levels()))
+    setup, *others = (replace(s.setup, basis=s.setup.basis.each(lambda term: term.cover(survey))) for s in states)
+    for number, other in enumerate(others, 1):
+        if difference := _difference(setup, other):
+            raise InputError(f"Shards 0 and {number} cannot be merged: {difference}")
+    tallies = [state.tally for state in states]
+    plan = make_plan(setup, choose_solver(setup, rows_in(tallies), tallies), rows_in(tallies))
+    tally = reduce(Tally.merge, [moved(state.tally, state.setup.basis, setup, plan) for state in states])
+    # What was chosen is paid for once, by the shard that chose it.
+    chooser = min(states, key=lambda state: state.log_occam)
+    for own, most in ((tally, FAIR), (tally.rooted(), math.inf)):
+        with suppress(Imprecise):
+            if (state := State.infer(setup, own, hold_noise=True)).amplification < most:
+                return following(chooser, state)
+    raise _too_wide()
+
+
+def _difference(a: Setup, b: Setup) -> str | None:
+    if a.basis.names != b.basis.names:
+        return f"their terms differ ({' + '.join(a.basis.names[:10])} against {' + '.join(b.basis.names[:10])})."
+    for name, one, other in zip(a.basis.names, a.basis.terms, b.basis.terms, strict=True):
+        if not same(one, other):
+            return (
+                f"their bases for '{name}' differ. Give every shard the same span= and bandwidth=, "
+                "or fit the others with the first one's basis: first.model.fit(rows)."
+            )
+    if a.noise.is_correlated:
+        return "correlated noise ties each row to those before it. Add the later rows with update."
+    for name in ("prior", "noise_sd", "hyper", "noise", "held"):
+        if not same(getattr(a, name), getattr(b, name)):
+            return f"their {name} differs. Fit them with the same options."
+    if a.reading and b.reading and a.reading.target != b.reading.target:
+        return f"one is of '{a.reading.target}' and the other of '{b.reading.target}'."
+    return None

@@ -1,0 +1,293 @@
+"""The noise: everything that stands between the function Φw and the target.
+
+Every model has a `Noise`, made of any number of parts. With none, the noise is independent and Gaussian with
+variance σ²/weight. The parts turn the caller's rows into *working rows* for which that does hold, which
+are all that the solvers see, and turn a distribution of the function back into one of new observations.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.bases.basis import Unseen
+from bayeslin.bases.sum import Sum
+from bayeslin.caching import cached_property
+from bayeslin.data.block import Block, Input
+from bayeslin.data.source import Source
+from bayeslin.errors import InputError
+from bayeslin.hyper.hyperparameter import Hyperparameter, Reported
+from bayeslin.linalg.design import Compressed, Design, Full
+
+T = TypeVar("T")
+
+# The order in which parts act on the rows. A noise has at most one part at each stage.
+SCALE, VARIANCE, TAILS, CORRELATION = range(4)
+
+
+class Query(NamedTuple):
+    """One value a row: design·w + offset, plus unseen features by term, plus independent noise."""
+
+    design: Design
+    unseen: Sequence[tuple[int, Unseen]] = ()
+    offset: Array | float = 0.0
+    # The noise's variance over σ². Its tails are a Student-t's with 2/`noise_doubt` degrees of freedom.
+    noise_variance: Array | float = 0.0
+    noise_doubt: Array | float = 0.0
+
+
+class WorkingRows(NamedTuple):
+    """Rows whose noise is independent, with variance σ²/precision."""
+
+    # The rows that they are made of, and which of the caller's rows each stands for.
+    block: Block
+    positions: Array | slice
+    y: Array
+    precision: Array | None
+    counts: Array | None
+    # Takes a dense or sparse matrix with a row for each of the block's to the working rows. None if they are those.
+    mix: Callable[[Array | Sparse], Array | Sparse] | None = None
+
+    def design(self, basis: Sum) -> Design:
+        design = basis.rows(self.block)
+        if self.mix is None:
+            return design
+        # Few columns are quickest dense, whatever their zeros.
+        parts = [
+            Full(self.mix(part.dense())) if part.width <= 64 or isinstance(part, Full) else Compressed(self.mix(part.sparse()))
+            for part in design.parts
+        ]
+        return Design(parts, len(self.y), self.mix(design.ones()))
+
+    @property
+    def total_precision(self) -> Array | None:
+        """Each row's precision times its count."""
+        if self.precision is None or self.counts is None:
+            return self.counts if self.precision is None else self.precision
+        return self.precision * self.counts
+
+
+class NoiseModel:
+    """One part of a `Noise`: a frozen dataclass that overrides what it needs. Each default does nothing.
+
+    A part learns in either of two ways. Its `hyperparameters` join the search for the prior's, and their
+    doubt widens the intervals. Or it is `refined` in turns with the mean. Below, `fit` is a `State`.
+    """
+
+    stage: ClassVar[int] = VARIANCE
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        """What it reads of the rows."""
+        return ()
+
+    def describe(self) -> str:
+        """A phrase for the summary."""
+        return type(self).__name__
+
+    # From the caller's rows to working rows
+
+    def reweighted(self, block: Block) -> Block:
+        """The same rows, with the targets and the weights that the next stage is to see."""
+        return block
+
+    def whitened(self, block: Block, size: int, given_others: bool) -> Iterator[WorkingRows]:
+        """For the last stage: the rows made independent, about `size` at a time.
+
+        Correlated rows are each taken given those before it or, with `given_others`, given all the rest.
+        """
+        for number, rows in enumerate(block.split(size)):
+            yield WorkingRows(rows, slice(number * size, (number + 1) * size), rows.target, rows.weights, rows.counts)
+
+    # From the function to new observations
+
+    def observed(self, fit: Any, block: Block, query: Query) -> Query:
+        """The query for new observations at these rows, given that of the stage before."""
+        return query
+
+    def standard_draws(self, block: Block, normals: Array, rng: Any) -> Array:
+        """Independent standard normals, a row for each of the block's, given the correlation of new noise."""
+        return normals
+
+    def on_target_scale(self, modelled: T) -> T:
+        """An array of values or a distribution, taken from the scale on which y is modelled to its own."""
+        return modelled
+
+    def log_jacobians(self, block: Block) -> Array | float:
+        """For each row, minus the log of the slope of the modelled target by the target itself."""
+        return 0.0
+
+    # Learning
+
+    def placed(self, source: Source) -> Sequence[tuple[Self, float]]:
+        """The forms of this part to try on these rows, each with its prior probability."""
+        return [(self, 1.0)]
+
+    def hyperparameters(self) -> Sequence[Hyperparameter]:
+        """Those of the kind "noise", starting at their present values. A part that has any must hold its rows."""
+        return ()
+
+    def at(self, values: Sequence[float]) -> Self:
+        """This part with those values."""
+        return self
+
+    def reported(self) -> Sequence[Reported]:
+        """What users are shown of it. The entries count its own hyperparameters."""
+        return ()
+
+    @property
+    def needs_turns(self) -> bool:
+        """Whether it is yet to be learned by `refined`."""
+        return False
+
+    def refined(self, fit: Any, sample: Block, source: Source) -> tuple[Self, bool]:
+        """This part after one turn on the residuals of `fit` in `source`, and whether it has settled."""
+        return self, True
+
+    @property
+    def log_occam(self) -> float:
+        """What the turns have cost in log evidence."""
+        return 0.0
+
+    @property
+    def doubt(self) -> float:
+        """The variance that what the turns learned leaves in the log variance of a typical estimate."""
+        return 0.0
+
+    # Rows that it holds
+
+    @property
+    def rows(self) -> Block | None:
+        """The fitted rows as this stage saw them, if it keeps them."""
+        return None
+
+    def having_seen(self, block: Block) -> Self:
+        """This part after these rows as well."""
+        return self
+
+    def restarted(self, fixed: bool) -> Self:
+        """This part without its rows. If `fixed`, what it has learned is taken as given."""
+        return self
+
+
+_INDEPENDENT = NoiseModel()
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Parts in the order of their stages."""
+
+    parts: tuple[NoiseModel, ...] = ()
+
+    @staticmethod
+    def of(*parts: NoiseModel) -> "Noise":
+        ordered = sorted(parts, key=lambda part: part.stage)
+        for a, b in zip(ordered, ordered[1:], strict=False):
+            if a.stage == b.stage:
+                raise InputError(f"The noise cannot be both {a.describe()} and {b.describe()}. Keep one of them.")
+        return Noise(tuple(ordered))
+
+    def part(self, stage: int) -> NoiseModel | None:
+        return next((part for part in self.parts if part.stage == stage), None)
+
+    def _each(self, change: Callable[[NoiseModel], NoiseModel]) -> "Noise":
+        return Noise(tuple(map(change, self.parts)))
+
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(wanted for part in self.parts for wanted in part.inputs)
+
+    @cached_property
+    def scale(self) -> "Noise":
+        """Only the scale on which the target is modelled, with independent noise on that."""
+        return Noise(tuple(part for part in self.parts if part.stage == SCALE))
+
+    @cached_property
+    def shape(self) -> "Noise":
+        """All but that scale."""
+        return Noise(tuple(part for part in self.parts if part.stage != SCALE))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the working rows have the caller's own columns and weights."""
+        return not self.shape.parts
+
+    @cached_property
+    def _last(self) -> NoiseModel:
+        return self.part(CORRELATION) or _INDEPENDENT
+
+    @property
+    def is_correlated(self) -> bool:
+        """Whether a working row depends on other rows, so that all must be read together."""
+        return self._last is not _INDEPENDENT
+
+    def describe(self) -> str:
+        return "; ".join(part.describe() for part in self.shape.parts)
+
+    def reweighted(self, block: Block) -> Block:
+        return reduce(lambda rows, part: part.reweighted(rows), self.parts, block)
+
+    def modelled(self, block: Block) -> Array:
+        """The target on the scale on which it is modelled."""
+        return self.scale.reweighted(block).target
+
+    def working_rows(self, block: Block, size: int, given_others: bool = False) -> Iterator[WorkingRows]:
+        return self._last.whitened(self.reweighted(block), size, given_others)
+
+    def observed(self, fit: Any, block: Block, query: Query) -> Query:
+        """New observations, given the function with the variance that the rows' weights give their noise."""
+        return reduce(lambda before, part: part.observed(fit, block, before), self.parts, query)
+
+    def standard_draws(self, block: Block, normals: Array, rng: Any) -> Array:
+        return self._last.standard_draws(block, normals, rng)
+
+    def on_target_scale(self, modelled: T) -> T:
+        return (self.part(SCALE) or _INDEPENDENT).on_target_scale(modelled)
+
+    def log_jacobians(self, block: Block) -> Array | float:
+        return (self.part(SCALE) or _INDEPENDENT).log_jacobians(block)
+
+    def placed(self, source: Source) -> list[tuple["Noise", float]]:
+        forms: list[tuple[Noise, float]] = [(Noise(), 1.0)]
+        for own in [part.placed(source) for part in self.parts]:
+            forms = [(Noise((*noise.parts, part)), p * q) for noise, p in forms for part, q in own]
+        return forms
+
+    def hyperparameters(self) -> Sequence[Hyperparameter]:
+        """Only the last stage holds rows, so only it can have any."""
+        return self._last.hyperparameters()
+
+    def at(self, values: Sequence[float]) -> "Noise":
+        return self._each(lambda part: part.at(values) if part is self._last else part) if len(values) else self
+
+    def reported(self) -> list[Reported]:
+        return [one for part in self.parts for one in part.reported()]
+
+    def replayed(self, values: Sequence[float]) -> tuple["Noise", Block]:
+        """The held rows, and the noise that gives their working rows at other values of the hyperparameters."""
+        assert self._last.rows is not None
+        return Noise((self._last.at(values).restarted(fixed=True),)), self._last.rows
+
+    @property
+    def needs_turns(self) -> bool:
+        return any(part.needs_turns for part in self.parts)
+
+    def refined(self, fit: Any, sample: Block, source: Source) -> tuple["Noise", bool]:
+        """After a turn for each part, and ready for the rows to be read again."""
+        parts, settled = zip(*(part.refined(fit, sample, source) for part in self.parts), strict=True)
+        return Noise(parts).restarted(fixed=False), all(settled)
+
+    @property
+    def log_occam(self) -> float:
+        return sum(part.log_occam for part in self.parts)
+
+    @property
+    def doubt(self) -> float:
+        return sum(part.doubt for part in self.parts)
+
+    def having_seen(self, block: Block) -> "Noise":
+        return replace(self, parts=(*self.parts[:-1], self._last.having_seen(self.reweighted(block))))
+
+    def restarted(self, fixed: bool) -> "Noise":
+        return self._each(lambda part: part.restarted(fixed))

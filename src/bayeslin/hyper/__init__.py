@@ -1,0 +1,1 @@
+"""Hyperparameters: their objective, the search for its mode, and averages over them."""

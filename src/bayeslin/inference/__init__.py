@@ -1,1 +1,0 @@
-"""Priors, conditioning, the search for hyperparameters, and distributions."""

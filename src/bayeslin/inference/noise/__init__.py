@@ -1,1 +1,0 @@
-"""Noise that is not independent and alike: one model a file."""

@@ -1,0 +1,106 @@
+"""Series that are an AR(1) process plus independent noise, in time linear in their length.
+
+Rows are in order of series and time, and have variance 1, of which the share κ is independent. With φᵢ the
+process's correlation with the row before (0 where a series starts), the differences dᵢ = rᵢ − φᵢrᵢ₋₁ have a
+tridiagonal covariance LΔLᵀ. So with D for the differencing, M = L⁻¹D gives independent innovations with the
+variances Δ, as a Kalman filter would, and the rows' inverse covariance is MᵀΔ⁻¹M.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
+from bayeslin.linalg.factors import Imprecise
+
+# A row's influence on another is followed until it has fallen by this many nats, to rounding.
+_FORGOTTEN = 37.0
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """φ, κ, the entries of L below its diagonal (the first is 0), and Δ."""
+
+    correlations: Array
+    nugget: float
+    multipliers: Array
+    variances: Array
+
+    @staticmethod
+    def of(correlations: Array, nugget: float) -> "Chain":
+        variances = (1 - nugget) * (1 - correlations**2) + nugget * (1 + correlations**2)
+        multipliers, failed = np.zeros(len(variances)), not variances.all()
+        if nugget and len(variances) > 1:
+            from scipy.linalg.lapack import dpttrf
+
+            variances, multipliers[1:], failed = dpttrf(variances, -nugget * correlations[1:])
+        if failed:
+            raise Imprecise
+        return Chain(correlations, nugget, multipliers, variances)
+
+    @cached_property
+    def _forgetting(self) -> Array:
+        return np.cumsum(-np.log(np.clip(abs(self.multipliers), 1e-30, 1)))
+
+    def around(self, rows: Array, ahead: bool) -> tuple[Array, "Chain"]:
+        """These rows, given in order, with those before them (and `ahead` of them) that matter, and their chain."""
+        forgetting, last = self._forgetting, len(self.variances) - 1
+        low = np.maximum(np.searchsorted(forgetting, forgetting[rows] - _FORGOTTEN) - 1, 0)
+        high = np.searchsorted(forgetting, forgetting[np.minimum(rows + 1, last)] + _FORGOTTEN).clip(0, last) if ahead else rows
+        low[1:] = np.maximum(low[1:], high[:-1] + 1)
+        counts = high + 1 - low
+        window = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        joined = np.diff(window, prepend=-2) == 1
+        own = self.correlations[window] * joined, self.nugget, self.multipliers[window] * joined, self.variances[window]
+        return window, Chain(*own)
+
+    def innovations(self, values: Array | Sparse) -> Array | Sparse:
+        """M·values."""
+        return recurrence(self.multipliers, values - _lagged(self.correlations, values))
+
+    def precision_times(self, values: Array | Sparse) -> Array | Sparse:
+        """MᵀΔ⁻¹M·values."""
+        back = recurrence(self.multipliers, scaled(1 / self.variances, self.innovations(values)), transposed=True)
+        return back - _lagged(self.correlations, back, transposed=True)
+
+    @cached_property
+    def precision_entries(self) -> tuple[Array, Array]:
+        """The diagonal of MᵀΔ⁻¹M, and its entries (i, i + 1), with a last of 0."""
+        # Below its diagonal, column i of M is −gainᵢ₊₁ times running products of minus the multipliers.
+        gains, inverses = np.append(self.correlations + self.multipliers, 0), np.append(1 / self.variances, 0)
+        tails = np.append(recurrence(-(self.multipliers**2), inverses[:-1], transposed=True), 0)
+        further = np.append((np.append(self.multipliers, 0) * gains * tails)[2:], 0)
+        return inverses[:-1] + (gains**2 * tails)[1:], -gains[1:] * (inverses[1:] + further)
+
+
+def scaled(factors: Array, values: Array | Sparse) -> Array | Sparse:
+    """Each row of a vector or of a dense or sparse matrix, times its factor."""
+    return (values.T * factors).T if isinstance(values, np.ndarray) else values.multiply(factors[:, None]).tocsr()
+
+
+def _lagged(factors: Array, values: Array | Sparse, transposed: bool = False, lag: int = 1) -> Array | Sparse:
+    """B·values or Bᵀ·values, where B has factors[i] at (i, i − lag). The first `lag` factors are 0."""
+    rows = np.arange(len(factors))
+    if transposed:
+        return scaled(factors, values)[(rows + lag) % len(rows)]
+    return scaled(factors, values[(rows - lag) % len(rows)])
+
+
+def recurrence(multipliers: Array, values: Array | Sparse, transposed: bool = False) -> Array | Sparse:
+    """(I + B)⁻¹·values or its transpose's, where B has the multipliers below its diagonal."""
+    if not multipliers.any():
+        return values
+    if isinstance(values, np.ndarray):
+        from scipy.linalg.lapack import dtbtrs
+
+        band = np.array([np.ones(len(multipliers)), np.roll(multipliers, -1)])
+        solved = dtbtrs(band, values.reshape(len(values), -1), uplo="L", trans="NT"[transposed], diag="U")[0]
+        return solved.reshape(values.shape)
+    # (I + B)⁻¹ = (I − B)(I + B²)(I + B⁴)…, and the powers soon vanish.
+    factors, lag = -multipliers, 1
+    while factors.any():
+        values = values + _lagged(factors, values, transposed, lag)
+        factors, lag = factors * np.roll(factors, lag), 2 * lag
+        factors[abs(factors) < np.exp(-_FORGOTTEN)] = 0
+    return values

@@ -1,0 +1,1 @@
+"""Noise models, one a file. `fitting.noise` says what each must offer."""

@@ -1,0 +1,291 @@
+"""Noise that is correlated in time."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.bases.basis import checked_on
+from bayeslin.checking import finite_array, settle
+from bayeslin.data.block import Block, Input, On, concatenate, describe
+from bayeslin.data.source import Source, read_all
+from bayeslin.errors import InputError
+from bayeslin.fitting.noise import CORRELATION, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.state import State
+from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
+from bayeslin.linalg.chain import Chain, recurrence, scaled
+
+# The prior probability that some of the noise is independent. Its share is then uniform.
+_NUGGET_PROBABILITY = 0.25
+# ρ is searched for through θ = log (1 + ρ)/(1 − ρ), or log ρ/(1 − ρ) if it cannot be negative. Toward 1 the
+# prior is nearly flat in θ, as a short series cannot rule out a long memory.
+_CORRELATION_PRIOR, _WIDEST_THETA = Hyperprior(0.5, 0.2), 16.0
+
+
+class _Merged(NamedTuple):
+    """Fitted rows followed by new ones, sorted by series and time."""
+
+    order: Array
+    series: Array
+    times: Array
+    # How many fitted rows there are. In `order`, the new rows are numbered from there.
+    n_fitted: int
+
+
+@dataclass(frozen=True, eq=False)
+class AR1(NoiseModel):
+    """Noise of sd σ whose correlation at two times Δ apart is (1 − nugget)·correlation^(Δ/step).
+
+    The step is the median gap. The fit keeps its rows, whose residuals inform predictions near them.
+
+    Args:
+        on: The time: a column's position in an array, or its name in a table.
+        correlation: Learned if it is left out. It can be negative only if every gap is a whole number of steps.
+        by: One or more columns of levels, if there are several independent series.
+        nugget: The share of the variance that is independent from row to row. If the correlation is learned, or
+            times repeat, it is learned too where the evidence calls for any. Otherwise it is 0.
+
+    >>> fit = bl.Model(bl.Intercept() + bl.Linear(), noise=bl.AR1()).fit(x, y)
+    """
+
+    on: On = None
+    correlation: float | None = None
+    by: On | tuple[On, ...] = field(default=None, kw_only=True)
+    nugget: float | None = field(default=None, kw_only=True)
+    step: float | None = field(default=None, kw_only=True, repr=False)
+    # Which of "correlation" and "nugget" are learned, and whether the first may be negative.
+    learns: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    signed: bool = field(default=False, kw_only=True, repr=False)
+    # The fitted rows, in order. Files of format 1 have only the last, so theirs are not `complete`.
+    history: Block | None = field(default=None, kw_only=True, repr=False)
+    complete: bool = field(default=True, kw_only=True, repr=False)
+
+    stage = CORRELATION
+
+    def __post_init__(self) -> None:
+        settle(self, on=checked_on(self.on), by=checked_on(self.by, several=True))
+        for name, low in (("correlation", "strictly between -1"), ("nugget", "between 0")):
+            if (given := getattr(self, name)) is not None:
+                value = finite_array(name, given, (0,)).item()
+                if not abs(value) < 1 or (name == "nugget" and value < 0):
+                    raise InputError(f"{name} must lie {low} and 1, not {value}.")
+                settle(self, **{name: value})
+
+    @property
+    def _groups(self) -> tuple[On, ...]:
+        return () if self.by is None else self.by if isinstance(self.by, tuple) else (self.by,)
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return Input(self.on), *(Input(on, levels=True) for on in self._groups)
+
+    def describe(self) -> str:
+        text = f"AR(1) in {describe(self.on)}" + "".join(f" within {describe(on)}" for on in self._groups)
+        if self.step is not None:
+            text += f", correlation {self.correlation:.3f} over a step of {self.step:.4g}"
+        return text + f", {self.nugget or 0:.0%} independent" * bool(self.nugget)
+
+    def _merged(self, block: Block, with_history: bool = True) -> _Merged:
+        if (values := block.numbers[self.on]).ndim > 1 and values.shape[1] > 1:
+            raise InputError(f"AR1 needs one column of times, but x has {values.shape[1]}. Pick it with on=0, on=1, …")
+        blocks = [self.history, block] if self.history is not None and with_history else [block]
+        keys = [Block({}, {on: own.labels[on] for on in self._groups}, own.n_rows) for own in blocks]
+        times = np.concatenate([own.vector(self.on) for own in blocks])
+        series = np.zeros(len(times), np.int64)
+        for labels in concatenate(keys).labels.values():
+            series = series * len(labels.levels) + labels.codes
+        in_order = ((np.diff(series) > 0) | ((np.diff(series) == 0) & (np.diff(times) >= 0))).all()
+        order = np.arange(len(times)) if in_order else np.lexsort((times, series))
+        return _Merged(order, series[order], times[order], len(times) - block.n_rows)
+
+    def _over(self, gaps: Array) -> Array:
+        """The process's correlation across these gaps of time."""
+        steps, correlation = gaps / (self.step or 1), self.correlation or 0.0
+        return np.asarray(abs(correlation) ** steps * (np.cos(np.pi * steps) if correlation < 0 else 1))
+
+    def _chain(self, series: Array, times: Array) -> Chain:
+        follows = np.diff(series, prepend=-1) == 0
+        correlations = self._over(np.diff(times, prepend=times[:1]) * follows) * follows
+        if not self.nugget and (tied := abs(correlations) == 1).any():
+            raise InputError(
+                f"{describe(self.on)} has the value {times[tied.argmax()]:.10g} more than once in a series (a date "
+                "counts days from 1970), which this AR(1) noise cannot have, as none of it is independent. "
+                "Refit on all the rows, or give bl.AR1 a nugget=."
+            )
+        return Chain.of(correlations, self.nugget or 0.0)
+
+    # Learning
+
+    def placed(self, source: Source) -> Sequence[tuple[Self, float]]:
+        _, series, times, _ = self._merged(read_all(source), with_history=False)
+        gaps = np.diff(times)[np.diff(series) == 0]
+        step = self.step or (float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0)
+        signed = bool(np.allclose(gaps / step, np.round(gaps / step), rtol=0, atol=1e-6))
+        if (self.correlation or 0) < 0 and not signed:
+            raise InputError("A negative correlation needs gaps that are whole numbers of one step.")
+        learns = ("correlation",) if self.correlation is None else ()
+        correlation = 0.5 if self.correlation is None else self.correlation
+        plain = replace(self, correlation=correlation, nugget=self.nugget or 0.0, step=step, signed=signed, learns=learns)
+        mixed = replace(plain, nugget=0.3, learns=(*learns, "nugget"))
+        if self.nugget is None and not gaps.all():
+            return [(mixed, 1.0)]
+        if self.nugget is None and learns:
+            return [(plain, 1 - _NUGGET_PROBABILITY), (mixed, _NUGGET_PROBABILITY)]
+        return [(plain, 1.0)]
+
+    def _value(self, name: str, theta: Sequence[float] | Array) -> float:
+        return math.tanh(theta[0] / 2) if name == "correlation" and self.signed else float(special.expit(theta[0]))
+
+    def hyperparameters(self) -> Sequence[Hyperparameter]:
+        found = []
+        for name in self.learns:
+            value, is_correlation = getattr(self, name), name == "correlation"
+            theta = 2 * math.atanh(value) if is_correlation and self.signed else float(special.logit(value))
+            prior, trials = (_CORRELATION_PRIOR, (-1.0, 1.0, 3.0, 5.0)) if is_correlation else (Hyperprior(1.0, 1.0), ())
+            limits = -_WIDEST_THETA - theta, _WIDEST_THETA - theta
+            found.append(Hyperparameter(name, "noise", prior, theta, limits, trials=trials))
+        return found
+
+    def at(self, values: Sequence[float]) -> Self:
+        changes = {name: self._value(name, [theta]) for name, theta in zip(self.learns, values, strict=True)}
+        return replace(self, **changes)  # type: ignore[arg-type]
+
+    def reported(self) -> Sequence[Reported]:
+        found = []
+        for name in ("correlation", "nugget")[: 1 + bool(self.nugget)]:
+            if name in self.learns:
+                signed, entry = name == "correlation" and self.signed, self.learns.index(name)
+                found.append(Reported(name, "correlation" if signed else "share", [entry], partial(self._value, name)))
+            else:
+                found.append(Reported(name, "correlation", [], lambda _, name=name: getattr(self, name)))  # type: ignore[misc]
+        return found
+
+    @property
+    def rows(self) -> Block | None:
+        return self.history
+
+    def having_seen(self, block: Block) -> Self:
+        merged = self._merged(block)
+        if not self._follows(merged)[merged.order >= merged.n_fitted].all():
+            raise InputError(
+                f"With AR(1) noise, new rows must come after the last {describe(self.on)} already fitted in their "
+                "series. To add earlier rows, refit on all of them."
+            )
+        rows = concatenate([block] if self.history is None else [self.history, block])
+        return replace(self, history=rows.take(merged.order))
+
+    def restarted(self, fixed: bool) -> Self:
+        return replace(self, history=None, complete=True, learns=() if fixed else self.learns)
+
+    # Working rows
+
+    def _neighbours(self, merged: _Merged) -> tuple[Array, Array]:
+        """For each sorted row, the places of the nearest fitted rows before and after it in its series, or -1."""
+        count, fitted = len(merged.order), merged.order < merged.n_fitted
+        before = np.maximum.accumulate(np.where(fitted, np.arange(count), -1))
+        after = np.minimum.accumulate(np.where(fitted, np.arange(count), count)[::-1])[::-1]
+        series = np.append(merged.series, -1)
+        return np.where(series[before] == merged.series, before, -1), np.where(series[after] == merged.series, after, -1)
+
+    def _follows(self, merged: _Merged) -> Array:
+        """Which sorted rows are fitted ones, or come after all of those in their series."""
+        before, after = self._neighbours(merged)
+        later = (after < 0) & ((before < 0) | (merged.times[before] < merged.times))
+        return np.asarray(later | (merged.order < merged.n_fitted))
+
+    def whitened(self, block: Block, size: int, given_others: bool) -> Iterator[WorkingRows]:
+        """Rows that come after the fitted ones carry on from those. Any others are fresh series."""
+        if block.counts is not None and (block.counts != 1).any():
+            raise InputError("AR(1) noise cannot take counts, since copies of a row would be independent. Use weights.")
+        order, series, times, n_fitted = merged = self._merged(block)
+        if self.history is not None:
+            series = 2 * series + self._follows(merged)
+            again = np.argsort(series, kind="stable")
+            order, series, times, block = order[again], series[again], times[again], concatenate([self.history, block])
+        chain, (new,) = self._chain(series, times), (order >= n_fitted).nonzero()
+        precisions = chain.precision_entries[0] if given_others else 1 / chain.variances
+        for wanted in np.split(new, range(size, len(new), size)):
+            window, near = chain.around(wanted, ahead=given_others)
+            rows, places = block.take(order[window]), np.searchsorted(window, wanted)
+            weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+            operator = near.precision_times if given_others else near.innovations
+            after = 1 / np.sqrt(weights[places]) / (precisions[wanted] if given_others else 1)
+            mix = partial(_mixed, operator, np.sqrt(weights), places, after)
+            yield WorkingRows(rows, order[wanted] - n_fitted, mix(rows.target), weights[places] * precisions[wanted], None, mix)
+
+    # New observations
+
+    def _told(self, block: Block) -> tuple[Array, Callable[[Array | Sparse], Array | Sparse], Array] | None:
+        """What the fitted rows tell of the noise at these rows, if anything. All noise here has variance 1.
+
+        That is the fitted rows that matter, the map from their noise to its expectation at the new rows, and the
+        variance that is left. At a time that was fitted, a new observation is taken to be of a fresh series.
+        """
+        merged = self._merged(block)
+        (new,) = (merged.order >= merged.n_fitted).nonzero()
+        new = new[np.argsort(merged.order[new])]
+        before, after = (places[new] for places in self._neighbours(merged))
+        informed = ((before < 0) | (merged.times[before] < merged.times[new])) & (self.complete or after < 0)
+        left, right = (
+            self._over(abs(merged.times[new] - merged.times[own])) * informed * (own >= 0) for own in (before, after)
+        )
+        if not (left.any() or right.any()):
+            return None
+        fitted = merged.order < merged.n_fitted
+        chain, nugget = self._chain(merged.series[fitted], merged.times[fitted]), self.nugget or 0.0
+        before, after = (np.where(own >= 0, merged.order[own], 0) for own in (before, after))
+        # Given the process at its two neighbours, a row is independent of all else.
+        whole = 1 - (left * right) ** 2
+        a, b = left * (1 - right**2) / whole, right * (1 - left**2) / whole
+        diagonal, beside = chain.precision_entries
+        unknown = a**2 * (1 - nugget * diagonal[before]) + b**2 * (1 - nugget * diagonal[after])
+        unknown -= 2 * a * b * nugget * beside[before]
+        variance = (1 - nugget) * (1 - left**2) * (1 - right**2) / whole + nugget * (1 + unknown)
+        window, near = chain.around(np.union1d(before, after), ahead=True)
+
+        def expected(values: Array | Sparse) -> Array | Sparse:
+            process = values - nugget * near.precision_times(values) if nugget else values
+            return scaled(a, process[np.searchsorted(window, before)]) + scaled(b, process[np.searchsorted(window, after)])
+
+        return window, expected, variance
+
+    def observed(self, fit: State, block: Block, query: Query) -> Query:
+        if self.history is None or (told := self._told(block)) is None:
+            return query
+        (window, expected, variance), rows = told, self.history.take(told[0])
+        roots = np.ones(len(window)) if rows.weights is None else np.sqrt(rows.weights)
+        mix = partial(_mixed, expected, roots, slice(None), np.sqrt(query.noise_variance) * np.ones(block.n_rows))
+        neighbours = WorkingRows(rows, slice(None), mix(rows.target), None, None, mix)
+        design = query.design.minus(neighbours.design(fit.setup.basis))
+        return query._replace(design=design, offset=query.offset + neighbours.y, noise_variance=query.noise_variance * variance)
+
+    def standard_draws(self, block: Block, normals: Array, rng: np.random.Generator) -> Array:
+        """Matheron's rule: draw all the noise afresh, and take away what the fitted rows' part of it would tell."""
+        merged, nugget = self._merged(block), self.nugget or 0.0
+        window, expected, variance = (self.history is not None and self._told(block)) or (np.empty(0, int), None, 1.0)
+        before, after = self._neighbours(merged)
+        fresh = ((before >= 0) & (merged.times[before] == merged.times)) | (not self.complete and after >= 0)
+        is_new = merged.order >= merged.n_fitted
+        (used,) = (is_new | np.isin(merged.order, window)).nonzero()
+        series = 2 * merged.series[used] + (fresh & is_new)[used]
+        used, series = used[np.argsort(series, kind="stable")], np.sort(series)
+        follows = np.diff(series, prepend=-1) == 0
+        correlations = self._over(np.diff(merged.times[used], prepend=0) * follows) * follows
+        shocks = rng.standard_normal((len(used), normals.shape[1]))
+        process = recurrence(-correlations, scaled(np.sqrt((1 - nugget) * (1 - correlations**2)), shocks))
+        noise = process[np.argsort(merged.order[used])]
+        noise += math.sqrt(nugget) * np.vstack([rng.standard_normal((len(window), normals.shape[1])), normals])
+        own = noise[len(window) :] - (0 if expected is None else expected(noise[: len(window)]))
+        return np.asarray(own / np.sqrt(np.reshape(variance, (-1, 1))))
+
+
+def _mixed(
+    operator: Callable[[Array | Sparse], Array | Sparse], before: Array, rows: Array | slice, after: Array, values: Array | Sparse
+) -> Array | Sparse:
+    """Some rows of an operator on noise of unit variance, between the scalings that take rows to that and back."""
+    return scaled(after, operator(scaled(before, values))[rows])

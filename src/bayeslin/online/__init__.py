@@ -1,0 +1,1 @@
+"""A posterior that learns one row at a time."""

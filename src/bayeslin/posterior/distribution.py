@@ -1,0 +1,346 @@
+"""Distributions of one number a row, with joint draws."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
+from bayeslin.checking import as_floats, whole_number
+from bayeslin.errors import InputError
+
+Seed: TypeAlias = int | np.random.Generator | None
+# Joint draws, of shape (count, rows).
+Draw: TypeAlias = Callable[[int, np.random.Generator], Array]
+
+
+class Distribution(ABC):
+    """A distribution for each of some rows: predictions, coefficients or a hyperparameter.
+
+    Every array has one entry for each row. A row with a missing input has NaN.
+
+    >>> prediction = bl.fit("y ~ s(x)", data).predict(new)
+    >>> low, high = prediction.interval(0.95)
+    >>> draws = prediction.sample(100, rng=0)
+    """
+
+    # Declared for the type checker only, since a subclass may hold each as a field or compute it.
+    if TYPE_CHECKING:
+
+        @property
+        def mean(self) -> Array: ...
+
+        @property
+        def sd(self) -> Array:
+            """The standard deviation; infinite if σ is known to two degrees of freedom or fewer."""
+
+        @property
+        def scale(self) -> Array:
+            """The Student-t's scale: the classical standard error, where priors are flat."""
+
+        @property
+        def dof(self) -> Array:
+            """Degrees of freedom; infinite for a Gaussian."""
+
+        @property
+        def extrapolated(self) -> Array:
+            """Whether the row lies outside the range of the training rows, or has a new level."""
+
+        @property
+        def draw(self) -> Draw: ...
+
+    @abstractmethod
+    def _quantile(self, q: Array) -> Array: ...
+
+    @abstractmethod
+    def _cdf(self, y: Array) -> Array: ...
+
+    @abstractmethod
+    def _logpdf(self, y: Array) -> Array: ...
+
+    def _aligned(self, name: str, values: Any) -> Array:
+        array = as_floats(name, values)
+        if array.ndim and array.shape[-1] not in (1, len(self)) and len(self) != 1:
+            raise InputError(f"{name} has the shape {array.shape}, but there are {len(self):,} rows.")
+        return array
+
+    def quantile(self, q: Any) -> Array:
+        """The value below which each row lies with probability `q`. A list gives a result for each."""
+        levels = as_floats("q", q)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise InputError(f"q must be a probability, from 0 to 1, not {q!r}.")
+        if not levels.ndim:
+            return self._quantile(levels)
+        return np.array([self._quantile(level) for level in levels.ravel()]).reshape(levels.size, len(self))
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The ends of the central interval that holds this much probability."""
+        if not 0 < as_floats("level", level) < 1:
+            raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def cdf(self, y: Any) -> Array:
+        """The probability that each row is at most its y."""
+        return self._cdf(self._aligned("y", y))
+
+    def logpdf(self, y: Any) -> Array:
+        """The log density of each row at its y."""
+        return self._logpdf(self._aligned("y", y))
+
+    def sample(self, n: int, rng: Seed = None) -> Array:
+        """`n` joint draws, of shape (n, rows)."""
+        return self.draw(whole_number("n", n, 0, 10**9), np.random.default_rng(rng))
+
+    def __len__(self) -> int:
+        return len(self.extrapolated)
+
+    def __repr__(self) -> str:
+        mean, sd = (np.array2string(values, precision=4, threshold=6) for values in (self.mean, self.sd))
+        return f"<{type(self).__name__} of {len(self):,} rows: mean {mean}, sd {sd}>"
+
+
+class Delegating(Distribution):
+    """A distribution that adds something to another, `inner`, which answers for it."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def inner(self) -> Distribution: ...
+
+    @property
+    def mean(self) -> Array:
+        return self.inner.mean
+
+    @property
+    def sd(self) -> Array:
+        return self.inner.sd
+
+    @property
+    def scale(self) -> Array:
+        return self.inner.scale
+
+    @property
+    def dof(self) -> Array:
+        return self.inner.dof
+
+    @property
+    def extrapolated(self) -> Array:
+        return self.inner.extrapolated
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self.inner.draw(count, rng)
+
+    def _quantile(self, q: Array) -> Array:
+        return self.inner._quantile(q)
+
+    def _cdf(self, y: Array) -> Array:
+        return self.inner._cdf(y)
+
+    def _logpdf(self, y: Array) -> Array:
+        return self.inner._logpdf(y)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudentT(Distribution):
+    """Student's t, or with infinite `degrees` the Gaussian. Inside a mixture, the arrays may stack several.
+
+    Where the t only approximates a mixture, `known_sd` is the mixture's sd.
+    """
+
+    mean: Array
+    scale: Array
+    degrees: Array | float
+    extrapolated: Array
+    draw: Draw
+    known_sd: Array | None = None
+
+    @cached_property
+    def dof(self) -> Array:
+        return np.full(self.mean.shape, self.degrees)
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.sqrt(t_variance(self.scale**2, 2 / np.asarray(self.degrees))) if self.known_sd is None else self.known_sd
+
+    def _standardised(self, y: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray((y - self.mean) / self.scale)
+
+    def _quantile(self, q: Array) -> Array:
+        size = math.copysign(1, q - 0.5) * _t_quantiles(min(float(q), 1 - float(q)), np.asarray(self.degrees))
+        return np.asarray(self.mean + np.where(self.scale == 0, 0, size) * self.scale)
+
+    def _cdf(self, y: Array) -> Array:
+        return np.asarray(special.stdtr(self.degrees, self._standardised(y)))
+
+    def _logpdf(self, y: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            return np.asarray(log_t_density(self._standardised(y) ** 2, 1, self.degrees) - np.log(self.scale))
+
+
+def t_variance(squared_scale: Any, doubt: Any) -> Array:
+    """The variance of a Student-t with 2/`doubt` degrees of freedom."""
+    finite = np.asarray(doubt) < 1
+    return np.where(finite | ~(np.asarray(squared_scale) > 0), squared_scale / np.where(finite, 1 - doubt, 1), math.inf)
+
+
+def _t_quantiles(tail: float, dof: Array) -> Array:
+    """The t with P(T > t) = `tail`, which is at most a half."""
+    if not 0 < tail < 0.5:
+        return np.full(dof.shape, 0.0 if tail else math.inf)
+    if dof.size < 100:
+        return np.asarray(-special.stdtrit(dof, tail))
+    # Each quantile takes a search, but its logarithm is so smooth in 1/dof that 24 give the rest to rounding.
+    most = np.nanmax(1 / dof, initial=0) + 1e-9
+    fitted = np.polynomial.Chebyshev.interpolate(lambda u: np.log(-special.stdtrit(1 / u, tail)), 23, (0, most))
+    return np.asarray(np.exp(fitted.trim(1e-15)(1 / dof)))
+
+
+def log_t_density(squares: Any, dimensions: float, dof: Any) -> Any:
+    """The log density of a standard multivariate t, at this squared distance from its centre."""
+    # Past this, a t is a Gaussian to rounding.
+    dof = np.minimum(dof, 1e30)
+    constant = math.lgamma(dimensions / 2) - special.betaln(dimensions / 2, dof / 2) - dimensions / 2 * np.log(dof * math.pi)
+    return constant - (dof + dimensions) / 2 * np.log1p(squares / dof)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture(Distribution):
+    """A weighted mixture. Its `scale` mixes the parts' as `sd` does theirs, and `dof` is their least."""
+
+    parts: Sequence[Distribution]
+    # A row for each part, or for each member of a part that is a stack. It has one column that all the rows
+    # share, or one for each. Each column sums to 1.
+    probabilities: Array
+    draw: Draw
+
+    @staticmethod
+    def of(parts: Sequence[Distribution], probabilities: Array) -> "Mixture":
+        """Each joint draw comes whole from one part. Parts of probability zero are left out."""
+        parts = [part for part, probability in zip(parts, probabilities, strict=True) if probability > 0]
+        probabilities = probabilities[probabilities > 0]
+        return Mixture(parts, probabilities[:, None], partial(_draw_from_parts, parts, probabilities))
+
+    def _stacked(self, read: Callable[[Distribution], Array]) -> Array:
+        return np.vstack([read(part) for part in self.parts])
+
+    def _averaged(self, read: Callable[[Distribution], Array]) -> Array:
+        return np.asarray((self.probabilities * self._stacked(read)).sum(axis=0))
+
+    def _spread(self, read: Callable[[Distribution], Array]) -> Array:
+        return np.asarray(np.sqrt(self._averaged(lambda part: read(part) ** 2 + (part.mean - self.mean) ** 2)))
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._averaged(lambda part: part.mean)
+
+    @cached_property
+    def sd(self) -> Array:
+        return self._spread(lambda part: part.sd)
+
+    @cached_property
+    def scale(self) -> Array:
+        return self._spread(lambda part: part.scale)
+
+    @cached_property
+    def dof(self) -> Array:
+        return np.asarray(self._stacked(lambda part: part.dof).min(axis=0))
+
+    @cached_property
+    def extrapolated(self) -> Array:
+        return np.asarray(self._stacked(lambda part: part.extrapolated).any(axis=0))
+
+    def _row_by_row(self, y: Array, combine: Callable[[Array], Array]) -> Array:
+        """`combine` for each vector of one value a row that y holds."""
+        y = np.broadcast_to(y, np.broadcast_shapes(y.shape, (len(self),)))
+        return np.array([combine(one) for one in y.reshape(-1, max(len(self), 1))]).reshape(y.shape)
+
+    def _cdf(self, y: Array) -> Array:
+        return self._row_by_row(y, lambda one: self._averaged(lambda part: part._cdf(one)))
+
+    def _logpdf(self, y: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(self.probabilities)
+            return self._row_by_row(y, lambda one: special.logsumexp(self._stacked(lambda p: p._logpdf(one)) + logs, 0))
+
+    def _quantile(self, q: Array) -> Array:
+        """The root of the distribution function, in the bracket that the parts' own quantiles give."""
+        from scipy.optimize.elementwise import find_root
+
+        own = self._stacked(lambda part: part._quantile(q))
+        low, high = own.min(axis=0), own.max(axis=0)
+        if not 0 < q < 1:
+            return np.asarray(high if q else low)
+        values = low.copy()
+
+        def excess(y: Array, rows: Array) -> Array:
+            values[rows.astype(int)] = y
+            return np.asarray(self._cdf(values)[rows.astype(int)] - q)
+
+        with np.errstate(invalid="ignore"):
+            found = find_root(excess, (low, high), args=(np.arange(len(low)),), tolerances={"fatol": 1e-13 * min(q, 1 - q)})
+        # Where one part has all the probability, rounding can leave the root just outside the bracket.
+        return np.where(found.success, found.x, self._averaged(lambda part: part._quantile(q)))
+
+
+def _draw_from_parts(parts: Sequence[Distribution], probabilities: Array, count: int, rng: np.random.Generator) -> Array:
+    picks, result = rng.choice(len(parts), count, p=probabilities), np.empty((count, len(parts[0])))
+    for index in np.unique(picks):
+        result[picks == index] = parts[index].draw(int((picks == index).sum()), rng)
+    return result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exponentiated(Distribution):
+    """exp of another distribution. A Student-t's has no mean, so `mean` and `sd` are a lognormal's."""
+
+    log: Distribution
+
+    @cached_property
+    def _variance(self) -> Array:
+        return np.where(np.isinf(self.log.sd), self.log.scale, self.log.sd) ** 2
+
+    @cached_property
+    def mean(self) -> Array:
+        return _exp(self.log.mean + self._variance / 2)
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.asarray(_exp(self.log.mean + self._variance) * np.sqrt(-np.expm1(-self._variance)))
+
+    @property
+    def scale(self) -> Array:
+        return self.sd
+
+    @property
+    def dof(self) -> Array:
+        return self.log.dof
+
+    @property
+    def extrapolated(self) -> Array:
+        return self.log.extrapolated
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return _exp(self.log.draw(count, rng))
+
+    def _quantile(self, q: Array) -> Array:
+        return _exp(self.log._quantile(q))
+
+    def _cdf(self, y: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.log._cdf(np.log(np.maximum(y, 0)))
+
+    def _logpdf(self, y: Array) -> Array:
+        logs = np.log(np.where(y <= 0, 1, y))
+        return np.where(y <= 0, -math.inf, self.log._logpdf(logs) - logs)
+
+
+def _exp(values: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.asarray(np.exp(values))

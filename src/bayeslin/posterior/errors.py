@@ -1,0 +1,43 @@
+"""How far each row lies from the fit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.block import Block
+from bayeslin.fitting.noise import WorkingRows
+from bayeslin.fitting.state import Conditional, State
+from bayeslin.posterior.functions import function_at, mean_of, moments_of, working_query
+
+
+class Errors(NamedTuple):
+    """For each working row: its residual, the precision of its noise, and the fit's variance there, both over σ²."""
+
+    values: Array
+    precision: Array
+    variance: Array
+
+
+def working_rows(state: State, conditional: Conditional, block: Block, given_others: bool = False) -> Iterator[WorkingRows]:
+    """The working rows of the fit's own rows or of others, where a row without a weight has the usual one."""
+    if block.weights is None and state.new_weight != 1:
+        block = replace(block, weights=np.full(block.n_rows, state.new_weight))
+    return conditional.noise.working_rows(block, state.plan.prediction_rows, given_others)
+
+
+def errors_of(state: State, conditional: Conditional, block: Block, given_others: bool = False) -> Errors:
+    """In the order of the block. Correlated rows are each taken given those before it, or `given_others`."""
+    result = np.ones((3, block.n_rows))
+    for rows in working_rows(state, conditional, block, given_others):
+        means, variances = moments_of(state, conditional, working_query(state, rows))
+        result[:, rows.positions] = np.broadcast_arrays(rows.y - means, 1.0 if rows.precision is None else rows.precision, variances)
+    return Errors(*result)
+
+
+def fitted_values(state: State, block: Block) -> Array:
+    """The function at the mode of the hyperparameters."""
+    parts = block.split(state.plan.prediction_rows)
+    return np.concatenate([mean_of(state, state.factor.coefficients, function_at(state, rows)) for rows in parts])

@@ -1,0 +1,201 @@
+"""The terms that `auto` may choose from."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, combinations
+from typing import TypeAlias
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.expression import Expression, number_text
+from bayeslin.selection.automatic.columns import Column
+
+# Groups past this many levels in all are left to the sparse solver, and take no part in interactions.
+_MOST_LEVELS = 200
+_MOST_INTERACTION_COLUMNS, _MOST_PAIRS = 150, 30
+# The log prior odds against reading numbers as the codes of groups.
+_CODES_COST = 6.0
+_SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
+
+Slot: TypeAlias = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Term:
+    """A model has at most one term in each slot, and a term of higher rank replaces a simpler one."""
+
+    text: str
+    slot: Slot
+    # The log of its prior odds against, which keeps many candidates from yielding false finds.
+    cost: float = 0.0
+    # What is left of it without its bends.
+    plain: "Term | None" = None
+    # 0 for a plain effect, 1 for a smooth or a group, and 2 for a finer smooth.
+    rank: int = 0
+    # The main effects that must be in a model with it.
+    needs: tuple["Term", ...] = ()
+
+
+Terms: TypeAlias = dict[Slot, Term]
+
+
+def _is_coded(column: Column) -> bool:
+    """Whether a column of numbers may really be the codes of groups."""
+    values = column.values
+    whole = column.kind == "number" and bool((values == np.rint(values)).all())
+    return whole and 3 <= column.distinct <= len(values) / 2
+
+
+def _logged(column: Column) -> Column:
+    if column.log is None:
+        return column
+    expression = Expression.parse(column.log)
+    return replace(
+        column, text=expression.text, values=expression.evaluate({expression.columns[0]: column.values})
+    )
+
+
+def _group(column: Column, cost: float) -> Term:
+    return Term(f"(1 | {column.text})", (column.text, "levels"), cost, rank=1)
+
+
+def _is_pooled(column: Column) -> bool:
+    return column.kind == "text" and column.distinct > 2
+
+
+def _bends(column: Column) -> bool:
+    return column.kind != "text" and column.distinct > 2
+
+
+@dataclass(frozen=True, eq=False)
+class Menu:
+    columns: Sequence[Column]
+    # The log prior odds on a column's simplest term.
+    lenience: float = 0.25
+
+    def logged(self) -> "Menu":
+        """With skewed columns replaced by their logarithms."""
+        return replace(self, columns=[_logged(column) for column in self.columns])
+
+    @property
+    def _crowding(self) -> float:
+        return math.log(max(1, len(self.columns) / 10))
+
+    def main(self, column: Column) -> Term:
+        """A column's simplest term. A doubtful one is kept, since its prior shrinks it anyway."""
+        cost = self._crowding - self.lenience
+        return _group(column, cost) if _is_pooled(column) else Term(column.text, (column.text,), cost)
+
+    @cached_property
+    def _narrow(self) -> list[Column]:
+        """The columns for the dense solver: all but the largest groups."""
+        groups = sorted(filter(_is_pooled, self.columns), key=lambda column: column.distinct)
+        totals = accumulate(group.distinct for group in groups)
+        large = [g for g, total in zip(groups, totals, strict=True) if total > _MOST_LEVELS]
+        return [column for column in self.columns if column.distinct > 1 and column not in large]
+
+    def mains(self) -> list[Term]:
+        return [self.main(column) for column in self._narrow]
+
+    def large_groups(self, residuals: Array) -> Iterator[Term]:
+        """Groups of many levels whose residuals differ by more than chance would make them."""
+        for column in self.columns:
+            codes = column.distinct > _MOST_LEVELS and _is_coded(column)
+            if codes or (_is_pooled(column) and column not in self._narrow):
+                cost = _CODES_COST * codes
+                if _clustering(column, residuals) > 1 + cost / 2:
+                    yield _group(column, cost)
+
+    def singles(self) -> Iterator[Term]:
+        """Every term of one column."""
+        for column in self._narrow:
+            x, main = column.text, self.main(column)
+            yield main
+            if _bends(column):
+                size = "" if column.distinct >= 17 else f", k={column.distinct + 2}"
+                smooth = Term(f"s({x}{size})", main.slot, main.cost, main, rank=1)
+                yield smooth
+                if column.distinct >= 100:
+                    yield replace(smooth, text=f"s({x}, k=50)", cost=smooth.cost + 3, rank=2)
+            if _is_coded(column) and column.distinct <= _MOST_LEVELS:
+                yield _group(column, self._crowding + _CODES_COST)
+            if column.kind == "date":
+                times = np.unique(column.values)
+                for period, days in _SEASONS.items():
+                    if np.median(np.diff(times)) < days / 3 and times[-1] - times[0] >= 1.5 * days:
+                        size = ", n=3" * (period == "1w")
+                        yield Term(f"season({x}, '{period}'{size})", (x, period), rank=1)
+
+    def pairs(self, terms: Terms, residuals: Array) -> Iterator[Term]:
+        """Interactions: of every pair of columns or, if those are many, of the most promising."""
+        columns = self._narrow
+        pairs = list(combinations(range(len(columns)), 2))
+        cost = math.log(2 * max(len(pairs), 1))
+        if len(pairs) > _MOST_PAIRS:
+            promise = _promise(columns, residuals)
+            pairs = sorted(sorted(pairs, key=lambda pair: -promise[pair])[:_MOST_PAIRS])
+        for i, j in pairs:
+            a, b = columns[i], columns[j]
+            # Codes that the model has taken for groups interact as groups.
+            a, b = (replace(c, kind="text") if (c.text, "levels") in terms else c for c in (a, b))
+            yield from self._interactions(a, b, cost)
+            if (a.kind, b.kind) != (columns[i].kind, columns[j].kind):
+                yield from self._interactions(columns[i], columns[j], cost)
+
+    def _interactions(self, a: Column, b: Column, cost: float) -> Iterator[Term]:
+        a, b = sorted((a, b), key=lambda column: (_is_pooled(column), not _bends(column)))
+        x, z, needs = a.text, b.text, (self.main(a), self.main(b))
+        if not _is_pooled(b):
+            product = Term(f"{x}:{z}", (x, z, "pair"), cost, needs=needs)
+            yield product
+            curved = replace(product, plain=product, rank=1)
+            if _bends(b):
+                yield replace(curved, text=f"te({x}, {z}, k=5)")
+                if min(a.distinct, b.distinct) >= 10:
+                    yield replace(curved, text=f"te({x}, {z}, k=9)", cost=cost + 3, rank=2)
+            elif _bends(a):
+                yield replace(curved, text=f"s({x}, k=10, by={z if b.kind == 'text' else f'C({z})'})")
+            return
+        slot = (x, z, "by group")
+        if not _bends(a):
+            if a.distinct * b.distinct <= _MOST_INTERACTION_COLUMNS:
+                yield Term(f"(1 | {x}:{z})", slot, cost, rank=1, needs=needs)
+            return
+        # Slopes are independent of intercepts, so they must pivot in the midst of the data.
+        pivot = np.sort(a.values)[len(a.values) // 2]
+        centred = f"I({x} {'-+'[int(pivot < 0)]} {number_text(abs(pivot))})" if pivot else x
+        yield Term(f"(0 + {centred} | {z})", slot, cost, rank=1, needs=needs)
+        if 6 * b.distinct <= _MOST_INTERACTION_COLUMNS:
+            yield Term(f"(0 + s({x}, k=6) | {z})", (x, z, "curves"), cost, rank=1, needs=needs)
+
+
+def _clustering(column: Column, residuals: Array) -> float:
+    """A standardised score test: the sum of the products of residuals that share a level, over its sd."""
+    codes, squares = np.unique(column.values, return_inverse=True)[1], residuals**2
+    products = (np.bincount(codes, residuals) ** 2).sum() - squares.sum()
+    variance = 2 * ((np.bincount(codes, squares) ** 2).sum() - squares @ squares)
+    return float(products / math.sqrt(variance)) if variance > 0 else 0.0
+
+
+def _promise(columns: Sequence[Column], residuals: Array) -> Array:
+    """For each pair of columns, a standardised score test of simple products against the residuals."""
+    features, owners = [], []
+    for i, column in enumerate(columns):
+        _, codes, sizes = np.unique(column.values, return_inverse=True, return_counts=True)
+        if _bends(column):
+            ranks = (np.cumsum(sizes) - sizes / 2)[codes] / len(codes) - 0.5
+            own = [ranks, ranks**2]
+        else:
+            own = [codes == level for level in np.argsort(-sizes, kind="stable")[: min(len(sizes) - 1, 6)]]
+        features += own
+        owners += [i] * len(own)
+    values = np.array(features, float)
+    values -= values.mean(axis=1, keepdims=True)
+    squares = values**2
+    scores = ((values * residuals) @ values.T) ** 2 / ((squares * residuals**2) @ squares.T + 1e-300)
+    members = (np.array(owners)[:, None] == np.arange(len(columns))).astype(float)
+    counts = np.outer(members.sum(axis=0), members.sum(axis=0))
+    return np.asarray((members.T @ scores @ members - counts) / np.sqrt(counts))

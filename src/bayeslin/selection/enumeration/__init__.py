@@ -1,0 +1,1 @@
+"""`subsets`: the evidence for every subset of the terms."""
