@@ -4,9 +4,10 @@ import math
 
 import pytest
 
-from bayeslin.data import files
 from bayeslin.data.table import Request
-from bayeslin.data.tables import open_table
+from bayeslin.readers import csv_file
+from bayeslin.readers.partitioned import PartitionedTable
+from bayeslin.readers.tables import open_table
 
 
 def values_of(chunks):
@@ -27,11 +28,13 @@ def read(data, name, kind=None, rows=1000):
 
 @pytest.fixture(params=["in memory", "streamed"])
 def write(request, tmp_path, monkeypatch):
-    """Writes a file, which is then read as small files are and as large ones are."""
+    """Writes a file, which is then read in one block and kept, or streamed in many."""
     if request.param == "streamed":
-        monkeypatch.setattr(files, "SMALL_BYTES", -1)
+        monkeypatch.setattr(PartitionedTable, "kept_cells", 0)
 
     def write(content, name="data.csv"):
+        if request.param == "streamed":
+            monkeypatch.setattr(csv_file, "BLOCK_BYTES", max(64, len(content) // 7))
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path

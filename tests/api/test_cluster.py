@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import bayeslin as bl
-from bayeslin.data.cluster import DaskTable
-from bayeslin.data.cluster_arrays import DaskArraySource
+from bayeslin.readers.dask_arrays import DaskArraySource
+from bayeslin.readers.dask_frames import DaskTable
 
 dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -31,7 +31,7 @@ def rows_stay_on_workers(monkeypatch):
     def refuse(*_):
         pytest.fail("rows were fetched to the client")
 
-    for owner, name in [(DaskTable, "chunks"), (DaskTable, "batches"), (DaskArraySource, "blocks")]:
+    for owner, name in [(DaskTable, "chunks"), (DaskArraySource, "blocks")]:
         monkeypatch.setattr(owner, name, refuse)
 
 

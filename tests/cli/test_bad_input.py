@@ -87,8 +87,8 @@ def test_a_model_of_arrays_shows_but_reads_no_table(run):
 @pytest.mark.parametrize(
     ("module", "arguments", "extra"),
     [
-        ("distributed", [*FIT, "--scheduler", "unused"], "dask"),
-        ("fastexcel", ["fit", "b.xlsx", "y ~ x"], "xlsx"),
+        ("distributed", [*FIT, "--scheduler", "unused"], "'dask[dataframe,distributed]'"),
+        ("python_calamine", ["fit", "b.xlsx", "y ~ x"], "python-calamine"),
     ],
 )
 def test_a_missing_extra_is_named(run, monkeypatch, module, arguments, extra):
@@ -96,4 +96,4 @@ def test_a_missing_extra_is_named(run, monkeypatch, module, arguments, extra):
     monkeypatch.setitem(sys.modules, module, None)
     status, _, err = run(*arguments)
     assert status == 2
-    assert f"bayeslin[{extra}]" in err
+    assert f"pip install {extra}" in err

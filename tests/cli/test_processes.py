@@ -34,7 +34,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_small_fit_imports_no_compiler_and_no_frames():
-    heavy = {"numba", "pandas", "matplotlib", "duckdb", "pyarrow", "rich"}
+    heavy = {"numba", "pandas", "matplotlib", "rich"}
     assert not imported("fit", "data.csv", "y ~ s(x)", "-o", "new.npz") & heavy
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import bayeslin as bl
 from bayeslin.bases.sum import Sum
-from bayeslin.data.tables import open_table
 from bayeslin.inference.setup import Setup
+from bayeslin.readers.tables import open_table
 from bayeslin.selection.auto_columns import sample_of
 from bayeslin.selection.auto_screen import Additions, Removals
 from bayeslin.selection.auto_steps import Stepper, Workshop

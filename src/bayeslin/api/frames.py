@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.api.rows import columns_of, table_for
+from bayeslin.api.rows import columns_of
 from bayeslin.arrays import Array
-from bayeslin.data.output import frame_kind, frame_like
 from bayeslin.data.table import Request
-from bayeslin.data.tables import is_dask_frame
 from bayeslin.errors import InputError
 from bayeslin.inference.distribution import Distribution
+from bayeslin.readers.alignment import is_instance
+from bayeslin.readers.dask_frames import DaskTable
+from bayeslin.readers.output import frame_kind, frame_like
 
 if TYPE_CHECKING:
     from bayeslin.api.posterior import Posterior
@@ -29,6 +30,9 @@ def to_frame(distribution: Distribution, like: Any = "pandas", *, level: float =
     """Any distribution as the columns mean, sd, low and high.
 
     `like` is a frame of the kind wanted, whose index is kept, or "pandas", "polars", "pyarrow" or "dict".
+    `level` is the probability between low and high.
+
+    >>> bl.to_frame(fit.derivative(new, "dose"), like=new, level=0.9)
     """
     return frame_like(_checked(like), summary_columns(distribution, level))
 
@@ -50,15 +54,13 @@ def _predicted(fit: "Posterior", level: float, noise: bool, weights: Any, x: Any
 
 def predict_frame(fit: "Posterior", x: Any, level: float, noise: bool, weights: Any) -> Any:
     columns, setup = partial(_predicted, fit, level, noise, weights), fit.state.setup
-    if not is_dask_frame(x) or setup.reading is None:
+    if not is_instance(x, "dask.dataframe", "DataFrame") or setup.reading is None:
         return frame_like("dict" if isinstance(x, str) else x, columns(x))
-    from bayeslin.data.cluster import map_table
-
     if np.ndim(weights):
         raise InputError("With a Dask frame, weights must be the name of a column or a single number.")
-    table = table_for(setup, x)
+    table = DaskTable(x)
     # Columns that are missing should be reported now, and not when the result is computed.
     names = {name: table.resolve(name) for name in columns_of([on for on, _ in setup.inputs])}
     numeric = columns_of([on for on, levels in setup.inputs if not levels])
     requests = [Request(names[name], setup.reading.kinds.get(name, "number")) for name in numeric]
-    return map_table(table, columns, COLUMNS, requests)
+    return table.map(columns, COLUMNS, requests)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -10,8 +11,6 @@ from bayeslin.errors import InputError
 from bayeslin.text import printable
 
 BAD_INPUT = 2
-# The optional libraries that a command can need, and the extra that has each.
-_EXTRAS = {"dask": "dask", "distributed": "dask", "fastexcel": "xlsx"}
 
 
 def printable_lines(text: str) -> str:
@@ -30,11 +29,23 @@ def emit(result: str) -> None:
     print(printable_lines(result), flush=True)
 
 
+def emit_after_saving(result: str) -> None:
+    """`emit` that cannot fail the command, since a second try would add the same rows again."""
+    try:
+        emit(result)
+    except OSError as error:
+        _drop_unwritten(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            say(f"The rows were saved, but the summary could not be written: {error.strerror}.")
+
+
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     """What the user can mend becomes one message. A fault of ours keeps its traceback."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            yield
     except BrokenPipeError:
         # The reader has all that it wants, and every file was written before anything was printed.
         _drop_unwritten(sys.stdout)
@@ -46,10 +57,9 @@ def reporting_errors() -> Iterator[None]:
     except MemoryError:
         _fail("This needs more memory than is free. Use fewer columns, or a larger machine.")
     except ModuleNotFoundError as error:
-        extra = _EXTRAS.get((error.name or "").partition(".")[0])
-        if extra is None:
+        if (error.name or "").partition(".")[0] not in ("dask", "distributed"):
             raise
-        _fail(f"This needs the {extra} extra. Install it with: pip install 'bayeslin[{extra}]'")
+        _fail("This needs Dask. Install it with: pip install 'dask[dataframe,distributed]'")
 
 
 def _fail(message: str) -> None:

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from bayeslin.cli.options import FileOptions
-from bayeslin.data.file import File
-from bayeslin.data.table import Table
-from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
+from bayeslin.readers.dask_frames import on_cluster
+from bayeslin.readers.file import File
+from bayeslin.readers.partitioned import PartitionedTable
+from bayeslin.readers.tables import open_table
 
 _CONNECT_SECONDS = 10
 
@@ -24,14 +25,12 @@ def data_file(paths: Sequence[str], options: FileOptions) -> File:
 
 
 @contextmanager
-def reading(file: File, expect: Sequence[str], scheduler: str | None) -> Iterator[Table]:
+def opened(file: File, expect: Sequence[str], scheduler: str | None) -> Iterator[PartitionedTable]:
     """The file as a table, whose passes a Dask cluster makes if a scheduler is named."""
     if scheduler is None:
         yield open_table(file, expect=expect)
         return
     from distributed import Client
-
-    from bayeslin.data.cluster import on_cluster
 
     table = on_cluster(file, expect=expect)
     try:

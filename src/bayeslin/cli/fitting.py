@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import bayeslin as bl
 from bayeslin.cli.console import emit, say
-from bayeslin.cli.files import check_outputs, data_file, reading
+from bayeslin.cli.files import check_outputs, data_file, opened
 from bayeslin.cli.options import FileOptions, ModelOptions, RowOptions
 from bayeslin.cli.priors import parse_priors
-from bayeslin.cli.results import comparison_result, fit_result, warn_of_like_levels
+from bayeslin.cli.results import comparison_result, fit_result
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
 from bayeslin.formula import parse
@@ -42,12 +42,11 @@ def fit(
         raise InputError(f"--target chooses the whole model, so it cannot take --{name}. Write a formula.")
     file = data_file(paths, files)
     check_outputs([output, report], file)
-    with reading(file, _columns(formulas, target, *rows), scheduler) as table:
+    with opened(file, _columns(formulas, target, *rows), scheduler) as table:
         if target is None:
             posterior = bl.fit(formulas[0], table, **options, **rows._asdict())
         else:
             posterior = bl.auto(table, target, quiet=True, **rows._asdict())
-        warn_of_like_levels(posterior)
         if output is not None:
             bl.save(posterior, output)
             say(f"Saved the model to {output}")
@@ -73,7 +72,7 @@ def compare(
         raise InputError('After the data, give two or more different formulas, such as "y ~ x" "y ~ s(x)".')
     options, file = _keywords(model), data_file(paths, files)
     check_outputs([], file)
-    with reading(file, _columns(formulas, *rows), scheduler) as table:
+    with opened(file, _columns(formulas, *rows), scheduler) as table:
         fits = {formula: bl.fit(formula, table, **options, **rows._asdict()) for formula in formulas}
     emit(comparison_result(bl.compare(fits, prior=model_prior or None), as_json))
 

@@ -2,12 +2,10 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from bayeslin.api.posterior import Posterior
-from bayeslin.cli.console import say
 
 if TYPE_CHECKING:
     from bayeslin.checks.findings import Checks
@@ -31,17 +29,6 @@ def fit_result(fit: Posterior, as_json: bool, checks: "Checks | None" = None) ->
         findings = [{"kind": finding.kind, "text": finding.text} for finding in checks.findings]
         record["checks"] = {"ok": checks.ok, "findings": findings}
     return _json(record)
-
-
-def warn_of_like_levels(fit: Posterior) -> None:
-    """Levels such as North and north are often one, typed twice. Only the user can tell."""
-    for on, levels in fit.state.setup.basis.known_levels().items():
-        seen: dict[str, str] = {}
-        for level in levels.tolist() if levels.dtype.kind == "U" else ():
-            twin = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
-            if twin != level:
-                say(f"Warning: in {on!r}, {twin!r} and {level!r} are two levels. Respell if they are one.")
-                break
 
 
 def comparison_result(comparison: "Comparison", as_json: bool) -> str:

@@ -1,25 +1,25 @@
 """The commands that start from a model file: predict, update and show."""
 
-import io
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TextIO, cast
 
 import numpy as np
 
+from bayeslin.api.frames import summary_columns
+from bayeslin.api.levels import warn_of_similar_levels
 from bayeslin.api.posterior import Posterior
 from bayeslin.api.rows import columns_of
 from bayeslin.arrays import Array
-from bayeslin.cli.console import emit, printable_lines, say
-from bayeslin.cli.files import check_outputs, data_file, reading
+from bayeslin.cli.console import emit, emit_after_saving, printable_lines, say
+from bayeslin.cli.files import check_outputs, data_file, opened
 from bayeslin.cli.options import FileOptions, RowOptions
-from bayeslin.cli.results import fit_result, warn_of_like_levels
-from bayeslin.data.output import write_csv
+from bayeslin.cli.results import fit_result
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
+from bayeslin.readers.output import csv_text
 from bayeslin.storage import load, save
 from bayeslin.storage.atomic import checked_path, is_special, replacing
 
@@ -40,11 +40,12 @@ def predict(
     def predictions(rows: Table) -> dict[str, Array]:
         found = fit.predict(rows, noise=noise)
         counts.update(missing=int(np.isnan(found.mean).sum()), outside=int(found.extrapolated.sum()))
-        low, high = found.interval(level)
-        return {"mean": found.mean, "sd": found.sd, "low": low, "high": high}
+        counts.update(rows=len(found.mean))
+        return summary_columns(found, level)
 
-    with reading(file, _inputs(fit), None) as table, _csv_stream(output) as stream:
-        n_rows = write_csv(stream, table, predictions)
+    with opened(file, _inputs(fit), None) as table:
+        _write(csv_text(table, predictions), output)
+    n_rows = counts["rows"]
     if counts["missing"]:
         say(f"No prediction for {counts['missing']:,} of {n_rows:,} rows: an input is missing.")
     if counts["outside"]:
@@ -70,13 +71,13 @@ def update(
     with nullcontext() if is_special(output) else _locked(output):
         old = _load_for_tables(model)
         target = columns_of([old.state.setup.reading and old.state.setup.reading.target])
-        with reading(file, [*target, *_inputs(old)], scheduler) as table:
+        with opened(file, [*target, *_inputs(old)], scheduler) as table:
             new = old.update(table, **rows._asdict())
-        warn_of_like_levels(new)
+        warn_of_similar_levels(new.state.setup)
         result = fit_result(new, as_json)
         save(new, output)
     say(f"Saved the model to {output}, with its rows up from {old.n_rows:,.10g} to {new.n_rows:,.10g}")
-    emit(result)
+    emit_after_saving(result)
 
 
 def _load_for_tables(model: str) -> Posterior:
@@ -99,7 +100,8 @@ def _locked(path: str) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     folder, name = os.path.split(os.path.realpath(checked_path(path)))
-    lock = FileLock(os.path.join(folder, f".{name[:60]}.lock"))
+    # The lock file stays behind, empty, and whoever may update the model next must be able to open it.
+    lock = FileLock(os.path.join(folder, f".{name[:60]}.lock"), mode=0o666)
     try:
         held = lock.acquire(timeout=1)
     except Timeout:
@@ -109,25 +111,12 @@ def _locked(path: str) -> Iterator[None]:
         yield
 
 
-class _Terminal:
-    """Standard output where it is a terminal, which text from the data must not steer."""
-
-    def write(self, text: str) -> None:
-        sys.stdout.write(printable_lines(text))
-
-
-@contextmanager
-def _csv_stream(output: str | None) -> Iterator[TextIO]:
+def _write(parts: Iterable[bytes], output: str | None) -> None:
     """CSV is UTF-8 whatever the locale, so that no value changes and bayeslin can read it back."""
-    if output is not None:
-        with replacing(output) as binary:
-            stream = io.TextIOWrapper(binary, "utf-8", newline="", write_through=True)
-            yield stream
-            stream.detach()
-    elif sys.stdout.isatty():
-        yield cast(TextIO, _Terminal())
-    else:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-        yield sys.stdout
-        sys.stdout.flush()
+    if output is None and sys.stdout.isatty():
+        # Text from the data must not steer the terminal.
+        sys.stdout.writelines(printable_lines(part.decode()) for part in parts)
+        return
+    with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as stream:
+        stream.writelines(parts)
+        stream.flush()

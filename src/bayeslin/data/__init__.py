@@ -1,1 +1,1 @@
-"""Named columns from arrays, frames, files and Dask, block by block."""
+"""Rows as models read them: blocks, their sources, levels, expressions and the `Table` protocol."""

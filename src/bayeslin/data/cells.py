@@ -1,22 +1,19 @@
-"""A stretch of one column as its source holds it, before it is read as any kind."""
+"""Values of any type as text, which is how levels are named and how mixed columns are parsed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
 from bayeslin.arrays import Array
 
-if TYPE_CHECKING:
-    from bayeslin.data.table import Kind
-
 # Zero-width spaces, direction marks and byte-order marks, as a table for `str.translate`.
 INVISIBLE = dict.fromkeys([0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
 
-KIND_OF_DTYPE: dict[str, "Kind"] = {
+KIND_OF_DTYPE: dict[str, Literal["number", "boolean", "date"]] = {
     "f": "number",
     "i": "number",
     "u": "number",
@@ -32,14 +29,13 @@ class Exact(str):
 
 @dataclass(frozen=True)
 class Cells:
-    """Row i holds `texts[codes[i]]`. Where its code is -1 it holds `parsed[i]`, or else nothing."""
+    """A column of text. Row i holds `texts[codes[i]]`, or nothing where its code is -1."""
 
     codes: Array
     texts: list[str]
-    parsed: Array | None = None
 
     @staticmethod
-    def of(raw: "Raw") -> "Cells":
+    def of(raw: "Array | Cells") -> "Cells":
         """Any values as text."""
         if isinstance(raw, Cells):
             return raw
@@ -59,44 +55,24 @@ class Cells:
         codes = np.array([seen.setdefault(text, len(seen)) for text in texts], dtype=np.intp)
         return Cells(codes, list(seen))
 
-    @staticmethod
-    def joined(parts: Iterable["Raw"]) -> "Cells":
-        seen: dict[str, int] = {}
-        codes = []
-        for part in map(Cells.of, parts):
-            used = part.counts().nonzero()[0].tolist()
-            recoded = np.full(len(part.texts) + 1, -1)
-            recoded[used] = [seen.setdefault(part.texts[i], len(seen)) for i in used]
-            codes.append(recoded[part.codes])
-        return Cells(np.concatenate(codes), list(seen))
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> "Cells":
+        return Cells(self.codes[rows], self.texts)
+
+    def used(self) -> list[str]:
+        """The texts that some row holds."""
+        return [self.texts[code] for code in np.unique(self.codes[self.codes >= 0]).tolist()]
 
     def counts(self) -> Array:
         """How many rows hold each text."""
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))
 
 
-# Text, or an array of a dtype in KIND_OF_DTYPE, which may be masked.
-Raw: TypeAlias = Array | Cells
-
-
-class Column(NamedTuple):
-    """A column in memory. Its kind is None where only its text can tell."""
-
-    kind: "Kind | None"
-    take: Callable[[slice], Raw]
-
-    @staticmethod
-    def of(values: Array) -> "Column":
-        if values.dtype.kind in KIND_OF_DTYPE:
-            return Column(KIND_OF_DTYPE[values.dtype.kind], values.__getitem__)
-        return Column(None, lambda rows: Cells.of(values[rows]))
-
-
 def mask_of(values: Any) -> Array | None:
-    """The mask of a masked array. Plain arrays are told apart first, since `numpy.ma` is slow to import."""
-    if type(values) is np.ndarray or not isinstance(values, np.ma.MaskedArray):
-        return None
-    return np.ma.getmaskarray(values)
+    """Where a masked array is masked; None for anything else."""
+    return np.ma.getmaskarray(values) if isinstance(values, np.ma.MaskedArray) else None
 
 
 def text_of(value: Any) -> str:

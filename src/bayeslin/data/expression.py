@@ -146,6 +146,11 @@ class Expression:
         return tuple(a[1] for a, b in pairs if a[0] == "column" and b[0] == "apply" and b[1] in CALENDAR)
 
     @property
+    def uses_calendar(self) -> bool:
+        """Whether its value depends on the time zone."""
+        return any(action == "apply" and value in CALENDAR for action, value in self.program)
+
+    @property
     def log_of(self) -> "Expression | None":
         """y, if the expression is log(y)."""
         return (
@@ -163,11 +168,14 @@ class Expression:
                 tokens[i] = token._replace(kind="quoted", value=names[token.value])
         return Expression.from_tokens(tokens)
 
-    def evaluate(self, columns: Mapping[str, Array]) -> Array:
-        """The value in each row. NaN and inf pass through silently, and a bare column is not copied."""
+    def evaluate(self, columns: Mapping[str, Array], zone: str = "UTC") -> Array:
+        """The value in each row. NaN and inf pass through silently, and a bare column is not copied.
+
+        Calendar functions, such as weekday(), read the clocks of `zone`.
+        """
         if len(self.program) == 1 and self.columns:
             return np.asarray(columns[self.columns[0]], dtype=np.float64)
-        return _run(self.program, columns)
+        return _run(self.program, columns, zone)
 
 
 def constant(tokens: Sequence[Token]) -> float:
@@ -185,13 +193,13 @@ def _is_pi(token: Token) -> bool:
     return token.kind == "name" and token.value == "pi"
 
 
-def _run(program: Sequence[_Step], columns: Mapping[str, Array]) -> Array:
+def _run(program: Sequence[_Step], columns: Mapping[str, Array], zone: str = "UTC") -> Array:
     stack: list[Array] = []
     with np.errstate(all="ignore"):
         for action, value in program:
             if action == "apply":
                 apply, n = OPERATIONS[value]
-                stack[-n:] = [apply(*stack[-n:])]
+                stack[-n:] = [apply(stack[-1], zone) if value in CALENDAR else apply(*stack[-n:])]
             else:
                 stack.append(np.asarray(columns[value] if action == "column" else value, dtype=np.float64))
     return stack[0]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.zones import utc_offsets
 
 _SECONDS_A_DAY = 86_400
 # Past this, whole seconds are no longer exact in a float64.
@@ -32,12 +33,12 @@ def _power(base: Array, exponent: Array) -> Array:
 
 
 def _calendar(field: Callable[[Any], Any]) -> Function:
-    """A function of days since 1970-01-01, from one of datetime64 values."""
+    """A function of days since 1970-01-01 and a time zone, from one of datetime64 values on its clocks."""
 
-    def apply(days: Array) -> Array:
+    def apply(days: Array, zone: str) -> Array:
         seconds = days * _SECONDS_A_DAY
         # 07:00 is not exact as a fraction of a day, and must not fall back to 06:59:59.
-        seconds = np.floor(seconds + 2 * np.spacing(np.abs(seconds)))
+        seconds = np.floor(seconds + 2 * np.spacing(np.abs(seconds))) + utc_offsets(days, zone)
         valid = np.abs(seconds) < _LAST_SECOND
         times = np.where(valid, seconds, 0).astype(np.int64).astype("M8[s]")
         return np.where(valid, field(times), np.where(np.isinf(days), days, np.nan))

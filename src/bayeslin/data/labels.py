@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +52,12 @@ class Labels:
             codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
             names = [name for name in names if name]
         return Labels(codes, np.array(names, dtype=str))
+
+    @staticmethod
+    def joined(parts: Sequence["Labels"]) -> "Labels":
+        """The rows of several, in turn."""
+        levels = union(*(part.present() for part in parts))
+        return Labels(np.concatenate([part.positions(levels) for part in parts]), levels)
 
     def __getitem__(self, rows: slice | Array) -> "Labels":
         return Labels(self.codes[rows], self.levels, self._lookups)

@@ -23,7 +23,7 @@ class Request(NamedTuple):
 class Chunk:
     """Consecutive rows of the requested columns.
 
-    Numbers, booleans (0 and 1) and dates (days since 1970-01-01) are float64, NaN where missing.
+    Numbers, booleans (0 and 1) and dates (days since 1970-01-01, UTC) are float64, NaN where missing.
     Any column can be requested as text, and then comes as labels.
     """
 
@@ -51,8 +51,17 @@ class Table(Protocol):
     def kind(self, name: str) -> Kind:
         """What the column holds."""
 
-    def chunks(self, requests: Sequence[Request], rows: int) -> Iterator[Chunk]:
-        """Every row in order, about `rows` at a time. Columns are keyed by the names as requested."""
+    def declared_levels(self, name: str) -> tuple[str, ...] | None:
+        """The levels in the order that the column's type declares, if it does. Some may be unused."""
+
+    def zone(self, name: str) -> str | None:
+        """The time zone of a column of dates, or None if its times name none."""
+
+    def chunks(self, requests: Sequence[Request], rows: int, zone: str = "UTC") -> Iterator[Chunk]:
+        """Every row in order, about `rows` at a time, keyed by the names as requested.
+
+        Times that name no zone are taken to be in `zone`.
+        """
 
     def reduce(
         self,
@@ -61,6 +70,7 @@ class Table(Protocol):
         fold: Callable[[Iterator[Chunk]], T],
         merge: Callable[[T, T], T],
         threads: bool,
+        zone: str = "UTC",
     ) -> T:
         """`fold` over one or more shares of the chunks, and `merge` over the results.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayeslin.data.expression import Expression
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import mapped_fold, screened
 from bayeslin.data.table import Chunk, Kind, Request, Table
+from bayeslin.data.zones import is_offset, time_zone, utc_offsets
 from bayeslin.errors import InputError
 
 T = TypeVar("T")
@@ -32,6 +34,17 @@ class Reading:
     log_target: bool = False
     weights: str | None = None
     counts: str | None = None
+    # The time zone of calendar functions, and of times that name none.
+    zone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        time_zone(self.zone)
+
+
+def calendar_columns(inputs: Sequence[Input]) -> list[str]:
+    """The columns of those inputs whose values depend on the time zone."""
+    expressions = (Expression.parse(on) for on, _ in inputs if isinstance(on, str) and "(" in on)
+    return list(dict.fromkeys(name for e in expressions if e.uses_calendar for name in e.columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +55,8 @@ class _Evaluator:
     reading: Reading
     # The expressions for those of y, weights and counts that the table holds.
     roles: dict[str, str]
+    # The zones of the table's own times, where they need to be compared with the model's.
+    zones: dict[str, str]
 
     @cached_property
     def _plan(self) -> list[tuple[Input, Expression]]:
@@ -67,16 +82,21 @@ class _Evaluator:
         return list(dict.fromkeys(found))
 
     def __call__(self, chunk: Chunk, given: dict[str, Array] | None = None) -> Block:
+        for name, zone in self.zones.items():
+            self._require_same_clock(chunk, name, zone)
         numbers: dict[On, Array] = {}
         labels: dict[On, Labels] = {}
         for (on, levels), expression in self._plan:
             if not levels:
-                numbers[on] = expression.evaluate(chunk.numbers)
+                numbers[on] = expression.evaluate(chunk.numbers, self.reading.zone)
             elif expression.name is None:
-                labels[on] = Labels.of(expression.evaluate(chunk.numbers))
+                labels[on] = Labels.of(expression.evaluate(chunk.numbers, self.reading.zone))
             else:
                 labels[on] = chunk.labels[expression.name]
-        roles = {role: Expression.parse(text).evaluate(chunk.numbers) for role, text in self.roles.items()}
+        roles = {
+            role: Expression.parse(text).evaluate(chunk.numbers, self.reading.zone)
+            for role, text in self.roles.items()
+        }
         roles.update(given or {})
         missing = None
         if self._computes:
@@ -100,6 +120,17 @@ class _Evaluator:
             )
         return screened(block, missing, chunk.locate, refuse_missing=False)
 
+    def _require_same_clock(self, chunk: Chunk, name: str, zone: str) -> None:
+        """A model that has seen only one offset cannot tell summer time from a neighbouring zone."""
+        days, own = chunk.numbers[name], self.reading.zone
+        shift = abs(utc_offsets(days, zone) - utc_offsets(days, own))
+        if (doubtful := (shift > 0) & (shift <= 3600) & ~np.isnan(days)).any():
+            raise InputError(
+                f"The model was fitted to times at the offset {own}, but in column {name!r}, "
+                f"{chunk.locate(int(doubtful.argmax()))} has another, which may be summer time. Fit it to "
+                "times in a named zone, such as Europe/Berlin, or remove the offsets from these times."
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class TableSource:
@@ -120,16 +151,21 @@ class TableSource:
 
     @cached_property
     def _evaluator(self) -> _Evaluator:
-        return _Evaluator(self.inputs, replace(self.reading, formula=None), self.roles)
+        columns = calendar_columns(self.inputs) if is_offset(self.reading.zone) else []
+        zones = {name: zone for name in columns if (zone := self.table.zone(name)) not in (None, "UTC")}
+        return _Evaluator(self.inputs, replace(self.reading, formula=None), self.roles, zones)
 
     def blocks(self, rows: int) -> Iterator[Block]:
-        at = 0
-        for chunk in self.table.chunks(self._evaluator.requests(), rows):
+        at = n_kept = 0
+        for chunk in self.table.chunks(self._evaluator.requests(), rows, self.reading.zone):
             low, at = at, at + chunk.n_rows
             self._require_length(lambda length: length >= at, "more")  # noqa: B023
             given = {r: v[low:at] if v.ndim else np.full(at - low, v) for r, v in self.given.items()}
-            yield self._evaluator(chunk, given)
+            yield (block := self._evaluator(chunk, given))
+            n_kept += block.n_rows
         self._require_length(lambda length: length == at, f"{at:,}")
+        if not n_kept:
+            self._refuse_empty_column()
         if not at:
             nothing = Labels(np.empty(0, int), np.empty(0, int))
             names = [request.name for request in self._evaluator.requests()]
@@ -147,6 +183,43 @@ class TableSource:
     ) -> T:
         if self.given:
             return fold(self.blocks(rows))
-        return self.table.reduce(
-            self._evaluator.requests(), rows, mapped_fold(fold, self._evaluator), merge, threads
+        requests, counted = self._evaluator.requests(), mapped_fold(partial(_counted, fold), self._evaluator)
+        result: T
+        n_kept, result = self.table.reduce(
+            requests, rows, counted, partial(_merge_counted, merge), threads, self.reading.zone
         )
+        if not n_kept:
+            self._refuse_empty_column()
+        return result
+
+    def _refuse_empty_column(self) -> None:
+        """If there is no row to fit because a column has no values, name it. One row may well lack any."""
+        if "y" not in {*self.roles, *self.given} or self.table.n_rows < 2:
+            return
+        requests = self._evaluator.requests()
+        empty = dict.fromkeys(name for name, _ in requests)
+        for chunk in self.table.chunks(requests, 2**16, self.reading.zone):
+            filled = {name for name, values in chunk.numbers.items() if not np.isnan(values).all()}
+            filled |= {name for name, labels in chunk.labels.items() if labels.codes.max() >= 0}
+            empty = {name: None for name in empty if name not in filled}
+        if empty:
+            raise InputError(
+                f"Column {next(iter(empty))!r} is empty, so there is no complete row. Fill it in, or leave "
+                "it out of the model."
+            )
+
+
+def _counted(fold: Callable[[Iterator[Block]], T], blocks: Iterator[Block]) -> tuple[int, T]:
+    """The number of rows in the blocks, and `fold` over them."""
+    sizes: list[int] = []
+
+    def noted(block: Block) -> Block:
+        sizes.append(block.n_rows)
+        return block
+
+    result = fold(map(noted, blocks))
+    return sum(sizes), result
+
+
+def _merge_counted(merge: Callable[[T, T], T], a: tuple[int, T], b: tuple[int, T]) -> tuple[int, T]:
+    return a[0] + b[0], merge(a[1], b[1])

@@ -2,37 +2,52 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain
+from datetime import datetime
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
-from bayeslin.data.cells import Cells, Exact
-from bayeslin.data.dates import date_fields, parse_date
-from bayeslin.data.numerals import decimal_marks, parse_boolean, parse_number
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslin.data.cells import Exact
 from bayeslin.data.table import Kind
+from bayeslin.readers.arrow import Column, cast_or_none, cells_of, is_arrow_text, to_arrow
+from bayeslin.readers.dates import date_fields, parse_date
+from bayeslin.readers.numerals import decimal_marks, parse_boolean, parse_number
 
-# What programs write for a missing value. These are missing among a file's levels too.
-MISSING_LEVELS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"])
+T = TypeVar("T")
+
+# What programs write for a missing value, and spreadsheets for an error. These are missing among levels too.
+MISSING_LEVELS = frozenset(
+    [
+        *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N"),
+        *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
+    ]
+)
 # What is missing among numbers and dates, in lower case. Among levels, "None" and "-" mean something.
 _MISSING_VALUES = frozenset(
-    {text.lower() for text in MISSING_LEVELS}
-    | {
-        "",
-        "none",
-        "nil",
-        "missing",
-        "nat",
-        "-nan",
-        "n.a.",
-        "#na",
-        "(null)",
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "..",
-        "?",
-    }
+    [
+        *(text.lower() for text in MISSING_LEVELS),
+        *(
+            "",
+            "none",
+            "nil",
+            "missing",
+            "nat",
+            "-nan",
+            "n.a.",
+            "#na",
+            "(null)",
+            "-",
+            "--",
+            "–",
+            "—",
+            ".",
+            "..",
+            "?",
+        ),
+    ]
 )
 # A number with something around it: "5 kg", "<0.1", "12:30", "Jan-24".
 _NEARLY_A_NUMBER = re.compile(r"(?:[A-Z]{3} |[A-Z][a-z]{2}[- ])?\W{0,3}\d[\d\W]*(?:[^\W\d]\S{0,5}[\d\W]*)?")
@@ -41,8 +56,7 @@ _MOST_NUMERIC_LEVELS = 20
 _JUDGED_TEXTS = 200
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     """How text is read. While `decimal` or `dayfirst` is None, a value that depends on it is refused."""
 
     decimal: str | None = None
@@ -66,21 +80,35 @@ class Spelling:
             value = _only({parse_number(text, mark) for mark in ".,"})
         return parse_boolean(text) if value is None else value
 
-    def date(self, text: str) -> float | None:
+    def date(self, text: str) -> datetime | None:
         if self.dayfirst is not None:
             return parse_date(text, self.dayfirst)
         value = parse_date(text, True)
         return value if text[4:5] == "-" and text[:4].isdigit() else _only({value, parse_date(text, False)})
 
 
-def _only(values: set[float | None]) -> float | None:
+def _only(values: set[T | None]) -> T | None:
     values.discard(None)
     return values.pop() if len(values) == 1 else None
 
 
-def judge_kind(stretches: Iterable[Cells], spelling: Spelling) -> Kind:
-    """What most values are, in the first stretch that has any."""
-    for cells in stretches:
+def _texts(column: Column) -> Iterator[str]:
+    """The distinct texts of a column. The first few come cheaply, and are often enough."""
+    first = column[:16].drop_null().to_pylist() if is_arrow_text(column) else cells_of(column[:16]).used()
+    yield from dict.fromkeys(first)
+    yield from (text for text in cells_of(column[16:]).used() if text not in first)
+
+
+def has_values(column: Column, spelling: Spelling) -> bool:
+    return not all(map(spelling.is_missing, _texts(column)))
+
+
+def judge_kind(columns: Iterable[Column], spelling: Spelling) -> Kind:
+    """What most values are, in the first of these parts of a column that has any."""
+    for column in columns:
+        if is_arrow_text(column) and cast_or_none(column, pa.float64()) is not None:
+            return "number"
+        cells = cells_of(column)
         counts = cells.counts()
         used = counts.nonzero()[0]
         # The commonest texts, and others from all over.
@@ -113,30 +141,30 @@ def _commonest_kind(rows: dict[str, int]) -> Kind:
 
 
 def settle_decimal(
-    spelling: Spelling, stretches: Iterator[Cells], neighbours: Callable[[], list[Cells]]
+    spelling: Spelling, parts: Iterator[Column], neighbours: Callable[[], list[Column]]
 ) -> Spelling:
-    """A column's decimal mark: from its first stretch, the columns beside it, or the rest of it."""
+    """A column's decimal mark: from a sample of it, the columns beside it, or the rest of it."""
     if spelling.decimal is not None:
         return spelling
-    first = next(stretches, None)
-    mark, doubts = _decimal_evidence(first) if first else (None, set())
+    first = next(parts, None)
+    mark, doubts = _decimal_evidence(first) if first is not None else (None, set())
     if mark is None and (doubts or spelling.semicolons):
-        beside = {_decimal_evidence(cells)[0] for cells in neighbours()} - {None}
+        beside = {_decimal_evidence(column)[0] for column in neighbours()} - {None}
         # "1,2" in another column may be a list. That alone does not make 1.234 a thousand.
         if beside == {"."} or (beside == {","} and (spelling.semicolons or "." not in doubts)):
             mark = beside.pop()
         elif spelling.semicolons or "," in doubts or beside == {","}:
-            marks = (_decimal_evidence(cells)[0] for cells in stretches)
-            return replace(spelling, decimal=next(filter(None, marks), None))
+            marks = (_decimal_evidence(part)[0] for part in (parts if doubts else ()))
+            return spelling._replace(decimal=next(filter(None, marks), None))
     # With no sign of either mark the point is assumed, and then no comma is taken for granted.
-    return replace(spelling, decimal=mark) if mark else replace(spelling, decimal=".", thousands="")
+    return spelling._replace(decimal=mark) if mark else spelling._replace(decimal=".", thousands="")
 
 
-def _decimal_evidence(cells: Cells) -> tuple[str | None, set[str]]:
+def _decimal_evidence(column: Column) -> tuple[str | None, set[str]]:
     """The mark that the first telling values need, and the marks seen in values such as 1,234."""
     votes = {".": 0, ",": 0}
     doubts = set()
-    for text in cells.texts:
+    for text in _texts(column):
         if ("." in text or "," in text) and not isinstance(text, Exact):
             marks = decimal_marks(text)
             if len(marks) == 2:
@@ -150,26 +178,38 @@ def _decimal_evidence(cells: Cells) -> tuple[str | None, set[str]]:
 
 
 def settle_order(
-    spelling: Spelling, stretches: Iterator[Cells], neighbours: Callable[[], list[Cells]]
+    spelling: Spelling, parts: Iterator[Column], neighbours: Callable[[], list[Column]]
 ) -> Spelling:
     """Whether days come before months: from the first telling value, or else the columns beside it."""
-    first = next(stretches, None)
-    if spelling.dayfirst is not None or first is None or not any(_day_and_month(first.texts[:_JUDGED_TEXTS])):
+    first = next(parts, None)
+    texts = () if first is None else islice(_texts(first), _JUDGED_TEXTS)
+    if spelling.dayfirst is not None or not any(_day_and_month(texts)):
         return spelling
-    for cells in chain([first], stretches):
-        if (dayfirst := _order_evidence(cells)) is not None:
-            return replace(spelling, dayfirst=dayfirst)
-    beside = {_order_evidence(cells) for cells in neighbours() if judge_kind([cells], spelling) == "date"}
+    for part in chain([first], parts):
+        if (dayfirst := _order_evidence(part)) is not None:
+            return spelling._replace(dayfirst=dayfirst)
+    beside = {_order_evidence(column) for column in neighbours() if judge_kind([column], spelling) == "date"}
     beside.discard(None)
-    return replace(spelling, dayfirst=beside.pop()) if len(beside) == 1 else spelling
+    return spelling._replace(dayfirst=beside.pop()) if len(beside) == 1 else spelling
 
 
-def _day_and_month(texts: list[str]) -> Iterator[tuple[int, int]]:
+def _day_and_month(texts: Iterable[str]) -> Iterator[tuple[int, int]]:
     """The first two numbers of each date that ends in its year."""
     for text in texts:
         if found := re.match(r"\D*(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d", text):
             yield int(found[1]), int(found[2])
 
 
-def _order_evidence(cells: Cells) -> bool | None:
-    return next((a > 12 for a, b in _day_and_month(cells.texts) if (a > 12) != (b > 12)), None)
+def _order_evidence(column: Column) -> bool | None:
+    return next((a > 12 for a, b in _day_and_month(_texts(column)) if (a > 12) != (b > 12)), None)
+
+
+def zoned_times(column: Column, spelling: Spelling) -> list[datetime]:
+    """A column's times that are written with an offset from UTC: at least one for each day and offset."""
+    if is_arrow_text(column):
+        days = cells_of(pc.utf8_replace_slice(column, 10, -6, ""))
+        column = column.take(to_arrow(np.unique(days.codes, return_index=True)[1]))
+    texts = (
+        text for text in _texts(column) if re.search(r":\d\d.*(?:[-+]\d\d:?\d*|z|utc|gmt) *$", text, re.I)
+    )
+    return [time for time in map(spelling.date, texts) if time is not None and time.tzinfo]

@@ -2,9 +2,9 @@ from datetime import datetime
 
 import pytest
 
-from bayeslin.data.dates import parse_date
-from bayeslin.data.numerals import parse_number
-from bayeslin.data.tables import open_table
+from bayeslin.readers.dates import days_since_epoch, parse_date
+from bayeslin.readers.numerals import parse_number
+from bayeslin.readers.tables import open_table
 
 FIRST_OF_MARCH = ["2024-03-01", "2024/3/1", "01/03/2024", "1.3.24", "01-Mar-24", "1st March 2024"]
 FIRST_OF_MARCH += ["Friday, March 1, 2024", "March 2024", "2024-03", "03/2024"]
@@ -62,7 +62,8 @@ def test_numbers(text, decimal, value):
 )
 def test_dates(text, moment):
     assert (
-        parse_date(text, dayfirst=True) == (datetime(*moment) - datetime(1970, 1, 1)).total_seconds() / 86400
+        days_since_epoch(parse_date(text, dayfirst=True), "UTC")
+        == (datetime(*moment) - datetime(1970, 1, 1)).total_seconds() / 86400
     )
 
 

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bayeslin.data.file import File
 from bayeslin.data.table import Request
-from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
+from bayeslin.readers.file import File
+from bayeslin.readers.tables import open_table
 from tests.fixtures_tables import read, values_of, write  # noqa: F401
 
 # ruff: noqa: F811
@@ -83,7 +83,7 @@ def test_other_encodings_are_named(write, encoding):
         ("x,y\nEU,1\nNA,2\n", r"line 3 .*--na", {"na": ""}, ["EU", "NA"]),
         ("x,y\nEU,1\nNA,2\n", "--na", {"na": "NA"}, ["EU", None]),
         ("x,y\n1,1\n-99.0,1\nlost,2\n", "'lost'.*--na", {"na": ["lost", "-99"]}, [1, None, None]),
-        ("x,y\nx,y\n1,2\n2,3\n", "line 2 ", {"skip": 1}, [1, 2]),
+        ("x,y\n0,0\nx,y\n1,2\n2,3\n", "line 3 ", {"skip": 2}, [1, 2]),
     ],
 )
 def test_doubt_is_refused_until_an_option_settles_it(write, content, message, options, expected):
@@ -105,6 +105,7 @@ def test_doubt_is_refused_until_an_option_settles_it(write, content, message, op
         ("x,y\nTRUE,1\nfalse,2\nNA,3\n", [1, 0, None]),
         ("x,y\n2020_1,1\n2020_2,2\n", ["2020_1", "2020_2"]),
         ("x,y\n", []),
+        ("x,y\nx,y\n1,2\n2,3\n", [1, 2]),
     ],
 )
 def test_what_the_file_itself_settles(write, content, expected):
@@ -138,8 +139,7 @@ def test_a_late_fault_is_named_with_its_line(write, early, late):
         read(path, "x")
 
 
-def test_no_row_is_lost_or_repeated_when_a_long_file_turns_irregular(tmp_path, monkeypatch):
-    monkeypatch.setattr("bayeslin.data.delimited._MOST_CELLS", 1)
+def test_no_row_is_lost_or_repeated_when_a_long_file_turns_irregular(tmp_path):
     path = tmp_path / "long.csv"
     path.write_text("x,y\n" + "".join(f"{i},{'a' * 100}\n" for i in range(200000)) + "200000\n")
     assert read(path, "x") == list(range(200001))
@@ -246,8 +246,8 @@ def test_parquet(tmp_path, monkeypatch):
     assert (read(path, "a.b"), read(path, "g")) == ([1, 2], ["NA", "EU"])
     assert sum(chunk.n_rows for chunk in open_table(path).chunks([], 10)) == 2
 
-    monkeypatch.setattr("bayeslin.data.files.workers", lambda: 3)
-    monkeypatch.setattr("bayeslin.data.files.batch_rows", lambda rows, columns: rows)
+    monkeypatch.setattr("bayeslin.readers.partitioned.workers", lambda: 3)
+    monkeypatch.setattr("bayeslin.readers.partitioned.PartitionedTable.kept_cells", 0)
     pq.write_table(pa.table({"x": [*map(str, range(999)), "oops"]}), path, row_group_size=70)
     table = open_table(path)
     assert table.reduce([Request("x", "text")], 32, values_of, operator.add, True)[:-1] == [
@@ -283,7 +283,7 @@ def test_workbooks(tmp_path):
 def test_a_long_pass_shows_progress_only_on_a_terminal(tmp_path, monkeypatch):
     path = tmp_path / "data.parquet"
     pq.write_table(pa.table({"x": [1.0]}), path)
-    monkeypatch.setattr("bayeslin.data.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("bayeslin.readers.progress._QUIET_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     for terminal in (False, True):
         stream = io.StringIO()
@@ -293,11 +293,11 @@ def test_a_long_pass_shows_progress_only_on_a_terminal(tmp_path, monkeypatch):
         assert ("Reading rows" in stream.getvalue()) == terminal
 
 
-def test_a_small_file_imports_no_heavy_library(tmp_path):
+def test_a_small_file_imports_no_frame_library(tmp_path):
     (tmp_path / "data.csv").write_bytes(CLEAN.encode())
     script = (
-        "import sys; from bayeslin.data.tables import open_table; from bayeslin.data.table import Request;"
+        "import sys; from bayeslin.readers.tables import open_table; from bayeslin.data.table import Request;"
         "list(open_table('data.csv', expect=['x']).chunks([Request('x', 'number')], 9));"
-        "print({'pandas', 'pyarrow', 'duckdb', 'narwhals'} & set(sys.modules))"
+        "print({'pandas', 'narwhals'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"

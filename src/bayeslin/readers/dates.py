@@ -1,11 +1,11 @@
 """Dates as people write them."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
 
-_EPOCH = datetime(1970, 1, 1)
-_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
-_DAY = timedelta(days=1)
+from bayeslin.data.zones import EPOCH, time_zone
+
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 
@@ -16,7 +16,7 @@ _YEAR = r"(?P<year>\d{4}|\d\d)"
 _FULL_YEAR = r"(?P<year>[12]\d{3})"
 _TIME = (
     r"(?:(?:,? |t)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
 _FORMS = (
     r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
@@ -35,29 +35,26 @@ def date_fields(text: str) -> dict[str, str] | None:
     """The parts of `text` if it has the shape of a date, whether or not there is such a day."""
     text = " ".join(text.lower().split())
     for form in _FORMS:
-        # Patterns are compiled on first use, since most tables have no such column.
         if found := re.fullmatch(_WEEKDAY + form + _TIME, text):
             return {name: part for name, part in found.groupdict().items() if part}
     return None
 
 
-def parse_date(text: str, dayfirst: bool) -> float | None:
-    """Days since 1970-01-01 in UTC, or None if `text` is no date in this order."""
-    moment = _iso(text)
-    if moment is None:
-        fields = date_fields(text)
-        try:
-            moment = _moment(fields, dayfirst) if fields else None
-        except (KeyError, ValueError, OverflowError):
-            return None
-    return None if moment is None else (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) / _DAY
-
-
-def _iso(text: str) -> datetime | None:
+def parse_date(text: str, dayfirst: bool) -> datetime | None:
+    """The time that `text` gives, with its offset from UTC if it has one; None if it is no date."""
+    if text[4:5] == "-" and text[10:11] in " T":
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
     try:
-        return datetime.fromisoformat(text) if text[4:5] == "-" and text[10:11] in " T" else None
-    except ValueError:
+        return _moment(fields, dayfirst) if (fields := date_fields(text)) else None
+    except (KeyError, ValueError, OverflowError):
         return None
+
+
+def days_since_epoch(time: datetime, zone: str) -> float:
+    """Days since 1970-01-01 in UTC. A time without an offset is taken to be in `zone`."""
+    zoned = time if time.tzinfo else time.replace(tzinfo=time_zone(zone))
+    return (zoned - EPOCH.replace(tzinfo=UTC)) / timedelta(days=1)
 
 
 def _moment(fields: dict[str, str], dayfirst: bool) -> datetime | None:
@@ -77,7 +74,12 @@ def _moment(fields: dict[str, str], dayfirst: bool) -> datetime | None:
     hour = int(fields.get("hour", 0))
     if "half" in fields:
         hour = hour % 12 + 12 * (fields["half"] == "pm")
-    zone = timedelta(hours=int(fields.get("hours", 0)), minutes=int(fields.get("minutes", 0)))
-    seconds = timedelta(seconds=float(fields.get("second", "0").replace(",", ".")))
-    moment = datetime(year, month, day, hour, int(fields.get("minute", 0))) + seconds
-    return moment + zone if fields.get("sign") == "-" else moment - zone
+    minute, second = int(fields.get("minute", 0)), float(fields.get("second", "0").replace(",", "."))
+    # 24:00:00 is the end of the day.
+    late = (hour, minute, second) == (24, 0, 0)
+    moment = datetime(year, month, day, 0 if late else hour, minute) + timedelta(days=late, seconds=second)
+    offset = timedelta(hours=int(fields.get("hours", 0)), minutes=int(fields.get("minutes", 0)))
+    zoned = "sign" in fields or "utc" in fields
+    return (
+        moment.replace(tzinfo=timezone(-offset if fields.get("sign") == "-" else offset)) if zoned else moment
+    )

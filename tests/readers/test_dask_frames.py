@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayeslin.data.cluster import map_table, on_cluster, tree_merge
-from bayeslin.data.file import File
 from bayeslin.data.table import Request
-from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
+from bayeslin.readers.dask_frames import fold_on_workers, on_cluster
+from bayeslin.readers.file import File
+from bayeslin.readers.tables import open_table
 from tests.fixtures_tables import read, values_of
 
 FRAME = pd.DataFrame(
@@ -30,8 +30,9 @@ def processes(table):
 
 
 def test_tree_merge_keeps_order_and_is_shallow():
-    merged = tree_merge([dask.delayed(str)(i) for i in range(5)], lambda a, b: f"({a}{b})")
-    assert merged.compute(scheduler="sync") == "(((01)(23))4)"
+    with dask.config.set(scheduler="sync"):
+        merged = fold_on_workers([[digit] for digit in "01234"], iter, "".join, "({}{})".format, True)
+    assert merged == "(((01)(23))4)"
 
 
 def test_frames_fold_on_the_workers(cluster):
@@ -47,7 +48,7 @@ def test_frames_fold_on_the_workers(cluster):
 
 
 def test_counting_and_mapping_are_lazy(monkeypatch):
-    monkeypatch.setattr("bayeslin.data.cluster._COUNTED_ROWS", 10)
+    monkeypatch.setattr("bayeslin.readers.dask_frames._COUNTED_ROWS", 10)
     loaded = []
 
     def load(i):
@@ -55,18 +56,18 @@ def test_counting_and_mapping_are_lazy(monkeypatch):
         return FRAME[4 * i : 4 * i + 4]
 
     def days(part):
-        return {"day": np.array(read(part, "t", "date")), "late": np.array(read(part, "x")) > 9}
+        return {"day": np.array(read(part, "t", "date")), "late": np.array(read(part, "x")) // 10}
 
     with dask.config.set(scheduler="sync"):
         table = open_table(dd.from_map(load, range(5), meta=FRAME[:0]))
         assert (table.n_rows, loaded) == (20, [0])
         assert open_table(table.frame[table.frame.x > 4]).n_rows == 15
-        result = map_table(table, days, {"day": float, "late": bool}, [Request("t", "date")]).compute()
-    pd.testing.assert_frame_equal(result, pd.DataFrame({"day": np.array(DAYS, float), "late": FRAME.x > 9}))
+        result = table.map(days, ["day", "late"], [Request("t", "date")]).compute()
+    pd.testing.assert_frame_equal(result, pd.DataFrame({"day": np.array(DAYS, float), "late": FRAME.x // 10}))
 
 
 def test_workers_read_files_by_one_convention(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("bayeslin.data.cluster.TASK_ROWS", 4)
+    monkeypatch.setattr("bayeslin.readers.dask_frames.TASK_ROWS", 4)
     FRAME[:10].to_csv(tmp_path / "a.csv")
     FRAME[10:].to_csv(tmp_path / "b.csv", sep=";")
     FRAME.to_parquet(tmp_path / "all.parquet", row_group_size=3)

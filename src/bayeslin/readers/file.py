@@ -5,13 +5,16 @@ import glob
 import os
 import re
 import sys
+import tempfile
+import weakref
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from shutil import copyfileobj
+from typing import TypeAlias
 
-from bayeslin.data.spelling import Spelling
 from bayeslin.errors import InputError
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -19,33 +22,31 @@ PathName: TypeAlias = str | os.PathLike[str]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-class Scratch:
-    """A temporary file that lasts as long as this object."""
+class LocalFile:
+    """A regular file with the bytes of the file or pipe `name`, and the `label` that messages give it.
 
-    def __init__(self) -> None:
-        import tempfile
-        import weakref
+    A table is read many times, so a pipe is copied to a temporary file, which lasts as long as this object.
+    """
 
-        descriptor, self.path = tempfile.mkstemp(prefix="bayeslin-")
-        os.close(descriptor)
-        weakref.finalize(self, Path(self.path).unlink, missing_ok=True)
-
-
-class Stored(NamedTuple):
-    """Where a file's bytes are, and how a message refers to it."""
-
-    path: str
-    label: str
-    # The copy of a pipe, which must outlive its readers.
-    spool: Scratch | None = None
+    def __init__(self, name: str) -> None:
+        self.path, self.label = os.path.abspath(name), "standard input" if name == "-" else repr(name)
+        # Opening /dev/stdin twice may not start from the beginning, even where it leads to a file.
+        self.is_copy = name in ("-", "/dev/stdin") or not os.path.isfile(name)
+        if self.is_copy:
+            descriptor, self.path = tempfile.mkstemp(prefix="bayeslin-")
+            weakref.finalize(self, Path(self.path).unlink, missing_ok=True)
+            with (
+                open(descriptor, "wb") as copy,
+                nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as pipe,
+            ):
+                copyfileobj(pipe, copy)
 
 
 @dataclass(frozen=True)
 class File:
-    """CSV, Parquet or Excel data: a path, a glob, a list of them, or "-" for standard input.
+    """CSV, Parquet or Excel data, with options for where the file itself leaves doubt.
 
-    The options are needed only where the file itself leaves doubt.
-
+    path: a file, a glob, a folder of Parquet files, a list of these, or "-" for standard input.
     separator: the character between fields. "tab" and "space" are understood.
     encoding: any that Python knows, such as "cp1252" or "utf-16". The default is UTF-8.
     decimal: "." or ",".
@@ -54,6 +55,8 @@ class File:
     sheet: a workbook's sheet, by name or by position from 1.
     skip: the number of lines above the header.
     na: further spellings of a missing value, such as "-999". Among levels, these replace the usual ones.
+
+    >>> bl.fit("sales ~ s(date)", bl.File("sales.csv", decimal=",", dayfirst=True))
     """
 
     path: PathName | Sequence[PathName]
@@ -99,17 +102,11 @@ class File:
         """The files that are read, in order. Standard input is not among them."""
         return tuple(Path(name) for name in self._names() if name != "-")
 
-    def spelling(self) -> Spelling:
-        decimal = self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
-        na = None if self.na is None else tuple(self.na)
-        return Spelling(decimal, self.thousands, self.dayfirst, na, in_file=True)
-
-    def stored(self) -> list[Stored]:
-        """Regular files with the same bytes. A pipe is copied, once, since a table is read many times."""
-        return [
-            Stored(os.path.abspath(name), repr(name)) if _is_regular(name) else self._spool(name)
-            for name in self._names()
-        ]
+    def local_files(self) -> list[LocalFile]:
+        """The files to read. Each pipe is copied only once, however often this is called."""
+        files = {name: self._copies.get(name) or LocalFile(name) for name in self._names()}
+        self._copies.update({name: local for name, local in files.items() if local.is_copy})
+        return [files[name] for name in self._names()]
 
     def _names(self) -> list[str]:
         patterns = [self.path] if isinstance(self.path, str | os.PathLike) else self.path
@@ -118,29 +115,8 @@ class File:
         return [name for pattern in patterns for name in _expand(os.fspath(pattern))]
 
     @cached_property
-    def _spools(self) -> dict[str, Scratch]:
+    def _copies(self) -> dict[str, LocalFile]:
         return {}
-
-    def _spool(self, name: str) -> Stored:
-        if name not in self._spools:
-            from shutil import copyfileobj
-
-            scratch = Scratch()
-            with open(scratch.path, "wb") as copy:
-                if name == "-":
-                    copyfileobj(sys.stdin.buffer, copy)
-                else:
-                    with open(name, "rb") as pipe:
-                        copyfileobj(pipe, copy)
-            self._spools[name] = scratch
-        return Stored(
-            self._spools[name].path, "standard input" if name == "-" else repr(name), self._spools[name]
-        )
-
-
-def _is_regular(name: str) -> bool:
-    # Opening /dev/stdin twice may not start from the beginning, even where it leads to a file.
-    return name not in ("-", "/dev/stdin") and os.path.isfile(name)
 
 
 def _expand(pattern: str) -> list[str]:
@@ -150,8 +126,13 @@ def _expand(pattern: str) -> list[str]:
     if name == "-":
         return [name]
     if os.path.isdir(name):
-        example = os.path.join(pattern, "*.parquet")
-        raise InputError(f"{pattern!r} is a folder. Name the files in it, as in {example!r}.")
+        # Spark and Hive keep their own notes in files that start with _ or a dot.
+        found = glob.glob(os.path.join(glob.escape(name), "**", "[!_]*.parquet"), recursive=True)
+        names = [path for path in found if os.path.isfile(path) and f"{os.sep}_" not in path[len(name) :]]
+        if not names:
+            example = os.path.join(pattern, "*.csv")
+            raise InputError(f"{pattern!r} is a folder with no Parquet files. Name its files: {example!r}.")
+        return sorted(names)
     # A file that exists is meant literally, even if it is called "data[1].csv".
     names = (
         [name] if os.path.exists(name) else sorted(filter(os.path.isfile, glob.glob(name, recursive=True)))

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from bayeslin.data.table import Request
-from bayeslin.data.tables import is_table, open_table
 from bayeslin.errors import InputError
+from bayeslin.readers.tables import is_table, open_table
 from tests.fixtures_tables import read, values_of
 
 COLUMNS = {
@@ -150,8 +150,8 @@ def test_conversion_takes_bounded_memory():
 @pytest.mark.parametrize("source", [dict, pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("kept", [0, 2**22])
 def test_reduce_sees_every_row_once_and_in_order(source, kept, monkeypatch):
-    monkeypatch.setattr("bayeslin.threads.workers", lambda: 3)
-    monkeypatch.setattr("bayeslin.data.memory._KEPT_CELLS", kept)
+    monkeypatch.setattr("bayeslin.readers.partitioned.workers", lambda: 3)
+    monkeypatch.setattr("bayeslin.readers.partitioned.PartitionedTable.kept_cells", kept)
     levels = [f"g{i % 97}" for i in range(10001)]
     table = open_table(source({"g": levels}))
     assert table.reduce([Request("g", table.kind("g"))], 64, values_of, operator.add, True) == levels

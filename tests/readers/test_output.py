@@ -7,9 +7,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from bayeslin.data.output import frame_kind, frame_like, write_csv
-from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
+from bayeslin.readers.output import csv_text, frame_kind, frame_like
+from bayeslin.readers.tables import open_table
 from tests.fixtures_tables import read, write  # noqa: F401
 
 # ruff: noqa: F811
@@ -20,9 +20,8 @@ def third(table):
 
 
 def written(data):
-    stream = io.StringIO()
-    write_csv(stream, open_table(data, expect=["x"]), third)
-    return list(csv.reader(io.StringIO(stream.getvalue())))
+    text = b"".join(csv_text(open_table(data, expect=["x"]), third)).decode()
+    return list(csv.reader(io.StringIO(text)))
 
 
 @pytest.mark.parametrize("source", [dict, pd.DataFrame, pl.DataFrame, pa.table])
@@ -59,7 +58,7 @@ def test_text_never_becomes_a_formula():
 
 
 def test_batches_keep_full_precision_and_the_whole_files_decimal_mark(write, monkeypatch):
-    monkeypatch.setattr("bayeslin.data.output._BATCH_CELLS", 24000)
+    monkeypatch.setattr("bayeslin.readers.output._BATCH_CELLS", 24000)
     rows = written(write("x\ty\n0,5\ta\n" + "1,234\ta\n" * 13000))
     assert [float(row[2]) for row in rows[1:]] == [0.5 / 3] + [1.234 / 3] * 13000
     with pytest.raises(InputError, match="line 13002 "):

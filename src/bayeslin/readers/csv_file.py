@@ -1,0 +1,169 @@
+"""CSV and other delimited text: finding its dialect and header, and reading it a block at a time."""
+
+import codecs
+import gzip
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from bayeslin.errors import InputError
+from bayeslin.readers.arrow import Column, to_arrow, to_numpy
+from bayeslin.readers.csv_records import Dialect, Records, are_blank, split_records, unclosed_quote
+from bayeslin.readers.file import File, LocalFile
+from bayeslin.readers.layout import HEAD_ROWS, HeaderRow, find_header, refuse_total
+from bayeslin.readers.names import Header
+from bayeslin.readers.partition import Batch, Partition, thinned
+from bayeslin.threads import map_ahead
+
+# Text that is parsed at a time. A file of many columns takes twice as much, since each costs a call.
+BLOCK_BYTES = 2**22
+# A quoted value that is longer than this has surely lost its closing quote.
+_LONGEST_VALUE = 2**25
+# The separator of a file with one column, in which a comma can only be part of a value.
+_NO_SEPARATOR = "\x1f"
+_ENCODING_ADVICE = (
+    "Name its encoding, as in --encoding cp1252 or utf-16 (in Python, bl.File(path, encoding=...))."
+)
+
+
+class CsvPartition(Partition):
+    """A text file. The names in `expect` tell its header from titles, and its separator from other marks."""
+
+    is_text = True
+
+    def __init__(self, local: LocalFile, file: File, expect: Sequence[str]) -> None:
+        self._local, self._encoding, skip = local, file.encoding, file.skip or 0
+        with open(local.path, "rb") as stream:
+            self._gzipped = stream.read(2) == b"\x1f\x8b"
+        lines = chain.from_iterable(block.splitlines(keepends=True) for block in self._blocks(0, 2**16))
+        above = sum(map(len, islice(lines, skip)))
+        head = list(islice(lines, 10 * HEAD_ROWS))
+        text = b"".join(head[:HEAD_ROWS]).removeprefix(codecs.BOM_UTF8)
+        if b"\0" in text:
+            raise InputError(
+                f"{local.label} is not a CSV, Parquet or Excel file in UTF-8. {_ENCODING_ADVICE}"
+            )
+        if not text.strip():
+            raise InputError(f"There is no header in {local.label}. Its first line should name the columns.")
+        self.dialect, found, end = self._find_layout(text, file, expect)
+        self.header = Header(found.names, local.label)
+        self._first_line, self._start = skip + end + 1, above + sum(map(len, head[:end]))
+        # Tables of numbers compress to about a third.
+        size = os.path.getsize(local.path) * (3 if self._gzipped else 1)
+        estimate = size * len(head[end:]) // max(1, sum(map(len, head[end:])))
+        self.n_rows = max(len(head[end:]), estimate if len(head) == 10 * HEAD_ROWS else 0)
+
+    def _find_layout(self, text: bytes, file: File, expect: Sequence[str]) -> tuple[Dialect, HeaderRow, int]:
+        """The dialect under which the best header appears, that header, and the line after its end."""
+
+        def under(dialect: Dialect) -> tuple[tuple[Any, ...], Dialect, HeaderRow, int]:
+            records = self._split(text, dialect, 1)
+            records = self._split(text, dialect, int(records.widths.max(initial=1)))
+            rows = list(zip(*(field.to_pylist() for field in records.fields), strict=True))
+            spaces = dialect.separator == " "
+            found = find_header(rows, expect, file.skip is not None, spaces, records.widths.tolist())
+            # Titles and names hold spaces too, so those separate only where nothing else does.
+            n_found = 0 if spaces and found.n_expected < len(set(expect)) else found.n_expected
+            several = len(found.names) > 1
+            rank = n_found and not spaces, n_found, several and not spaces, several, found.heads_values
+            return (
+                (*rank, len(found.names)),
+                dialect,
+                found,
+                int(records.lines[min(found.row + 1, len(rows))]),
+            )
+
+        separators = file.separator or [mark for mark in ",;\t| " if mark == "," or mark.encode() in text]
+        quotes = "\"'" if b"'" in text else '"'
+        layouts = [under(Dialect(separator, quote)) for quote in quotes for separator in separators]
+        _, dialect, found, end = max(layouts, key=lambda layout: (bool(layout[0][0]), *layout[0][1:]))
+        separator = dialect.separator if len(found.names) > 1 or file.separator else _NO_SEPARATOR
+        return Dialect(separator, dialect.quote, found.commented), found, end
+
+    def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
+        for batch, is_last in self._batches():
+            if is_last:
+                refuse_total(batch, lambda at: (earlier.columns[at] for earlier, _ in self._batches()))
+            yield batch._replace(columns=[batch.columns[at] for at in positions])
+
+    def sample(self, position: int) -> Column:
+        return self._samples[position]
+
+    @cached_property
+    def _samples(self) -> list[Column]:
+        first = next(self._batches(ahead=False), None)
+        return list(map(thinned, first[0].columns)) if first else [np.empty(0)] * len(self.header.names)
+
+    def _batches(self, ahead: bool = True) -> Iterator[tuple[Batch, bool]]:
+        """The rows of each block that has any, and whether it is the last such block."""
+        width, label = len(self.header.names), self._local.label
+        split = partial(self._split, dialect=self.dialect, width=width)
+        blocks = self._blocks(self._start, BLOCK_BYTES * (1 + (width > 100)))
+        line, unfinished, previous = self._first_line, b"", None
+        # Blocks are split in parallel, on the guess that none starts inside a quoted value.
+        for block, records in (map_ahead if ahead else map)(lambda text: (text, split(text)), blocks):
+            if unfinished:
+                records = split(unfinished + block)
+            if records.fault:
+                raise InputError(f"Line {line + records.fault[0]} of {label} {records.fault[1]}")
+            if (batch := _rows_of(records, line, label)).n_rows:
+                if previous or not ahead:
+                    yield previous or batch, False
+                previous = batch
+            line, unfinished = line + int(records.lines[-1]), records.unfinished
+            if len(unfinished) > _LONGEST_VALUE:
+                break
+        if unfinished:
+            raise InputError(f"Line {line} of {label} {unclosed_quote(line)[1]}")
+        if previous:
+            yield previous, True
+
+    def _split(self, block: bytes, dialect: Dialect, width: int) -> Records:
+        try:
+            return split_records(block, dialect, width)
+        except UnicodeError:
+            raise self._wrong_encoding() from None
+
+    def _blocks(self, start: int, size: int) -> Iterator[bytes]:
+        """The text in UTF-8 from the byte `start` on, in whole lines of about `size` bytes together."""
+        try:
+            with (gzip.open if self._gzipped else open)(self._local.path, "rb") as raw:
+                stream: Any = codecs.EncodedFile(raw, "utf-8", self._encoding) if self._encoding else raw
+                rest = b""
+                while data := stream.read(size):
+                    data, start = data[start:], max(0, start - len(data))
+                    end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+                    if end:
+                        yield b"".join([rest, memoryview(data)[:end]])
+                    rest = data[end:] if end else rest + data
+                if rest:
+                    yield rest + b"\n"
+        except UnicodeError:
+            raise self._wrong_encoding() from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(
+                f"Cannot read {self._local.label}: {error}. Check that the file is whole."
+            ) from None
+
+    def _wrong_encoding(self) -> InputError:
+        encoding = self._encoding or "UTF-8"
+        return InputError(f"The text of {self._local.label} is not {encoding}. {_ENCODING_ADVICE}")
+
+
+def _rows_of(records: Records, first_line: int, label: str) -> Batch:
+    """The records that are not blank."""
+    fields, blank = records.fields, are_blank(records.fields)
+    if len(fields) == 1:
+        # In a file of one column, "" is how programs write a missing value.
+        blank &= ~(np.ma.filled(to_numpy(pc.binary_length(fields[0])), 1) == 0)
+    lines: Any = range(len(blank)) if records.lines[-1] == len(blank) else records.lines
+    if blank.any():
+        kept = to_arrow(~blank)
+        fields, lines = [field.filter(kept) for field in fields], records.lines[:-1][~blank]
+    return Batch(len(fields[0]), fields, lambda row: f"line {first_line + lines[row]} of {label}")
