@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from bayeslin.checks.findings import check as check
     from bayeslin.checks.leave_one_out import loo as loo
     from bayeslin.checks.residuals import residuals as residuals
-    from bayeslin.data.file import File as File
     from bayeslin.display.plots import plot as plot
     from bayeslin.display.plots import plot_calibration as plot_calibration
     from bayeslin.display.plots import plot_checks as plot_checks
@@ -48,6 +47,7 @@ if TYPE_CHECKING:
     from bayeslin.inference.priors import GPrior as GPrior
     from bayeslin.inference.priors import Normal as Normal
     from bayeslin.inference.priors import NormalInverseGamma as NormalInverseGamma
+    from bayeslin.readers.file import File as File
     from bayeslin.selection.auto import auto as auto
     from bayeslin.selection.comparison import compare as compare
     from bayeslin.selection.g_priors import HyperG as HyperG
@@ -65,7 +65,7 @@ _HOMES = {
     "Categorical": "bases.categorical",
     "Custom": "bases.custom",
     "Distribution": "inference.distribution",
-    "File": "data.file",
+    "File": "readers.file",
     "Flat": "inference.priors",
     "Fourier": "bases.fourier",
     "GPrior": "inference.priors",

@@ -37,6 +37,7 @@ class _Column:
     """A table's column by name, or an array's by position."""
 
     key: str | int
+    zone: str = "UTC"
 
     def feeds(self, on: On) -> bool:
         return self.key in Expression.parse(on).columns if isinstance(on, str) else on in (None, self.key)
@@ -53,7 +54,7 @@ class _Column:
             if isinstance(on, str):
                 expression = Expression.parse(on)
                 columns = {name: block.vector(quote(name)) for name in expression.columns}
-                numbers[on] = expression.evaluate({**columns, str(self.key): values})
+                numbers[on] = expression.evaluate({**columns, str(self.key): values}, self.zone)
             elif on is None:
                 numbers[on] = matrix_of(block, None).copy()
                 numbers[on][:, int(self.key)] = values
@@ -146,6 +147,7 @@ def _query(state: State, column: _Column, block: Block, step: Array) -> Query:
 
 def derivative(state: State, x: Any, key: str | int | None) -> Distribution:
     column = _column(state, key)
+    column = replace(column, zone=state.setup.reading.zone) if state.setup.reading else column
     block = read_all(with_columns(input_rows(replace(state.setup, noise=None), x)))
     step = _first_step(state, column, column.values(block)) if block.n_rows else np.empty(0)
     return linear_in_weights(

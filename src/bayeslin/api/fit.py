@@ -4,18 +4,19 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from bayeslin.api.levels import warn_of_similar_levels
 from bayeslin.api.model import Model
 from bayeslin.api.options import make_setup
 from bayeslin.api.posterior import Posterior
-from bayeslin.api.rows import columns_of
+from bayeslin.api.rows import columns_of, zone_for
 from bayeslin.data.expression import Expression
 from bayeslin.data.table import Table
 from bayeslin.data.table_source import Reading
-from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
 from bayeslin.formula import parse
 from bayeslin.inference.noise.model import NoiseModel
 from bayeslin.inference.setup import Hyper, PriorChoice, Solver
+from bayeslin.readers.tables import open_table
 
 _AR1 = re.compile(r"\s*~?\s*ar1\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
 
@@ -50,8 +51,12 @@ def fit(
     setup = make_setup(bound.basis, prior, noise_sd, noise, hyper, solver)
     extra = columns_of([on for on, _ in setup.noise.inputs]) if setup.noise else []
     kinds = {**{name: table.kind(name) for name in extra}, **bound.kinds}
-    reading = Reading(kinds, bound.text, bound.target, bound.log_target)
-    return Model.of(replace(setup, reading=reading)).fit(table, weights=weights, counts=counts)
+    reading = Reading(
+        kinds, bound.text, bound.target, bound.log_target, zone=zone_for(table, kinds, setup.inputs)
+    )
+    posterior = Model.of(replace(setup, reading=reading)).fit(table, weights=weights, counts=counts)
+    warn_of_similar_levels(posterior.state.setup)
+    return posterior
 
 
 def _noise_model(text: str, table: Table, exclude: list[str]) -> NoiseModel:

@@ -13,9 +13,9 @@ from bayeslin.data.expression import Expression
 from bayeslin.data.labels import Labels, level_name
 from bayeslin.data.source import LARGEST, as_rows, read_all
 from bayeslin.data.table import Request
-from bayeslin.data.tables import is_table
 from bayeslin.errors import InputError
 from bayeslin.inference.setup import Setup
+from bayeslin.readers.tables import is_table
 
 NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _FIRST = np.zeros(1, np.intp)

@@ -11,11 +11,11 @@ import bayeslin
 from bayeslin.bases.basis import same
 from bayeslin.bases.product import Product
 from bayeslin.bases.sum import Sum
-from bayeslin.data.file import File
-from bayeslin.data.tables import is_file
 from bayeslin.display.sample import name_of
 from bayeslin.inference.noise.ar1 import AR1
 from bayeslin.inference.setup import Setup
+from bayeslin.readers.file import File
+from bayeslin.readers.tables import is_file
 
 _MOST_ENTRIES = 2000
 

@@ -218,7 +218,8 @@ class Sample:
             elif on is None:
                 numbers[on] = np.column_stack(columns)
             elif isinstance(on, str) and self._keys(wanted) != [wanted]:
-                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]})
+                zone = self.state.setup.reading.zone if self.state.setup.reading else "UTC"
+                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]}, zone)
             else:
                 numbers[on] = columns[0]
         block = Block(numbers, labels, n_rows)

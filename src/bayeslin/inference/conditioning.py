@@ -7,6 +7,7 @@ from functools import reduce
 from bayeslin.bases.basis import same
 from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.data.survey import Survey
+from bayeslin.data.table_source import calendar_columns
 from bayeslin.errors import InputError
 from bayeslin.inference.choices import settle_choices
 from bayeslin.inference.layout import Layout, block_rows, choose_solver, lay_out
@@ -194,4 +195,6 @@ def _difference(a: Setup, b: Setup) -> str | None:
             return f"their {name} differs. Fit them with the same options."
     if a.reading and b.reading and a.reading.target != b.reading.target:
         return f"one is of '{a.reading.target}' and the other of '{b.reading.target}'."
+    if a.reading and b.reading and a.reading.zone != b.reading.zone and calendar_columns(a.inputs):
+        return f"one has the calendar of {a.reading.zone} and the other that of {b.reading.zone}."
     return None

@@ -5,10 +5,10 @@ from typing import Any
 
 from bayeslin.api.fit import fit
 from bayeslin.api.posterior import Posterior
-from bayeslin.api.rows import columns_of
+from bayeslin.api.rows import columns_of, paired
 from bayeslin.data.expression import quote
-from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
+from bayeslin.readers.tables import open_table
 from bayeslin.selection.auto_columns import listed, sample_of
 from bayeslin.selection.auto_search import search
 from bayeslin.text import printable
@@ -26,6 +26,8 @@ def auto(
     if not isinstance(target, str):
         raise InputError(f"target must be the name of a column, not a {type(target).__name__}.")
     table = open_table(data, expect=[name for name in (target, weights, counts) if isinstance(name, str)])
+    table, sizes = paired(table, {"weights": weights, "counts": counts})
+    weights, counts = sizes.values()
     sample = sample_of(table, table.resolve(target), weights, counts)
     with serial_blas():
         choice = search(sample)
