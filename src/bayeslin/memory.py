@@ -1,24 +1,26 @@
 """Refusing, before allocating, what the machine cannot hold."""
 
-import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 from bayeslin.errors import InputError
 
-# Where the system does not say how much memory it has.
-_ASSUMED_BYTES = 16 * 2**30
+# Where Linux keeps a container's limit, which psutil does not read: under cgroup v2, and under v1.
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @cache
 def available_bytes() -> int:
     """The machine's memory, or its container's limit if that is lower."""
-    if not hasattr(os, "sysconf"):
-        return _ASSUMED_BYTES
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limit = Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.exists() else ""
-    return min(physical, int(text)) if text.isdigit() else physical
+    limits = [int(psutil.virtual_memory().total)]
+    for path in _CGROUP_LIMITS:
+        # With no limit, the file is absent or says "max".
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
 
 
 def require_memory(n_floats: float, what: str, remedy: str) -> None:

@@ -1,4 +1,4 @@
-"""A posterior as ArviZ's InferenceData."""
+"""A posterior as ArviZ takes it: a DataTree from ArviZ 1 on, and InferenceData before."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ def to_arviz(
     try:
         import arviz
     except ImportError:
-        raise InputError("to_arviz needs ArviZ. Install it with: pip install 'bayeslin[arviz]'") from None
+        raise InputError("to_arviz needs ArviZ. Install it with: pip install arviz") from None
 
     state, generator = fit.state, np.random.default_rng(rng)
     shape = whole_number("chains", chains, 1, 10**6), whole_number("draws", draws, 1, 10**9)
@@ -49,13 +49,12 @@ def to_arviz(
             "posterior_predictive": {"y": replicates.T.reshape(*shape, -1)},
             "log_likelihood": {"y": log_likelihood.T.reshape(*shape, -1)},
         }
-    return arviz.from_dict(
-        posterior=posterior,
-        coords={"coefficient": fit.coef.names},
-        dims={"coef": ["coefficient"], "y": ["row"]},
-        attrs={"inference_library": "bayeslin", "log_evidence": fit.log_evidence},
-        **groups,
-    )
+    groups = {"posterior": posterior, **groups}
+    axes = {"coords": {"coefficient": fit.coef.names}, "dims": {"coef": ["coefficient"], "y": ["row"]}}
+    attributes = {"inference_library": "bayeslin", "log_evidence": fit.log_evidence}
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(**groups, **axes, attrs=attributes)
+    return arviz.from_dict(groups, sample_dims=["chain", "draw"], **axes, attrs={"/": attributes})
 
 
 def _by_row(functions: Draws, block: Block, rng: np.random.Generator) -> tuple[Array, Array, Array]:

@@ -1,21 +1,40 @@
 """Numba, set up once for every inner loop. Import this module only when a loop is about to run."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache on disk, except that a damaged file or a full disk only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
+
+
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """`function` in machine code, free of the GIL, with sums that may be reordered for SIMD."""
-    options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-    result: Callable[P, R]
-    try:
-        result = numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        # Numba found no folder that it may write to, so every process compiles for itself.
-        result = numba.njit(**options)(function)
+    dispatcher = numba.njit(
+        function, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy"
+    )
+    # If Numba finds no folder that it may write to, every process compiles for itself. With its JIT
+    # disabled, there is nothing to cache.
+    with suppress(RuntimeError):
+        dispatcher._cache = _Cache(function)
+    result: Callable[P, R] = dispatcher
     return result

@@ -1,8 +1,8 @@
 """Writing a file so that a reader, a kill or a full disk never meets half of it."""
 
-import errno
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeAlias
@@ -10,6 +10,9 @@ from typing import BinaryIO, TypeAlias
 from bayeslin.errors import InputError
 
 PathName: TypeAlias = str | os.PathLike[str]
+
+# Seconds between attempts to replace a file that is in use: about five in all.
+_WAITS = [0.01 * 2**attempt for attempt in range(9)]
 
 
 class FileError(InputError, OSError):
@@ -69,11 +72,20 @@ def _renamed_over(target: str) -> Iterator[BinaryIO]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        os.replace(temporary, target)
+        _replace(temporary, target)
     finally:
         with suppress(FileNotFoundError):
             os.unlink(temporary)
     _sync_folder(folder)
+
+
+def _replace(temporary: str, target: str) -> None:
+    """Windows refuses for as long as a reader, or a virus scanner, has either file open."""
+    for wait in _WAITS:
+        with suppress(PermissionError):
+            return os.replace(temporary, target)
+        time.sleep(wait)
+    return os.replace(temporary, target)
 
 
 def _copy_access(old: str, new: str) -> None:
@@ -88,13 +100,10 @@ def _copy_access(old: str, new: str) -> None:
 
 
 def _sync_folder(folder: str) -> None:
-    """Make the rename last through a power cut, on the systems that have a way to."""
-    try:
+    """Make the rename last through a power cut, if the system can. The file is saved either way."""
+    with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
-            raise
