@@ -14,9 +14,9 @@ from bayeslin.data.table import Kind, Table
 from bayeslin.data.table_source import Reading, TableSource, calendar_columns
 from bayeslin.errors import InputError
 from bayeslin.inference.setup import Setup
-from bayeslin.readers.alignment import all_aligned, index_of, is_dask, is_instance
+from bayeslin.readers.alignment import all_aligned, index_of, is_dask, is_instance, require_same_order
 from bayeslin.readers.dask_frames import DaskTable
-from bayeslin.readers.dask_pairing import is_series, require_same_order, with_columns
+from bayeslin.readers.dask_pairing import is_series, with_columns
 from bayeslin.readers.partitioned import PartitionedTable
 from bayeslin.readers.tables import is_table, open_table
 

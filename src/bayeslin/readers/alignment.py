@@ -1,10 +1,14 @@
 """Pairing values with rows by their pandas index, as pandas itself does."""
 
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 from bayeslin.errors import InputError
+
+# The tasks of a frame's shuffle, by each of Dask's methods.
+_SHUFFLE = re.compile(r"(?:disk|simple|task|p2p)shuffle-|shuffle-transfer-|hash-join-transfer-")
 
 
 def is_instance(data: Any, module: str, *classes: str) -> bool:
@@ -38,11 +42,29 @@ def aligned(name: str, values: Any, index: Any) -> Any:
     return getattr(values, "iloc", values)[positions]
 
 
+def shuffles(values: Any) -> frozenset[str]:
+    """The names of the shuffles that a Dask collection comes out of. Each may reorder rows on every run."""
+    keys = values.__dask_graph__() if is_dask(values) else ()
+    return frozenset(filter(_SHUFFLE.match, {str(key[0] if isinstance(key, tuple) else key) for key in keys}))
+
+
+def require_same_order(named: Mapping[str, Any]) -> None:
+    """Refuse to pair values by position if some come out of a shuffle that the others do not share."""
+    (first, shared), *others = [(name, shuffles(values)) for name, values in named.items()]
+    if other := next((name for name, own in others if own != shared), None):
+        raise InputError(
+            f"The rows of {first} and {other} cannot be paired: Dask shuffles them (for sort_values, merge "
+            "or set_index) and their order can change. Pass columns of one Dask frame, or persist() it first."
+        )
+
+
 def all_aligned(named: Mapping[str, Any], index: Any) -> dict[str, Any]:
     """Several vectors in the order of `index`. With no such order, those that have labels must agree."""
-    named = {
-        name: v.compute() if is_instance(v, "dask.dataframe", "Series") else v for name, v in named.items()
-    }
+    if any(map(is_dask, named.values())):
+        series = [name for name in named if is_instance(named[name], "dask.dataframe", "Series")]
+        by_position = {name: v for name, v in named.items() if index is None or name not in series}
+        require_same_order({"the data": None, **by_position})
+        named = {**named, **{name: named[name].compute() for name in series}}
     labelled = {name: own for name, values in named.items() if (own := index_of(values)) is not None}
     if index is None:
         first = next(iter(labelled), "")

@@ -37,12 +37,13 @@ def is_arrow_text(column: Column) -> bool:
     return is_arrow(column) and (types.is_string(column.type) or types.is_large_string(column.type))
 
 
-def type_of(column: Column) -> ColumnType:
+def type_of(column: Column, ordered: bool = False) -> ColumnType:
+    """`ordered` says that an Arrow dictionary has its levels in a declared order, whatever its type says."""
     if not is_arrow(column):
         return ColumnType(None if isinstance(column, Cells) else KIND_OF_DTYPE.get(column.dtype.kind))
     dtype = column.type
     if types.is_dictionary(dtype):
-        chunks = getattr(column, "chunks", [column]) if dtype.ordered else []
+        chunks = getattr(column, "chunks", [column]) if ordered or dtype.ordered else []
         levels = [text_of(level) for chunk in chunks for level in chunk.dictionary.to_pylist()]
         return ColumnType("text", levels=tuple(dict.fromkeys(levels)) or None)
     if types.is_timestamp(dtype) or types.is_date(dtype):

@@ -45,7 +45,7 @@ class CsvPartition(Partition):
         above = sum(map(len, islice(lines, skip)))
         head = list(islice(lines, 10 * HEAD_ROWS))
         text = b"".join(head[:HEAD_ROWS]).removeprefix(codecs.BOM_UTF8)
-        if b"\0" in text:
+        if text.count(b"\0") > len(text) // 20:
             raise InputError(
                 f"{local.label} is not a CSV, Parquet or Excel file in UTF-8. {_ENCODING_ADVICE}"
             )

@@ -74,6 +74,8 @@ def split_records(block: bytes, dialect: Dialect, width: int) -> Records:
         breaks = sum(np.ma.filled(to_numpy(pc.count_substring_regex(f, r"\r\n?|\n")), 0) for f in fields)
         lines[1:] += np.cumsum(breaks, dtype=int)
         faults += _runaway_quote(block, dialect)
+    if (at := block.find(b"\0")) >= 0:
+        faults.append((_count_lines(block[:at]), "has a NUL character, which is no text. Delete it."))
     if len(overfull):
         faults.append((lines[overfull[0]], _too_wide(int(widths[overfull[0]]), width, separator)))
     if separator == " " and uneven and len(short := np.flatnonzero((widths < width) & ~are_blank(fields))):

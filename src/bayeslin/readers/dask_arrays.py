@@ -14,9 +14,9 @@ import numpy as np
 from bayeslin.data.block import Block, Input
 from bayeslin.data.source import ArraySource, per_row
 from bayeslin.errors import InputError
-from bayeslin.readers.alignment import is_dask
+from bayeslin.readers.alignment import is_dask, require_same_order
 from bayeslin.readers.dask_frames import fold_on_workers
-from bayeslin.readers.dask_pairing import is_series, require_same_order, with_columns
+from bayeslin.readers.dask_pairing import is_series, with_columns
 
 T = TypeVar("T")
 

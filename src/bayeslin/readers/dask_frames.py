@@ -11,10 +11,10 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.data.table import Chunk, Request, Table
 from bayeslin.errors import InputError
-from bayeslin.readers.alignment import is_dask, is_instance
+from bayeslin.readers.alignment import is_dask, is_instance, require_same_order
 from bayeslin.readers.arrow import ColumnType
 from bayeslin.readers.converter import Converter
-from bayeslin.readers.dask_pairing import require_same_order, with_columns
+from bayeslin.readers.dask_pairing import with_columns
 from bayeslin.readers.file import File
 from bayeslin.readers.files import open_files
 from bayeslin.readers.frames import frame_partition

@@ -5,30 +5,11 @@ differ from run to run. Dask also optimises each collection alone, so `frame.x` 
 a shuffle of their own.
 """
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from bayeslin.errors import InputError
-from bayeslin.readers.alignment import aligned, is_dask, is_instance
-
-# The tasks of a frame's shuffle, by each of Dask's methods.
-_SHUFFLE = re.compile(r"(?:disk|simple|task|p2p)shuffle-|shuffle-transfer-|hash-join-transfer-")
-
-
-def _shuffles(values: Any) -> frozenset[str]:
-    keys = values.__dask_graph__() if is_dask(values) else ()
-    return frozenset(filter(_SHUFFLE.match, {str(key[0] if isinstance(key, tuple) else key) for key in keys}))
-
-
-def require_same_order(named: Mapping[str, Any]) -> None:
-    """Refuse to pair values by position if some come out of a shuffle that the others do not share."""
-    (first, shuffles), *others = [(name, _shuffles(values)) for name, values in named.items()]
-    if other := next((name for name, own in others if own != shuffles), None):
-        raise InputError(
-            f"The rows of {first} and {other} cannot be paired: Dask shuffles them (for sort_values, merge "
-            "or set_index) and their order can change. Pass columns of one Dask frame, or persist() it first."
-        )
+from bayeslin.readers.alignment import aligned, is_dask, is_instance, require_same_order, shuffles
 
 
 def with_columns(frame: Any, columns: Mapping[str, Any]) -> Any:
@@ -39,7 +20,7 @@ def with_columns(frame: Any, columns: Mapping[str, Any]) -> Any:
     columns = {name: _partitioned_like(frame, name, series) for name, series in columns.items()}
     require_same_order({"the frame": frame, **columns})
     # Graphs that are not optimised share their shuffle.
-    optimise = not _shuffles(frame)
+    optimise = not shuffles(frame)
     parts = zip(
         *(each.to_delayed(optimize_graph=optimise) for each in (frame, *columns.values())), strict=True
     )

@@ -5,6 +5,7 @@ pandas and Arrow are read directly, because Narwhals refuses a frame in which an
 
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 from bayeslin.data.cells import KIND_OF_DTYPE, Cells, text_of
 from bayeslin.errors import InputError
 from bayeslin.readers.alignment import all_aligned, index_of, is_instance
-from bayeslin.readers.arrow import Column, ColumnType, column_of, is_arrow, pandas_notes
+from bayeslin.readers.arrow import Column, ColumnType, column_of, is_arrow, pandas_notes, type_of
 from bayeslin.readers.names import Header
 from bayeslin.readers.partition import Locate, MemoryPartition, row_number
 
@@ -31,8 +32,13 @@ def frame_partition(frame: Any, locate: Locate = row_number) -> MemoryPartition:
             lambda at: _categories(dtypes[at]),
         )  # fmt: skip
     if is_instance(frame, "pyarrow", "Table", "RecordBatch"):
-        header = Header(frame.schema.names, index=pandas_notes(frame.schema)[0])
-        return MemoryPartition(header, range(len(frame)), lambda at: column_of(frame, at))
+        index, categorical = pandas_notes(frame.schema)
+        header, column = Header(frame.schema.names, index=index), partial(column_of, frame)
+
+        def declared(at: int) -> ColumnType | None:
+            return type_of(column(at), ordered=True) if header.names[at] in categorical else None
+
+        return MemoryPartition(header, range(len(frame)), column, declared=declared)
     wrapped = _narwhals_frame(frame)
     # A lazy query runs once: a second run need not give its rows in the same order.
     eager = wrapped.collect() if hasattr(wrapped, "collect") else wrapped
@@ -43,7 +49,7 @@ def frame_partition(frame: Any, locate: Locate = row_number) -> MemoryPartition:
 def dict_partition(data: Mapping[Any, Any]) -> tuple[MemoryPartition, Any]:
     """A dict of arrays, lists or series, and the index of its rows. A single value is repeated."""
     header = Header([str(name) for name in data])
-    given = {f"column {name!r}": _sized(name, value) for name, value in data.items()}
+    given = {f"column {name!r}": _sized(value) for name, value in data.items()}
     lengths = {
         len(value): name for name, value in zip(header.names, given.values(), strict=True) if _ndim(value)
     }
@@ -84,7 +90,7 @@ def _ndim(value: Any) -> int:
     return 1 if is_arrow(value) else len(value.shape)
 
 
-def _sized(name: Any, value: Any) -> Any:
+def _sized(value: Any) -> Any:
     """`value` with a shape. Series keep their own types, such as categories, which NumPy would lose."""
     library = type(value).__module__.partition(".")[0]
     is_series = library in ("pandas", "polars", "xarray") and hasattr(value, "shape")
@@ -92,10 +98,8 @@ def _sized(name: Any, value: Any) -> Any:
         return value
     try:
         array = np.asarray(value)
-    except ValueError:
-        raise InputError(
-            f"Column {name!r} holds lists. Give one number, date or text for each row."
-        ) from None
+    except ValueError:  # It holds lists of several lengths, which is an error only if the column is used.
+        return np.empty(len(value), [("lists", object)])
     # NumPy would turn the numbers and NaNs among text into text.
     return np.array(value, dtype=object) if array.dtype.kind in "US" else array
 

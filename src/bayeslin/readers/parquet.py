@@ -40,16 +40,14 @@ class ParquetPartition(Partition):
     def column_type(self, position: int) -> ColumnType:
         name = self.header.names[position]
         if name in self._keys:
-            found = ColumnType(judge_kind([self._keys[name][1]], Spelling()))
-            found = found if found.kind == "text" else ColumnType()
+            found = ColumnType("text" if judge_kind([self._keys[name][1]], Spelling()) == "text" else None)
         else:
             field = self._schema.field(self._schema.names.index(name))
-            found = type_of(
-                column_of(pa.RecordBatch.from_arrays([pa.nulls(0, field.type)], schema=pa.schema([field])), 0)
-            )
-            if getattr(field.type, "ordered", False):
-                first = next(self.batches([position], 1), None)
-                found = type_of(first.columns[0]) if first else found
+            column = column_of(pa.table([pa.nulls(0, field.type)], schema=pa.schema([field])), 0)
+            if name in self._categorical or getattr(field.type, "ordered", False):
+                # The levels are stored with the rows.
+                column = next((batch.columns[0] for batch in self.batches([position], 1)), column)
+            found = type_of(column, ordered=name in self._categorical)
         return found._replace(kind="text") if name in self._categorical else found
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
