@@ -4,8 +4,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 from bayeslin.errors import InputError
 
 # Where Linux keeps a container's limit, which psutil does not read: under cgroup v2, and under v1.
@@ -15,6 +13,8 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 @cache
 def available_bytes() -> int:
     """The machine's memory, or its container's limit if that is lower."""
+    import psutil
+
     limits = [int(psutil.virtual_memory().total)]
     for path in _CGROUP_LIMITS:
         # With no limit, the file is absent or says "max".

@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -10,6 +12,10 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
+    if arguments is None:
+        # The process is ours, and short. Searching the libraries' objects for garbage takes a tenth of it.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # It was closed, as by >&-.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115

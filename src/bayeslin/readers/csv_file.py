@@ -21,8 +21,9 @@ from bayeslin.readers.names import Header
 from bayeslin.readers.partition import Batch, Partition, thinned
 from bayeslin.threads import map_ahead
 
-# Text that is parsed at a time. A file of many columns takes twice as much, since each costs a call.
-BLOCK_BYTES = 2**22
+# Text that is parsed at a time. A file of very many columns takes up to three times as much, since each
+# column of each block costs a call.
+BLOCK_BYTES = 2**20
 # A quoted value that is longer than this has surely lost its closing quote.
 _LONGEST_VALUE = 2**25
 # The separator of a file with one column, in which a comma can only be part of a value.
@@ -104,7 +105,7 @@ class CsvPartition(Partition):
         """The rows of each block that has any, and whether it is the last such block."""
         width, label = len(self.header.names), self._local.label
         split = partial(self._split, dialect=self.dialect, width=width)
-        blocks = self._blocks(self._start, BLOCK_BYTES * (1 + (width > 100)))
+        blocks = self._blocks(self._start, BLOCK_BYTES * min(1 + width // 200, 3))
         line, unfinished, previous = self._first_line, b"", None
         # Blocks are split in parallel, on the guess that none starts inside a quoted value.
         for block, records in (map_ahead if ahead else map)(lambda text: (text, split(text)), blocks):
