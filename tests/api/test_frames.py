@@ -57,7 +57,8 @@ def test_arviz_holds_draws_that_belong_together():
     expected = stats.lognorm.logpdf(data["y"], sds[1, 7] / np.sqrt(data["w"]), scale=medians)
     assert_allclose(exported.log_likelihood["y"].values[1, 7], expected, 1e-8)
     assert_allclose(exported.posterior_predictive["y"].values.std(axis=(0, 1)), fit.predict(data).sd, 0.06)
-    assert fit.to_arviz(draws=5).groups() == ["posterior"]
+    assert list(fit.to_arviz(draws=5)) == ["posterior"]
+    assert exported.attrs["log_evidence"] == fit.log_evidence
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

@@ -53,7 +53,7 @@ def test_sunday_is_the_zone_s_own(source, tmp_path):
     assert_allclose(expected, [0, -30, -30], atol=0.02)
     for times in (local, zoned.tz_localize(None), zoned.tz_convert("Asia/Tokyo"), zoned.astype(str)):
         assert_allclose(fit.predict({"t": times}).mean, expected, atol=1e-12)
-    assert_allclose(fit.derivative({"t": local}, "t").mean[[0, 2]], fit.coef.mean[2], rtol=1e-4)
+    assert_allclose(fit.derivative({"t": local[::2]}, "t").mean, fit.coef.mean[2], rtol=1e-4)
 
 
 @pytest.mark.parametrize("zone", ["America/Sao_Paulo", "Australia/Lord_Howe", "Pacific/Apia", "+05:45"])

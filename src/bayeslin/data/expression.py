@@ -5,13 +5,14 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.functions import CALENDAR, FUNCTIONS, OPERATIONS
+from bayeslin.data.labels import Labels, level_name
 from bayeslin.errors import InputError
 
 MAX_TOKENS = 2_000
@@ -28,10 +29,13 @@ _TOKEN = re.compile(
     r"""|(?P<string>'[^']*'|"[^"]*")"""
     r"|(?P<symbol>\*\*|//|%%|[<>=!]=|\S)"
 )
-_SYNONYMS = {"^": "**", "%%": "%"}
+# What `ast` is given for the operators that Python spells in another way, or ranks in another order than R.
+_SYNONYMS = {"^": "**", "%%": "@", "&": "and", "|": "or", "!": "not"}
 
-_COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(6)
+_OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(9)
 _OPERATORS: dict[type[ast.AST], tuple[str, int]] = {
+    ast.Or: ("|", _OR),
+    ast.And: ("&", _AND),
     ast.Lt: ("<", _COMPARISON),
     ast.LtE: ("<=", _COMPARISON),
     ast.Gt: (">", _COMPARISON),
@@ -44,19 +48,17 @@ _OPERATORS: dict[type[ast.AST], tuple[str, int]] = {
     ast.Div: ("/", _PRODUCT),
     ast.FloorDiv: ("//", _PRODUCT),
     ast.Mod: ("%", _PRODUCT),
+    ast.MatMult: ("%", _PRODUCT),
     ast.Pow: ("**", _POWER),
 }
 _SYMBOLS = {"(", ")", ","} | {symbol for symbol, _ in _OPERATORS.values()}
-_ADVICE = {
-    "=": "Compare with ==. These functions take no keywords.",
-    "&": "Multiply conditions that must both hold: (x > 0)*(z < 1).",
-    "|": "For either of two conditions, write max(x > 0, z < 1).",
-}
+_NO_KEYWORDS = "Compare with ==. These functions take no keywords, but for log(x, base=2)."
 # Each token takes this many characters of the text given to `ast`, so an offset names its token.
-_WIDTH = 3
+_WIDTH = 4
 
-# One step of a postfix program: push a column or a number, or apply an operation to the stack.
-_Step: TypeAlias = tuple[Literal["column", "number", "apply"], Any]
+# One step of a postfix program: push a column, a number, or whether a column has a level; or apply an
+# operation to the stack.
+_Step: TypeAlias = tuple[Literal["column", "number", "level", "apply"], Any]
 
 
 class Token(NamedTuple):
@@ -137,7 +139,17 @@ class Expression:
     @property
     def name(self) -> str | None:
         """The column, if the expression is nothing more."""
-        return self.columns[0] if len(self.program) == 1 else None
+        return self.columns[0] if self.program[0][0] == "column" and len(self.program) == 1 else None
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The columns that are compared with text, as in g == "a". `evaluate` needs their `Labels`."""
+        return tuple(dict.fromkeys(value[0] for action, value in self.program if action == "level"))
+
+    @property
+    def number_columns(self) -> tuple[str, ...]:
+        """The columns that are used as numbers."""
+        return tuple(dict.fromkeys(value for action, value in self.program if action == "column"))
 
     @property
     def dates(self) -> tuple[str, ...]:
@@ -168,13 +180,13 @@ class Expression:
                 tokens[i] = token._replace(kind="quoted", value=names[token.value])
         return Expression.from_tokens(tokens)
 
-    def evaluate(self, columns: Mapping[str, Array], zone: str = "UTC") -> Array:
+    def evaluate(self, columns: Mapping[str, Array | Labels], zone: str = "UTC") -> Array:
         """The value in each row. NaN and inf pass through silently, and a bare column is not copied.
 
         Calendar functions, such as weekday(), read the clocks of `zone`.
         """
-        if len(self.program) == 1 and self.columns:
-            return np.asarray(columns[self.columns[0]], dtype=np.float64)
+        if (name := self.name) is not None:
+            return np.asarray(columns[name], dtype=np.float64)
         return _run(self.program, columns, zone)
 
 
@@ -193,16 +205,36 @@ def _is_pi(token: Token) -> bool:
     return token.kind == "name" and token.value == "pi"
 
 
-def _run(program: Sequence[_Step], columns: Mapping[str, Array], zone: str = "UTC") -> Array:
+def _run(program: Sequence[_Step], columns: Mapping[str, Array | Labels], zone: str = "UTC") -> Array:
     stack: list[Array] = []
     with np.errstate(all="ignore"):
         for action, value in program:
             if action == "apply":
-                apply, n = OPERATIONS[value]
+                apply, n, _ = OPERATIONS[value]
                 stack[-n:] = [apply(stack[-1], zone) if value in CALENDAR else apply(*stack[-n:])]
+            elif action == "level":
+                stack.append(_has_level(columns[value[0]], *value))
             else:
                 stack.append(np.asarray(columns[value] if action == "column" else value, dtype=np.float64))
     return stack[0]
+
+
+def _has_level(labels: Array | Labels, name: str, level: str) -> Array:
+    if not isinstance(labels, Labels):
+        raise InputError(f"Column {name!r} holds no text, so it cannot be compared with {level!r}.")
+    return np.append(labels.levels.astype(str) == level, np.nan)[labels.codes]
+
+
+def _remainder_first(node: ast.expr) -> ast.expr:
+    """a*b %% c regrouped as a*(b %% c), since R's %% binds more tightly than * and /."""
+    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)):
+        return node
+    # A left side in parentheses starts after the whole does.
+    left = _remainder_first(node.left) if node.left.col_offset == node.col_offset else None
+    if not (isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mult | ast.Div | ast.FloorDiv | ast.Mod)):
+        return node
+    remainder = ast.copy_location(ast.BinOp(left.right, node.op, node.right), node)
+    return ast.copy_location(ast.BinOp(left.left, left.op, remainder), node)
 
 
 class _Part(NamedTuple):
@@ -215,7 +247,10 @@ class _Part(NamedTuple):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(value for action, value in self.program if action == "column"))
+        names = (
+            v[0] if action == "level" else v for action, v in self.program if action in ("column", "level")
+        )
+        return tuple(dict.fromkeys(names))
 
     def binding(self, precedence: int) -> str:
         """The text, in parentheses if it binds less tightly than `precedence`."""
@@ -248,8 +283,6 @@ class _Compiler:
     tokens: Sequence[Token]
 
     def compile(self) -> _Part:
-        if len(self.tokens) == 1 and self.tokens[0].kind == "number":
-            return self._operand(self.tokens[0])
         if len(self.tokens) > MAX_TOKENS:
             raise self.tokens[0].error(
                 f"An expression may hold {MAX_TOKENS:,} names, numbers and operators at most",
@@ -257,30 +290,23 @@ class _Compiler:
             )
         shape = "".join(self._shape(token).ljust(_WIDTH) for token in self.tokens)
         try:
-            tree = ast.parse(shape, mode="eval")
+            return self._part(ast.parse(shape, mode="eval").body, 0)
         except SyntaxError as error:
             raise self._syntax_error(error) from None
         except (RecursionError, MemoryError):
             raise self._too_deep() from None
-        return self._part(tree.body, 0)
 
     def _shape(self, token: Token) -> str:
-        if token.kind == "string":
-            raise token.error(
-                f"Arithmetic cannot use the text {token.value[:60]!r}",
-                "Quote a column name with backticks, and write C(g) for the levels of g.",
-            )
         if token.kind != "symbol":
             return "_"
-        symbol = _SYNONYMS.get(token.value, token.value)
-        if symbol in _ADVICE:
-            raise token.error(f"Unexpected {symbol!r}", _ADVICE[symbol])
-        if symbol not in _SYMBOLS:
+        if token.value not in _SYMBOLS and token.value not in _SYNONYMS and token.value != "=":
             raise token.unexpected()
-        return symbol
+        return _SYNONYMS.get(token.value, token.value)
 
     def _syntax_error(self, error: SyntaxError) -> InputError:
         index = ((error.offset or 0) - 1) // _WIDTH
+        if equals := next((token for token in self.tokens if token[:2] == ("symbol", "=")), None):
+            return equals.error("Unexpected '='", _NO_KEYWORDS)
         if not 0 <= index < len(self.tokens):
             return self.tokens[-1].error("The expression ends too soon")
         if "too many nested" in error.msg:
@@ -303,8 +329,8 @@ class _Compiler:
     def _part(self, node: ast.expr, depth: int) -> _Part:
         if depth > MAX_DEPTH:
             raise self._too_deep()
-        token = self.tokens[node.col_offset // _WIDTH]
-        match node:
+        token = self._token(node)
+        match _remainder_first(node):
             case ast.Name():
                 return self._operand(token)
             case ast.UnaryOp(ast.UAdd(), operand):
@@ -312,23 +338,54 @@ class _Compiler:
             case ast.UnaryOp(ast.USub(), operand):
                 part = self._part(operand, depth + 1)
                 return self._apply(token, "negate", [part], "-" + part.binding(_SIGN), _SIGN)
+            case ast.UnaryOp(ast.Not(), operand):
+                part = self._part(operand, depth + 1)
+                return self._apply(token, "!", [part], "!" + part.binding(_ATOM), _NOT)
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [right]) if any(
+                map(self._is_text, [left, right])
+            ):
+                return self._level_test(left, right, isinstance(op, ast.Eq))
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                a, b = self._part(left, depth + 1), self._part(right, depth + 1)
-                symbol, level = _OPERATORS[type(op)]
-                sides = {_POWER: (_ATOM, _SIGN), _COMPARISON: (_SUM, _SUM)}.get(level, (level, level + 1))
-                joint = f" {symbol} " if level <= _SUM else symbol
-                text = a.binding(sides[0]) + joint + b.binding(sides[1])
-                return self._apply(token, symbol, [a, b], text, level)
+                return self._binary(token, op, self._part(left, depth + 1), self._part(right, depth + 1))
+            case ast.BoolOp(op, operands):
+                return reduce(partial(self._binary, token, op), (self._part(o, depth + 1) for o in operands))
             case ast.Compare():
-                raise token.error("Comparisons cannot be chained", _ADVICE["&"])
-            case ast.Call(ast.Name(), arguments, []) if token.kind == "name":
-                self._check_call(token, len(arguments))
-                parts = list(map(self._part, arguments, [depth + 1] * len(arguments)))
-                text = f"{token.value}({', '.join(part.text for part in parts)})"
-                return self._apply(token, token.value, parts, text, _ATOM)
+                raise token.error("Comparisons cannot be chained", "Join them with &, as in 0 < x & x < 1.")
+            case ast.Call(ast.Name(), arguments, keywords) if token.kind == "name":
+                if keywords and [token.value, *(self._token(k).value for k in keywords)] != ["log", "base"]:
+                    raise self._token(keywords[0]).error("Unexpected '='", _NO_KEYWORDS)
+                nodes = [*arguments, *(keyword.value for keyword in keywords)]
+                return self._call(token, [self._part(argument, depth + 1) for argument in nodes])
         raise token.error("This is not arithmetic on columns", "Is an operator missing, or a comma astray?")
 
+    def _token(self, node: ast.expr | ast.keyword) -> Token:
+        return self.tokens[node.col_offset // _WIDTH]
+
+    def _is_text(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and self._token(node).kind == "string"
+
+    def _level_test(self, left: ast.expr, right: ast.expr, equal: bool) -> _Part:
+        column, text = (right, left) if self._is_text(left) else (left, right)
+        name, level = self._token(column), level_name(self._token(text).value)
+        if not isinstance(column, ast.Name) or name.kind not in ("name", "quoted"):
+            raise name.error("Only a column can be compared with text", 'Write it as in g == "a".')
+        mark = "'" if '"' in level else '"'
+        program: tuple[_Step, ...] = (("level", (name.value, level)),)
+        written = f"{quote(name.value)} {'==' if equal else '!='} {mark}{level}{mark}"
+        return _Part(written, _COMPARISON, program if equal else (*program, ("apply", "!")), None)
+
+    def _binary(self, token: Token, operator: ast.AST, a: _Part, b: _Part) -> _Part:
+        symbol, level = _OPERATORS[type(operator)]
+        sides = {_POWER: (_ATOM, _SIGN), _COMPARISON: (_SUM, _SUM)}.get(level, (level, level + 1))
+        joint = f" {symbol} " if level <= _SUM else symbol
+        return self._apply(token, symbol, [a, b], a.binding(sides[0]) + joint + b.binding(sides[1]), level)
+
     def _operand(self, token: Token) -> _Part:
+        if token.kind == "string":
+            raise token.error(
+                f"Arithmetic cannot use the text {token.value[:60]!r}",
+                'Quote a column name with backticks. Compare a column with text as in g == "a".',
+            )
         if _is_pi(token):
             return _Part("pi", _ATOM, (("number", math.pi),), {})
         if token.kind != "number":
@@ -338,13 +395,18 @@ class _Compiler:
             raise token.error("This number is too large for a float")
         return _Part(number_text(value), _ATOM, (("number", value),), {})
 
-    def _check_call(self, token: Token, n_arguments: int) -> None:
-        name = token.value
+    def _call(self, token: Token, parts: list[_Part]) -> _Part:
+        name, text = token.value, f"{token.value}({', '.join(part.text for part in parts)})"
         if name not in FUNCTIONS:
             raise token.error(f"Unknown function {name[:60]}()", f"Arithmetic has {', '.join(FUNCTIONS)}.")
-        if n_arguments != FUNCTIONS[name].n_arguments:
-            wanted = "one argument" if FUNCTIONS[name].n_arguments == 1 else "two arguments"
-            raise token.error(f"{name}() takes {wanted}, not {n_arguments}")
+        if name == "log" and len(parts) == 2:
+            return self._apply(token, "log to a base", parts, text, _ATOM)
+        if FUNCTIONS[name].folds and len(parts) > 2:
+            return reduce(lambda a, b: self._apply(token, name, [a, b], text, _ATOM), parts)
+        if len(parts) != FUNCTIONS[name].n_arguments:
+            wanted = ("one argument", "two arguments", "three arguments")[FUNCTIONS[name].n_arguments - 1]
+            raise token.error(f"{name}() takes {wanted}, not {len(parts)}")
+        return self._apply(token, name, parts, text, _ATOM)
 
     def _apply(self, token: Token, operation: str, parts: list[_Part], text: str, level: int) -> _Part:
         powers = _powers(operation, parts)

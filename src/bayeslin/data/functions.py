@@ -16,14 +16,21 @@ _LAST_SECOND = 1e15
 class Function(NamedTuple):
     apply: Callable[..., Array]
     n_arguments: int = 1
+    # Whether a call may have more arguments, which are then taken two at a time.
+    folds: bool = False
 
 
 def _keeping_nan(result: Any, a: Array, b: Array) -> Array:
     return np.where(np.isnan(a) | np.isnan(b), np.nan, result)
 
 
-def _comparison(compare: np.ufunc) -> Function:
-    return Function(lambda a, b: _keeping_nan(compare(a, b), a, b), 2)
+def _test(test: np.ufunc) -> Function:
+    """A comparison or a logical operation, which gives 1 or 0."""
+    return Function(lambda a, b: _keeping_nan(test(a, b), a, b), 2)
+
+
+def _ifelse(condition: Array, yes: Array, no: Array) -> Array:
+    return np.where(np.isnan(condition), np.nan, np.where(condition != 0, yes, no))
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -54,6 +61,7 @@ def _count(times: Any, unit: str) -> Any:
 CALENDAR: dict[str, Function] = {
     "year": _calendar(lambda t: _count(t, "Y") + 1970),
     "month": _calendar(lambda t: _count(t, "M") % 12 + 1),
+    "day": _calendar(lambda t: _count(t, "D") - _count(t.astype("M8[M]"), "D") + 1),
     "dayofyear": _calendar(lambda t: _count(t, "D") - _count(t.astype("M8[Y]"), "D") + 1),
     # Monday is 0, and 1970-01-01 was a Thursday.
     "weekday": _calendar(lambda t: (_count(t, "D") + 3) % 7),
@@ -77,6 +85,9 @@ FUNCTIONS: dict[str, Function] = {
     "ceil": Function(np.ceil),
     "min": Function(np.minimum, 2),
     "max": Function(np.maximum, 2),
+    "pmin": Function(np.minimum, 2, folds=True),
+    "pmax": Function(np.maximum, 2, folds=True),
+    "ifelse": Function(_ifelse, 3),
     **CALENDAR,
 }
 
@@ -89,11 +100,15 @@ OPERATIONS: dict[str, Function] = {
     "//": Function(np.floor_divide, 2),
     "%": Function(np.mod, 2),
     "**": Function(_power, 2),
-    "<": _comparison(np.less),
-    "<=": _comparison(np.less_equal),
-    ">": _comparison(np.greater),
-    ">=": _comparison(np.greater_equal),
-    "==": _comparison(np.equal),
-    "!=": _comparison(np.not_equal),
+    "<": _test(np.less),
+    "<=": _test(np.less_equal),
+    ">": _test(np.greater),
+    ">=": _test(np.greater_equal),
+    "==": _test(np.equal),
+    "!=": _test(np.not_equal),
+    "&": _test(np.logical_and),
+    "|": _test(np.logical_or),
+    "!": Function(lambda a: _keeping_nan(a == 0, a, a)),
+    "log to a base": Function(lambda x, base: np.log(x) / np.log(base), 2),
     **FUNCTIONS,
 }

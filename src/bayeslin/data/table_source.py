@@ -84,17 +84,18 @@ class _Evaluator:
     def __call__(self, chunk: Chunk, given: dict[str, Array] | None = None) -> Block:
         for name, zone in self.zones.items():
             self._require_same_clock(chunk, name, zone)
+        columns: dict[str, Array | Labels] = {**chunk.labels, **chunk.numbers}
         numbers: dict[On, Array] = {}
         labels: dict[On, Labels] = {}
         for (on, levels), expression in self._plan:
             if not levels:
-                numbers[on] = expression.evaluate(chunk.numbers, self.reading.zone)
+                numbers[on] = expression.evaluate(columns, self.reading.zone)
             elif expression.name is None:
-                labels[on] = Labels.of(expression.evaluate(chunk.numbers, self.reading.zone))
+                labels[on] = Labels.of(expression.evaluate(columns, self.reading.zone))
             else:
                 labels[on] = chunk.labels[expression.name]
         roles = {
-            role: Expression.parse(text).evaluate(chunk.numbers, self.reading.zone)
+            role: Expression.parse(text).evaluate(columns, self.reading.zone)
             for role, text in self.roles.items()
         }
         roles.update(given or {})
@@ -104,6 +105,8 @@ class _Evaluator:
             missing = np.zeros(chunk.n_rows, bool)
             for values in (*chunk.numbers.values(), *(given or {}).values()):
                 missing |= np.isnan(values)
+            for levels_read in chunk.labels.values():
+                missing |= levels_read.codes < 0
         y = roles.get("y")
         if y is not None and self.reading.log_target and (y <= 0).any():
             row = int((y <= 0).argmax())
