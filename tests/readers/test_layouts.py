@@ -149,6 +149,7 @@ def test_a_column_may_be_called_by_a_number_sign(saved):
         ("x,y\nm,kg\n", "", "line 2 .* units"),
         ("x,y\n-,(1/s)\n", "", "line 2 .* units"),
         ("", "", "no header"),
+        ("x,y\n1\n1,2\nx,y\n", "", "second header at line 4"),
         ("x,y\n", "1,2\0\n", "NUL"),
         ("x,y\n", "x,y\n1,2\n", "second header .* stacked"),
         ("x,y\n", "\nTable 2\ny,x\n1,2\n", "second header .* stacked"),

@@ -46,7 +46,7 @@ class Converter(NamedTuple):
 
     def convert(self, column: Column, locate: Locate) -> Array | Labels:
         if self.kind == "text":
-            values = unpacked(column)
+            values = unpacked(_whole_numbers(column) if is_arrow_text(column) else column)
             as_text = isinstance(values, Cells) or self.spelling.na
             return self._labels(Cells.of(values), locate) if as_text else Labels.of(values)
         if is_arrow_text(column):
@@ -180,6 +180,12 @@ class Converter(NamedTuple):
             )
 
 
+def _whole_numbers(text: Any) -> Any:
+    """Arrow text as integers if that changes no level's name, since many ids are quicker to sort so."""
+    numbers = cast_or_none(text, pa.int64())
+    return numbers if numbers is not None and numbers.cast(text.type).equals(text) else text
+
+
 def _first_row(cells: Cells, flagged: list[bool]) -> int | None:
     """The first row that holds a flagged text."""
     rows = np.flatnonzero(np.array([*flagged, False])[cells.codes])
@@ -192,9 +198,8 @@ def convert_batch(converters: Sequence[Converter], batch: Batch) -> Batch:
     done = _convert_together(pairs) if len(pairs) > 32 and 0 < batch.n_rows <= SAMPLE_ROWS else {}
     try:
         columns = [done[at] if at in done else c.convert(v, batch.locate) for at, (c, v) in enumerate(pairs)]
-    except InputError:
-        _refuse_second_header(converters, batch)
-        raise
+    except InputError as error:
+        raise InputError(_second_header(converters, batch) + str(error)) from None
     return batch._replace(columns=columns)
 
 
@@ -213,11 +218,11 @@ def _convert_together(pairs: Sequence[tuple[Converter, Column]]) -> dict[int, Ar
     return done
 
 
-def _refuse_second_header(converters: Sequence[Converter], batch: Batch) -> None:
-    """Name the cause if a file's row has words in place of all its numbers and dates."""
+def _second_header(converters: Sequence[Converter], batch: Batch) -> str:
+    """The likely cause, if a file's row has words in place of all its numbers and dates; or else nothing."""
     numeric = [(c, cells_of(v)) for c, v in zip(converters, batch.columns, strict=True) if c.kind != "text"]
     if not numeric or not converters[0].spelling.in_file:
-        return
+        return ""
     words, named = np.zeros((2, batch.n_rows), int)
     values = np.zeros(batch.n_rows, bool)
     for converter, cells in numeric[:8]:
@@ -231,15 +236,10 @@ def _refuse_second_header(converters: Sequence[Converter], batch: Batch) -> None
         values |= (filled & ~is_word)[cells.codes]
         named += np.array([*(text == converter.name for text in texts), False])[cells.codes]
     if words[0] and not values[0] and not named[0] and values[1:].any():
-        shown = next(text for _, cells in numeric if (text := [*cells.texts, ""][cells.codes[0]].strip()))
-        raise InputError(
-            f"Under the header, {batch.locate(0)} has words such as {shown[:60]!r} and no numbers. If it is "
-            "a row of units or a second row of names, delete it. If it marks missing values, name them with "
-            "--na (in Python, bl.File(path, na=...))."
-        )
+        return f"If {batch.locate(0)} is a row of units or a second row of names, delete it. "
     if len(rows := np.flatnonzero((named > 0) | ((words > 1) & ~values))):
-        raise InputError(
-            f"There seems to be a second header at {batch.locate(int(rows[0]))}, which has words in place of "
-            "numbers. If two tables are stacked in this file, put each in a file of its own. If the words "
-            "mark missing values, name them with --na (in Python, bl.File(path, na=...))."
+        return (
+            f"There seems to be a second header at {batch.locate(int(rows[0]))}. If two tables are stacked "
+            "in this file, put each in a file of its own. "
         )
+    return ""

@@ -6,7 +6,7 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from bayeslin.errors import InputError
 from bayeslin.readers.arrow import Column, to_arrow, to_numpy
-from bayeslin.readers.csv_records import Dialect, Records, are_blank, split_records, unclosed_quote
+from bayeslin.readers.csv_records import UNCLOSED_QUOTE, Dialect, Records, are_blank, split_records
 from bayeslin.readers.file import File, LocalFile
 from bayeslin.readers.layout import HEAD_ROWS, HeaderRow, find_header, refuse_total
 from bayeslin.readers.names import Header
@@ -63,29 +63,23 @@ class CsvPartition(Partition):
     def _find_layout(self, text: bytes, file: File, expect: Sequence[str]) -> tuple[Dialect, HeaderRow, int]:
         """The dialect under which the best header appears, that header, and the line after its end."""
 
-        def under(dialect: Dialect) -> tuple[tuple[Any, ...], Dialect, HeaderRow, int]:
-            records = self._split(text, dialect, 1)
-            records = self._split(text, dialect, int(records.widths.max(initial=1)))
+        separators = file.separator or [mark for mark in ",;\t| " if mark == "," or mark.encode() in text]
+        layouts = []
+        for quote, separator in product("\"'" if b"'" in text else '"', separators):
+            dialect, spaces = Dialect(separator, quote), separator == " "
+            records = self._split(text, dialect, int(self._split(text, dialect, 1).widths.max(initial=1)))
             rows = list(zip(*(field.to_pylist() for field in records.fields), strict=True))
-            spaces = dialect.separator == " "
             found = find_header(rows, expect, file.skip is not None, spaces, records.widths.tolist())
             # Titles and names hold spaces too, so those separate only where nothing else does.
             n_found = 0 if spaces and found.n_expected < len(set(expect)) else found.n_expected
             several = len(found.names) > 1
-            rank = n_found and not spaces, n_found, several and not spaces, several, found.heads_values
-            return (
-                (*rank, len(found.names)),
-                dialect,
-                found,
-                int(records.lines[min(found.row + 1, len(rows))]),
+            rank = n_found > 0 and not spaces, n_found, several and not spaces, several, found.heads_values
+            dialect = Dialect(
+                separator if several or file.separator else _NO_SEPARATOR, quote, found.commented
             )
-
-        separators = file.separator or [mark for mark in ",;\t| " if mark == "," or mark.encode() in text]
-        quotes = "\"'" if b"'" in text else '"'
-        layouts = [under(Dialect(separator, quote)) for quote in quotes for separator in separators]
-        _, dialect, found, end = max(layouts, key=lambda layout: (bool(layout[0][0]), *layout[0][1:]))
-        separator = dialect.separator if len(found.names) > 1 or file.separator else _NO_SEPARATOR
-        return Dialect(separator, dialect.quote, found.commented), found, end
+            end = int(records.lines[min(found.row + 1, len(rows))])
+            layouts.append(((rank, len(found.names)), (dialect, found, end)))
+        return max(layouts, key=lambda layout: layout[0])[1]
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         for batch, is_last in self._batches():
@@ -102,7 +96,7 @@ class CsvPartition(Partition):
         return list(map(thinned, first[0].columns)) if first else [np.empty(0)] * len(self.header.names)
 
     def _batches(self, ahead: bool = True) -> Iterator[tuple[Batch, bool]]:
-        """The rows of each block that has any, and whether it is the last such block."""
+        """Each block's rows, if any, and whether they are the last. Without `ahead`, only the first."""
         width, label = len(self.header.names), self._local.label
         split = partial(self._split, dialect=self.dialect, width=width)
         blocks = self._blocks(self._start, BLOCK_BYTES * min(1 + width // 200, 3))
@@ -114,14 +108,17 @@ class CsvPartition(Partition):
             if records.fault:
                 raise InputError(f"Line {line + records.fault[0]} of {label} {records.fault[1]}")
             if (batch := _rows_of(records, line, label)).n_rows:
-                if previous or not ahead:
-                    yield previous or batch, False
+                if not ahead:
+                    yield batch, False
+                    return
+                if previous:
+                    yield previous, False
                 previous = batch
             line, unfinished = line + int(records.lines[-1]), records.unfinished
             if len(unfinished) > _LONGEST_VALUE:
                 break
         if unfinished:
-            raise InputError(f"Line {line} of {label} {unclosed_quote(line)[1]}")
+            raise InputError(f"Line {line} of {label} {UNCLOSED_QUOTE}")
         if previous:
             yield previous, True
 

@@ -15,7 +15,7 @@ from pyarrow import csv
 from bayeslin.arrays import Array
 from bayeslin.readers.arrow import to_arrow, to_numpy
 
-_CLOSE_QUOTES = "Close each quote, and write a quote inside quotes twice."
+UNCLOSED_QUOTE = "has a quote that is never closed. Close each quote, and write a quote inside quotes twice."
 
 
 class Dialect(NamedTuple):
@@ -49,7 +49,8 @@ class Records(NamedTuple):
 
 def split_records(block: bytes, dialect: Dialect, width: int) -> Records:
     """Whole lines of UTF-8 as records of `width` fields. Short records are padded with nulls."""
-    block.isascii() or block.decode()
+    if not block.isascii():
+        block.decode()  # Only to raise UnicodeError if it is not UTF-8.
     block, separator = _trimmed(block, dialect), dialect.separator
     quoted = dialect.quote.encode() in block
     # Inside quotes or out, this ends a record that is too wide. So Arrow hands back any unfinished record.
@@ -94,10 +95,6 @@ def are_blank(fields: list[Any]) -> Array:
         if not blank.any():
             break
     return blank
-
-
-def unclosed_quote(line: int) -> tuple[int, str]:
-    return line, f"has a quote that is never closed. {_CLOSE_QUOTES}"
 
 
 def _trimmed(block: bytes, dialect: Dialect) -> bytes:
@@ -150,7 +147,7 @@ def _runaway_quote(block: bytes, dialect: Dialect) -> list[tuple[int, str]]:
     for field in re.finditer(dialect.quoted_field(), block):
         after = block[field.end() : field.end() + 1]
         if after not in f"{dialect.separator}\r\n".encode() and _count_lines(field[1]):
-            return [unclosed_quote(_count_lines(block[: field.start()]))]
+            return [(_count_lines(block[: field.start()]), UNCLOSED_QUOTE)]
     return []
 
 

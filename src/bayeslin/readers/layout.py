@@ -58,7 +58,8 @@ def find_header(
         heads = len(names) == len(below) > 1 and any(map(is_value, below)) and not any(map(is_value, names))
         heads = heads and not any(below[width:])
         # A title may be a column's name as well, so failing that, the wider row wins.
-        if (own := (found, heads, 0 if heads else width)) > rank:
+        repeated = at > best.row + 1 and set(names) == set(best.names)
+        if (own := (found, heads, 0 if heads else width)) > rank and not repeated:
             best, rank = HeaderRow(at, names, found, heads, commented), own
         if at_top or (heads and found == len(wanted)):
             break

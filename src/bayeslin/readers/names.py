@@ -55,10 +55,12 @@ class Header:
         return found[0]
 
     def _suggestion(self, name: str) -> str:
-        if 2 * sum(map(is_value, self.names)) >= len(self.names) > 0 and self.owner != "the data":
-            row = ", ".join(name[:60] for name in self.names[:_MOST_LISTED])
-            return f"It seems to have no header, since it starts with the values {row!r}. Add a row of names."
         near = get_close_matches(loosely(name), self._loose, n=3)
+        # Years and other whole numbers can be names, unless there are few others.
+        values = [name for name in self.names if is_value(name)]
+        if not near and (2 * len(values) > len(self.names) or not all(map(str.isdecimal, values))):
+            row = ", ".join(name[:60] for name in self.names[:_MOST_LISTED])
+            return f"There seems to be no header, since the columns are called {row!r}. Add a row of names."
         guess = " or ".join(repr(self.names[self._loose[key][0]]) for key in near)
         listed = ", ".join(repr(name[:60]) for name in self.names[:_MOST_LISTED]) or "none"
         more = f" and {len(self.names) - _MOST_LISTED} more" * (len(self.names) > _MOST_LISTED)

@@ -200,23 +200,30 @@ class PartitionedTable:
 
 
 def converted(partitions: Sequence[Partition], converters: list[Converter], rows: int) -> Iterator[Batch]:
-    """The partitions' rows as numbers and labels, in batches that are long enough to work on."""
+    """The partitions' rows as numbers and labels."""
     size = rows * max(1, BATCH_CELLS // (rows * max(1, len(converters))))
     for partition in partitions:
         stored = partition.batches([partition.header.position(c.name) for c in converters], size)
-        waiting: list[Batch] = []
-        for batch in (map_ahead if partition.is_text else map)(partial(convert_batch, converters), stored):
-            # A block of a very wide file has only a few hundred rows.
-            waiting.append(batch)
-            if sum(each.n_rows for each in waiting) >= min(rows, SAMPLE_ROWS) // 2:
-                yield Batch.joined(waiting)
-                waiting = []
-        if waiting:
+        yield from (map_ahead if partition.is_text else map)(partial(convert_batch, converters), stored)
+
+
+def _lengthened(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
+    """Batches joined until they have `rows` rows. A block of text may have too few to be worth a step."""
+    waiting: list[Batch] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(each.n_rows for each in waiting) >= rows:
             yield Batch.joined(waiting)
+            waiting = []
+    if waiting:
+        yield Batch.joined(waiting)
 
 
 def chunks_of(batches: Iterable[Batch], requests: Sequence[Request], rows: int) -> Iterator[Chunk]:
-    for n_rows, columns, locate in chain.from_iterable(batch.split(rows) for batch in batches):
+    least = min(rows, max(SAMPLE_ROWS, BATCH_CELLS // max(1, len(requests)))) // 2
+    for n_rows, columns, locate in (
+        part for batch in _lengthened(batches, least) for part in batch.split(rows)
+    ):
         named = [(request.name, column) for request, column in zip(requests, columns, strict=True)]
         numbers = {name: column for name, column in named if not isinstance(column, Labels)}
         yield Chunk(
