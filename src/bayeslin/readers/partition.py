@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from bayeslin.data.labels import Labels
 from bayeslin.readers.arrow import Column, ColumnType, is_arrow, to_arrow, type_of
@@ -40,7 +41,7 @@ class Batch(NamedTuple):
 
     @staticmethod
     def joined(batches: Sequence["Batch"]) -> "Batch":
-        """One batch with the rows of several, whose columns have been converted."""
+        """One batch with the rows of several, whose columns are Arrow text or have been converted."""
         if len(batches) == 1:
             return batches[0]
         starts, locators = [0, *accumulate(b.n_rows for b in batches)], [b.locate for b in batches]
@@ -49,11 +50,14 @@ class Batch(NamedTuple):
             number = bisect_right(starts, row) - 1
             return locators[number](row - starts[number])
 
-        columns = [
-            Labels.joined(parts) if isinstance(parts[0], Labels) else np.concatenate(parts)
-            for parts in zip(*(batch.columns for batch in batches), strict=True)
-        ]
+        columns = [_joined(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
         return Batch(starts[-1], columns, locate)
+
+
+def _joined(parts: Sequence[Column]) -> Column:
+    if is_arrow(parts[0]):
+        return pa.concat_arrays(parts)
+    return Labels.joined(parts) if isinstance(parts[0], Labels) else np.concatenate(parts)
 
 
 def thinned(column: Column) -> Column:

@@ -135,7 +135,8 @@ class PartitionedTable:
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         """The columns at these positions, as they are stored."""
         for partition in self.partitions:
-            yield from partition.batches([self._position_in(partition, at) for at in positions], rows)
+            batches = partition.batches([self._position_in(partition, at) for at in positions], rows)
+            yield from _lengthened(batches, rows) if partition.is_text else batches
 
     def _position_in(self, partition: Partition, position: int) -> int:
         same = partition.header is self.header or partition.header.names == self.header.names
@@ -220,7 +221,7 @@ def _lengthened(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
 
 
 def chunks_of(batches: Iterable[Batch], requests: Sequence[Request], rows: int) -> Iterator[Chunk]:
-    least = min(rows, max(SAMPLE_ROWS, BATCH_CELLS // max(1, len(requests)))) // 2
+    least = min(rows, max(SAMPLE_ROWS, BATCH_CELLS // max(1, 2 * len(requests)))) // 2
     for n_rows, columns, locate in (
         part for batch in _lengthened(batches, least) for part in batch.split(rows)
     ):
