@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from bayeslin.api.fit import fit as fit
     from bayeslin.api.frames import to_frame as to_frame
     from bayeslin.api.model import Model as Model
-    from bayeslin.api.posterior import Posterior as Posterior
-    from bayeslin.api.posterior import merge as merge
+    from bayeslin.api.model import Posterior as Posterior
+    from bayeslin.api.model import merge as merge
     from bayeslin.api.stream import Stream as Stream
     from bayeslin.bases.basis import Basis as Basis
     from bayeslin.bases.categorical import Categorical as Categorical
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from bayeslin.checks.findings import check as check
     from bayeslin.checks.leave_one_out import loo as loo
     from bayeslin.checks.residuals import residuals as residuals
-    from bayeslin.data.file import File as File
     from bayeslin.display.plots import plot as plot
     from bayeslin.display.plots import plot_calibration as plot_calibration
     from bayeslin.display.plots import plot_checks as plot_checks
@@ -51,6 +50,7 @@ if TYPE_CHECKING:
     from bayeslin.priors.stated import Normal as Normal
     from bayeslin.priors.stated import NormalInverseGamma as NormalInverseGamma
     from bayeslin.priors.stated import Shrink as Shrink
+    from bayeslin.readers.file import File as File
     from bayeslin.selection.automatic.auto import auto as auto
     from bayeslin.selection.comparison import compare as compare
     from bayeslin.selection.enumeration.subsets import subsets as subsets
@@ -66,7 +66,7 @@ _HOMES = {
     "Categorical": "bases.categorical",
     "Custom": "bases.custom",
     "Distribution": "posterior.distribution",
-    "File": "data.file",
+    "File": "readers.file",
     "Flat": "priors.stated",
     "Fourier": "bases.fourier",
     "GPrior": "priors.stated",
@@ -77,7 +77,7 @@ _HOMES = {
     "Normal": "priors.stated",
     "NormalInverseGamma": "priors.stated",
     "Polynomial": "bases.polynomial",
-    "Posterior": "api.posterior",
+    "Posterior": "api.model",
     "RBF": "bases.rbf",
     "Shrink": "priors.stated",
     "Spline": "bases.spline",
@@ -90,7 +90,7 @@ _HOMES = {
     "fit": "api.fit",
     "load": "storage",
     "loo": "checks.leave_one_out",
-    "merge": "api.posterior",
+    "merge": "api.model",
     "plot": "display.plots",
     "plot_calibration": "display.plots",
     "plot_checks": "display.plots",

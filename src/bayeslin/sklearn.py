@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from bayeslin.api.fit import fit
-from bayeslin.api.model import Model
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Model, Posterior
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.intercept import Intercept
@@ -115,9 +114,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
             if self.basis is not None:
                 raise InputError("Give a basis or a formula, not both.")
             formula, target = _whole_formula(self.formula, rows, self.fit_intercept)
-            return fit(
-                formula, {**rows, target: y}, prior=prior, noise_sd=noise_sd, counts=counts, **options
-            )
+            return fit(formula, {**rows, target: y}, prior=prior, noise_sd=noise_sd, counts=counts, **options)
         basis = Linear() if self.basis is None else self.basis
         if isinstance(basis, str):
             raise InputError(

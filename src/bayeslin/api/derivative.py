@@ -38,6 +38,7 @@ class _Column:
     """A table's column by name, or an array's by position."""
 
     key: str | int
+    zone: str = "UTC"
 
     def feeds(self, on: On) -> bool:
         return self.key in Expression.parse(on).columns if isinstance(on, str) else on in (None, self.key)
@@ -54,7 +55,7 @@ class _Column:
             if isinstance(on, str):
                 expression = Expression.parse(on)
                 columns = {name: block.vector(quote(name)) for name in expression.columns}
-                numbers[on] = expression.evaluate({**columns, str(self.key): values})
+                numbers[on] = expression.evaluate({**columns, str(self.key): values}, self.zone)
             elif on is None:
                 numbers[on] = matrix_of(block, None).copy()
                 numbers[on][:, int(self.key)] = values
@@ -147,6 +148,9 @@ def _query(state: State, column: _Column, block: Block, step: Array, rows: Array
 
 def derivative(state: State, x: Any, key: str | int | None) -> Distribution:
     column = _column(state, key)
+    column = replace(column, zone=state.setup.reading.zone) if state.setup.reading else column
     block = read_all(with_columns(input_rows(replace(state.setup, noise=Noise()), x)))
     step = _first_step(state, column, column.values(block)) if block.n_rows else np.empty(0)
-    return linear_function(state, block, partial(_query, state, column, block, step), 4 * state.plan.row_entries)
+    return linear_function(
+        state, block, partial(_query, state, column, block, step), 4 * state.plan.row_entries
+    )

@@ -68,11 +68,18 @@ def linear_function(
         flags.append(extrapolated(state, block.take(run), query))
     outside = np.concatenate(flags) | (other is not None and state.tally.census.survey.outside(other))
     whole = Marginals(*(np.hstack(own) for own in zip(*parts, strict=True))).restored(block)
-    return distribution_of(state, [whole], restored(block, outside, False), partial(_draw, state, block, ask, runs))
+    return distribution_of(
+        state, [whole], restored(block, outside, False), partial(_draw, state, block, ask, runs)
+    )
 
 
 def _draw(
-    state: State, block: Block, ask: Callable[[Array], Query], runs: list[Array], count: int, rng: np.random.Generator
+    state: State,
+    block: Block,
+    ask: Callable[[Array], Query],
+    runs: list[Array],
+    count: int,
+    rng: np.random.Generator,
 ) -> Array:
     require_memory(3 * count * block.n_rows, f"{count:,} draws at {block.n_rows:,} rows", "Ask for fewer.")
     draws = Draws.of(state, count, rng)
@@ -95,7 +102,12 @@ def design_of(basis: Sum, parts: dict[int, Part], n_rows: int, constant: float =
 
 def unseen_difference(a: Unseen | None, b: Unseen | None, n_rows: int) -> Unseen | None:
     """a − b. A feature that both have is one coefficient, so it cancels."""
-    keys = {key: own for side in (a, b) if side for key, own in zip(side.keys, side.components.tolist(), strict=True)}
+    keys = {
+        key: own
+        for side in (a, b)
+        if side
+        for key, own in zip(side.keys, side.components.tolist(), strict=True)
+    }
     places = {key: i for i, key in enumerate(keys)}
     total = compressed_rows((n_rows, len(keys)))
     for side, sign in ((a, 1), (b, -1)):
@@ -137,7 +149,9 @@ def effect_at(state: State, terms: Sequence[int], block: Block) -> Distribution:
     ask = partial(_effect_query, state, terms, centres(state), block)
     read = terms if all(basis.terms[i].inputs for i in terms) else range(len(basis.terms))
     centred = [i for i in read if not is_pooled(basis.terms[i])]
-    return linear_function(state, block, ask, state.plan.row_entries + sum(basis.terms[i].width for i in centred))
+    return linear_function(
+        state, block, ask, state.plan.row_entries + sum(basis.terms[i].width for i in centred)
+    )
 
 
 def term_indices(state: State, term: str | Sequence[str]) -> list[int]:

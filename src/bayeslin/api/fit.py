@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from bayeslin.api.model import Model
+from bayeslin.api.levels import warn_of_similar_levels
+from bayeslin.api.model import Model, Posterior
 from bayeslin.api.options import make_setup
-from bayeslin.api.posterior import Posterior
-from bayeslin.api.rows import columns_of
+from bayeslin.api.rows import columns_of, zone_for
 from bayeslin.data.expression import Expression, tokenize
 from bayeslin.data.table import Table
 from bayeslin.data.table_source import Reading
-from bayeslin.data.tables import open_table
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import NoiseModel
 from bayeslin.fitting.setup import Hyper, PriorChoice, Solver
@@ -20,6 +19,7 @@ from bayeslin.formula import parse
 from bayeslin.noise.ar1 import AR1
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import Varying
+from bayeslin.readers.tables import open_table
 
 _AR1 = re.compile(r"\s*~?\s*ar1\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
 
@@ -59,16 +59,26 @@ def fit(
     given = [] if noise is None else noise if isinstance(noise, list | tuple) else [noise]
     exclude = [*roles, *columns_of([bound.target])]
     parts = [_noise_model(own, table, exclude) if isinstance(own, str) else own for own in given]
-    setup = make_setup(bound.basis, prior, noise_sd, [*parts, *[LogScale()] * bound.log_target], hyper, solver)
-    kinds = {name: table.kind(name) for name in columns_of([on for on, _ in setup.noise.inputs])} | bound.kinds
-    reading = Reading(kinds, bound.text, bound.target, bound.log_target)
-    return Model.of(replace(setup, reading=reading)).fit(table, weights=weights, counts=counts)
+    setup = make_setup(
+        bound.basis, prior, noise_sd, [*parts, *[LogScale()] * bound.log_target], hyper, solver
+    )
+    kinds = {
+        name: table.kind(name) for name in columns_of([on for on, _ in setup.noise.inputs])
+    } | bound.kinds
+    reading = Reading(
+        kinds, bound.text, bound.target, bound.log_target, zone=zone_for(table, kinds, setup.inputs)
+    )
+    posterior = Model.of(replace(setup, reading=reading)).fit(table, weights=weights, counts=counts)
+    warn_of_similar_levels(posterior.state.setup)
+    return posterior
 
 
 def _noise_model(text: str, table: Table, exclude: list[str]) -> NoiseModel:
     if match := _AR1.fullmatch(text):
         inner = match[1]
-        bar = next((token.start for token in tokenize(inner) if (token.kind, token.value) == ("symbol", "|")), None)
+        bar = next(
+            (token.start for token in tokenize(inner) if (token.kind, token.value) == ("symbol", "|")), None
+        )
         if bar is None:
             return AR1(Expression.parse(inner).text)
         # The series are those of the finest grouping: a:b for a/b.

@@ -42,8 +42,14 @@ def make_setup(basis: Any, prior: Any, noise_sd: Any, noise: Any, hyper: Any, so
     parts = [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
     for part in parts:
         if not isinstance(part, NoiseModel):
-            advice = "For a known level, use noise_sd=." if isinstance(part, int | float) else "Text is for bl.fit."
-            raise InputError(f"noise must be a noise model such as bl.Varying or bl.AR1, not {part!r}. {advice}")
+            advice = (
+                "For a known level, use noise_sd=."
+                if isinstance(part, int | float)
+                else "Text is for bl.fit."
+            )
+            raise InputError(
+                f"noise must be a noise model such as bl.Varying or bl.AR1, not {part!r}. {advice}"
+            )
     terms = Sum.of(basis)
     if "Intercept 2" in terms.names:
         raise InputError("The basis has Intercept() twice. Remove one.")

@@ -1,11 +1,12 @@
 """A posterior that learns one row at a time."""
 
 import numbers
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.api.posterior import Functions, Posterior
+from bayeslin.api.functions import Functions
 from bayeslin.api.rows import sized
 from bayeslin.api.stream_rows import NUMBER_TYPES, RowReader, first_row, input_shapes, is_usable
 from bayeslin.arrays import Array
@@ -21,6 +22,9 @@ from bayeslin.online.running import Running
 from bayeslin.online.start import before_data, frozen
 from bayeslin.posterior.coefficients import Readout
 from bayeslin.posterior.distribution import Distribution, Seed
+
+if TYPE_CHECKING:
+    from bayeslin.api.model import Posterior
 
 _FLOAT = np.dtype(float)
 _NDARRAY = np.ndarray
@@ -38,12 +42,13 @@ class Stream:
     >>> stream.predict({"x": 0.7}).mean
     """
 
-    def __init__(self, setup: Setup, forget: float) -> None:
+    def __init__(self, setup: Setup, forget: float, as_posterior: Callable[[State], "Posterior"]) -> None:
         if isinstance(forget, bool) or not isinstance(forget, numbers.Real) or not 1e-6 <= float(forget) <= 1:
             raise InputError(
                 f"forget must be from 1e-6 to 1, such as 0.99 to remember about 100 rows, not {forget!r}."
             )
         self._setup: Setup = setup
+        self._as_posterior = as_posterior
         self._forget: float = float(forget)
         self._running: Running | None = None
         # The shape of a vector that is the working columns as it is, and the keys of such a dict.
@@ -53,8 +58,8 @@ class Stream:
         self._readout: Readout | None = None
 
     @staticmethod
-    def from_prior(setup: Setup, forget: float = 1.0) -> "Stream":
-        stream = Stream(setup, forget)
+    def from_prior(setup: Setup, forget: float, as_posterior: Callable[[State], "Posterior"]) -> "Stream":
+        stream = Stream(setup, forget, as_posterior)
         require_prior(setup, noise=True)
         unsized = setup.reading is None and any(
             isinstance(on, str) or (on is None and not levels and term.n_inputs is None)
@@ -66,9 +71,9 @@ class Stream:
         return stream
 
     @staticmethod
-    def from_posterior(fit: Posterior, forget: float = 1.0) -> "Stream":
-        stream = Stream(fit.state.setup, forget)
-        stream._start(frozen(fit.state))
+    def from_state(state: State, forget: float, as_posterior: Callable[[State], "Posterior"]) -> "Stream":
+        stream = Stream(state.setup, forget, as_posterior)
+        stream._start(frozen(state))
         return stream
 
     def _start(self, start: State) -> None:
@@ -77,7 +82,9 @@ class Stream:
         self._running = running = Running(start, self._forget, shapes, self._reader.is_plain)
         self._tidy = running.needs_tidying
         # The triangle answers for the mode alone, so doubt about that is left to an ordinary posterior.
-        self._doubtful = start.doubt is not None or (start.setup.hyper == "auto" and not start.setup.noise.is_plain)
+        self._doubtful = start.doubt is not None or (
+            start.setup.hyper == "auto" and not start.setup.noise.is_plain
+        )
         if self._reader.is_direct and not self._doubtful:
             self._names = self._reader.names
             self._shape = (start.setup.basis.width,) if self._reader.is_whole else None
@@ -85,7 +92,7 @@ class Stream:
     def _started_on(self, row: Any) -> "Stream":
         """A new stream that has taken its width from this row."""
         named = any(isinstance(on, str) for on, _ in self._setup.inputs)
-        stream = Stream(self._setup, self._forget)
+        stream = Stream(self._setup, self._forget, self._as_posterior)
         stream._start(before_data(sized(self._setup, row if named else first_row(row))[0]))
         return stream
 
@@ -196,10 +203,10 @@ class Stream:
         require_memory(count * len(running.columns), f"{count:,} draws of the coefficients", "Ask for fewer.")
         return Functions(running.draws(count, np.random.default_rng(rng)))
 
-    def posterior(self) -> Posterior:
+    def posterior(self) -> "Posterior":
         """An ordinary fit of the rows so far, which later rows do not change."""
         if self._posterior is None:
-            self._posterior = Posterior(self._started.state())
+            self._posterior = self._as_posterior(self._started.state())
         return self._posterior
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from bayeslin.data.expression import Expression
 from bayeslin.data.labels import Labels, level_name
 from bayeslin.data.source import LARGEST, as_rows, read_all
 from bayeslin.data.table import Request
-from bayeslin.data.tables import is_table
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup
+from bayeslin.readers.tables import is_table
 
 NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _FIRST = np.zeros(1, np.intp)
@@ -84,7 +84,9 @@ class RowReader:
         """The block is empty if the row has a weight or count of zero."""
         target: Any = row.get(self.target) if y is None and type(row) is dict else y
         usable = (
-            is_usable(target) and (target > 0 or not self._setup.noise.scale.parts) and weights is counts is None
+            is_usable(target)
+            and (target > 0 or not self._setup.noise.scale.parts)
+            and weights is counts is None
         )
         if usable and (block := self._quickly(row, np.array([target], float))) is not None:
             return block

@@ -81,7 +81,9 @@ class Summary:
         ]
         if len(self.terms) > _MOST_LINES:
             terms.append([f"… and {len(self.terms) - _MOST_LINES:,} more", "", "", "", ""])
-        spreads = [[name, *(f"{value:.4g}" for value in values)] for name, *values in self.hyperparameter_intervals]
+        spreads = [
+            [name, *(f"{value:.4g}" for value in values)] for name, *values in self.hyperparameter_intervals
+        ]
         tables = {
             "coefficients": Table(["Coefficient", "mean", "sd", "2.5%", "97.5%"], coefficients, (0,)),
             "terms": Table(["Term", "columns", "edf", "prior scale", "prior"], terms, (0, 4)),
@@ -136,7 +138,10 @@ def summarise(state: State, coef: Coefficients) -> Summary:
     for i, (name, term, prior) in enumerate(zip(basis.names, basis.terms, setup.priors, strict=True)):
         penalised = any(component.role == "penalised" for component in term.components())
         if prior is not None:
-            kind, scale = type(prior).__name__, values.get(name, values.get("all terms")) if prior.searched else None
+            kind, scale = (
+                type(prior).__name__,
+                values.get(name, values.get("all terms")) if prior.searched else None,
+            )
         elif penalised:
             kind, scale = "pooled" if is_pooled(term) else "smooth", values.get(name)
         elif term.inputs and (i in setup.shrunk or state.assembly.too_few_rows):
@@ -188,7 +193,10 @@ def _intervals(state: State, values: dict[str, float]) -> list[HyperparameterRow
     of_groups = set(np.unique(coordinates.problem.scale_index[pooled]).tolist())
     others = {own.name for own in coordinates.reported if own.entries[0] not in of_groups} | set(state.chosen)
     names = [name for name in values if name not in others][:MOST_LISTED]
-    return [HyperparameterRow(name, values[name], *np.ravel(distribution_of(state, name).interval(0.95)).tolist()) for name in names]
+    return [
+        HyperparameterRow(name, values[name], *np.ravel(distribution_of(state, name).interval(0.95)).tolist())
+        for name in names
+    ]
 
 
 def _runs(spans: Sequence[range]) -> list[range]:

@@ -1,4 +1,4 @@
-"""A posterior as ArviZ's InferenceData."""
+"""A posterior as ArviZ takes it: a DataTree from ArviZ 1 on, and InferenceData before."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from bayeslin.posterior.functions import working_query
 from bayeslin.posterior.hyperparameters import drawn_values
 
 if TYPE_CHECKING:
-    from bayeslin.api.posterior import Posterior
+    from bayeslin.api.model import Posterior
 
 
 def to_arviz(
@@ -27,7 +27,7 @@ def to_arviz(
     try:
         import arviz
     except ImportError:
-        raise InputError("to_arviz needs ArviZ. Install it with: pip install 'bayeslin[arviz]'") from None
+        raise InputError("to_arviz needs ArviZ. Install it with: pip install arviz") from None
 
     state, generator = fit.state, np.random.default_rng(rng)
     shape = whole_number("chains", chains, 1, 10**6), whole_number("draws", draws, 1, 10**9)
@@ -48,13 +48,12 @@ def to_arviz(
             "posterior_predictive": {"y": replicates.T.reshape(*shape, -1)},
             "log_likelihood": {"y": log_likelihood.T.reshape(*shape, -1)},
         }
-    return arviz.from_dict(
-        posterior=posterior,
-        coords={"coefficient": fit.coef.names},
-        dims={"coef": ["coefficient"], "y": ["row"]},
-        attrs={"inference_library": "bayeslin", "log_evidence": fit.log_evidence},
-        **groups,
-    )
+    groups = {"posterior": posterior, **groups}
+    axes = {"coords": {"coefficient": fit.coef.names}, "dims": {"coef": ["coefficient"], "y": ["row"]}}
+    attributes = {"inference_library": "bayeslin", "log_evidence": fit.log_evidence}
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(**groups, **axes, attrs=attributes)
+    return arviz.from_dict(groups, sample_dims=["chain", "draw"], **axes, attrs={"/": attributes})
 
 
 def _by_row(functions: Draws, block: Block, rng: np.random.Generator) -> tuple[Array, Array, Array]:
@@ -66,8 +65,12 @@ def _by_row(functions: Draws, block: Block, rng: np.random.Generator) -> tuple[A
     residuals, sds = np.empty((2, block.n_rows, len(functions.noise_sds)))
     for rows in working_rows(state, state.at_mode, block):
         residuals[rows.positions] = rows.y[:, None] - functions.at(working_query(state, rows))
-        sds[rows.positions] = functions.noise_sds / np.sqrt(1 if rows.precision is None else rows.precision[:, None])
+        sds[rows.positions] = functions.noise_sds / np.sqrt(
+            1 if rows.precision is None else rows.precision[:, None]
+        )
     log_likelihood = -np.log(sds) - (np.log(2 * np.pi) + (residuals / sds) ** 2) / 2
     log_likelihood -= np.reshape(noise.log_jacobians(block), (-1, 1))
-    replicates = noise.on_target_scale(noise.modelled(block)[:, None] - residuals + sds * rng.standard_normal(sds.shape))
+    replicates = noise.on_target_scale(
+        noise.modelled(block)[:, None] - residuals + sds * rng.standard_normal(sds.shape)
+    )
     return block.target, replicates, log_likelihood * (1 if block.counts is None else block.counts[:, None])

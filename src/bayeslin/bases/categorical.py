@@ -113,7 +113,9 @@ class Categorical(Basis):
             matrix = ((i < j) - j * (i == j)) / np.sqrt(j * (j + 1))
             matrix -= self.contrasts * matrix[0]
         effects = [Component("plain", matrix, size=1 - 1 / self.width)] if self.width > 1 else []
-        return effects if self.contrasts else [Component("constant", np.ones((self.width, 1)), size=1), *effects]
+        return (
+            effects if self.contrasts else [Component("constant", np.ones((self.width, 1)), size=1), *effects]
+        )
 
     def column_names(self, term: str) -> list[str]:
         return [f"{term}[{level}]" for level in self.levels[self.contrasts :].tolist()]

@@ -70,7 +70,9 @@ class Group(Basis):
         matrix = np.eye(self.effects.size)
         if not self.effects.terms[0].inputs and self.ranges:
             numbers = {on: np.array([(low + high) / 2]) for on, (low, high) in self.ranges.items()}
-            labels = {on: Labels(np.zeros(1, int), own[:1]) for on, own in self.effects.known_levels().items()}
+            labels = {
+                on: Labels(np.zeros(1, int), own[:1]) for on, own in self.effects.known_levels().items()
+            }
             matrix[0, 1:] = -self.effects.public_rows(Block(numbers, labels, 1))[0, 1:]
         return matrix
 

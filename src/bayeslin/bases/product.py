@@ -96,7 +96,9 @@ class Product(Basis):
     @cached_property
     def _shaped(self) -> bool:
         """Whether the factors keep their contrasts and priors. Beside groups or narrow bumps, all columns are alike."""
-        return not any(is_pooled(f) or (f.sparsity.local and not isinstance(f, Categorical)) for f in self.factors)
+        return not any(
+            is_pooled(f) or (f.sparsity.local and not isinstance(f, Categorical)) for f in self.factors
+        )
 
     def _keeps(self, factor: Basis) -> bool:
         """Whether the factor's public columns carry over."""
@@ -135,7 +137,9 @@ class Product(Basis):
     def cover(self, survey: Survey) -> Self:
         covered = self._each(lambda factor: factor.cover(survey))
         # Before a bandwidth is chosen, nothing tells whether its bumps are local.
-        unshaped = covered.choice(survey) or covered.sparsity.local or all(map(_is_columnwise, covered.factors))
+        unshaped = (
+            covered.choice(survey) or covered.sparsity.local or all(map(_is_columnwise, covered.factors))
+        )
         most = MOST_COLUMNS if unshaped else MOST_SHAPED_COLUMNS
         if covered.width > most:
             widths = " × ".join(f"{factor.width:,}" for factor in covered.factors)
@@ -149,9 +153,13 @@ class Product(Basis):
         return covered
 
     def carry(self, old: Self) -> Array | Sparse:
-        pairs = [(new.carry(before), new.width) for new, before in zip(self.factors, old.factors, strict=True)]
+        pairs = [
+            (new.carry(before), new.width) for new, before in zip(self.factors, old.factors, strict=True)
+        ]
         if any(mapping.ndim == 2 for mapping, _ in pairs):
-            return self._kronecker([BlockMap.of(m if m.ndim == 2 else selection(m, width)) for m, width in pairs])
+            return self._kronecker(
+                [BlockMap.of(m if m.ndim == 2 else selection(m, width)) for m, width in pairs]
+            )
         positions = np.zeros(1, int)
         for mapping, width in pairs:
             positions = (positions[:, None] * width + mapping).ravel()
@@ -194,7 +202,9 @@ class Product(Basis):
     def components(self) -> Sequence[Component]:
         if levels := self.by_level():
             return levels.inner.components()
-        if self._uniform and (self.shared or not self._shaped or not any(levels for _, levels in self.inputs)):
+        if self._uniform and (
+            self.shared or not self._shaped or not any(levels for _, levels in self.inputs)
+        ):
             mixed = self._joint([f.directions() if _mixes(f) else None for f in self.factors])
             return (Component("penalised", None if mixed is None else mixed.dense),)
         if all(map(_is_columnwise, self.factors)) and self.width > _MOST_ORTHOGONALISED:
@@ -232,7 +242,10 @@ class Product(Basis):
             return self._further_bends(block, own)
         if (inner := levels.inner.unseen(block)) is None:
             return None
-        sides = [(levels.factor.design(block).sparse(), _level_names(levels.factor)), (inner.features, inner.keys)]
+        sides = [
+            (levels.factor.design(block).sparse(), _level_names(levels.factor)),
+            (inner.features, inner.keys),
+        ]
         features, keys, (level, column) = named_products(sides)
         count = sum(one.role == "penalised" for one in self.components())
         return Unseen(features, keys, level * count + inner.components[column])
@@ -248,12 +261,17 @@ class Product(Basis):
                 values = values @ directions.sparse()
             names: Sequence[object] = range(values.shape[1])
             if new is not None and is_pooled(factor):
-                values, names = hstack([values, new.features], format="csr"), [*names, *(f"new {k}" for k in new.keys)]
+                values, names = (
+                    hstack([values, new.features], format="csr"),
+                    [*names, *(f"new {k}" for k in new.keys)],
+                )
                 is_new[new.features.nonzero()[0]] = True
             sides.append((values, names))
         if not is_new.any():
             return None
-        features, keys, _ = named_products([(sides[0][0].multiply(is_new[:, None]).tocsr(), sides[0][1]), *sides[1:]])
+        features, keys, _ = named_products(
+            [(sides[0][0].multiply(is_new[:, None]).tocsr(), sides[0][1]), *sides[1:]]
+        )
         return Unseen(features, keys, np.zeros(len(keys), int))
 
     def _further_bends(self, block: Block, own: Sequence[Unseen | None]) -> Unseen | None:
@@ -268,12 +286,18 @@ class Product(Basis):
                 sides.append((values, range(values.shape[1])))
             for i, new in enumerate(own):
                 if new is not None and picks[i].role == "penalised":
-                    features, keys, _ = named_products([*sides[:i], (new.features, new.keys), *sides[i + 1 :]])
-                    found.append(Unseen(features, [f"{number} {key}" for key in keys], np.full(len(keys), number)))
+                    features, keys, _ = named_products(
+                        [*sides[:i], (new.features, new.keys), *sides[i + 1 :]]
+                    )
+                    found.append(
+                        Unseen(features, [f"{number} {key}" for key in keys], np.full(len(keys), number))
+                    )
         if not found:
             return None
         features, every_key, numbers = zip(*found, strict=True)
-        return Unseen(hstack(features, format="csr"), list(itertools.chain(*every_key)), np.concatenate(numbers))
+        return Unseen(
+            hstack(features, format="csr"), list(itertools.chain(*every_key)), np.concatenate(numbers)
+        )
 
     def _kronecker(self, maps: Sequence[BlockMap]) -> Array | Sparse:
         if self.width <= _MOST_ORTHOGONALISED and not self.sparsity.local:
@@ -287,7 +311,9 @@ class Product(Basis):
         if not any(maps):
             return None
         pairs = zip(self.factors, maps, strict=True)
-        return BlockMap.of(self._kronecker([own or BlockMap.of(np.ones(factor.width)) for factor, own in pairs]))
+        return BlockMap.of(
+            self._kronecker([own or BlockMap.of(np.ones(factor.width)) for factor, own in pairs])
+        )
 
     def readout(self) -> BlockMap | None:
         return self._joint([factor.readout() for factor in self.factors])
@@ -307,14 +333,20 @@ class Product(Basis):
         return dict(sum((Counter(factor.powers()) for factor in self.factors), Counter[object]()))
 
 
-def named_products(sides: Sequence[tuple[Sparse, Sequence[object]]]) -> tuple[Sparse, list[str], tuple[Array, ...]]:
+def named_products(
+    sides: Sequence[tuple[Sparse, Sequence[object]]],
+) -> tuple[Sparse, list[str], tuple[Array, ...]]:
     """The products of named columns that some row has: their values, their names, and which column of each side."""
     products = reduce(sparse_row_products, [values for values, _ in sides])
     products.eliminate_zeros()
     used, columns = np.unique(products.indices, return_inverse=True)
     picks = np.unravel_index(used, [values.shape[1] for values, _ in sides])
-    names = zip(*([own[j] for j in at.tolist()] for (_, own), at in zip(sides, picks, strict=True)), strict=True)
-    features = compressed_rows((products.data, columns, products.indptr), shape=(products.shape[0], len(used)))
+    names = zip(
+        *([own[j] for j in at.tolist()] for (_, own), at in zip(sides, picks, strict=True)), strict=True
+    )
+    features = compressed_rows(
+        (products.data, columns, products.indptr), shape=(products.shape[0], len(used))
+    )
     return features, list(map(repr, names)), picks
 
 

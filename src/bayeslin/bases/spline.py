@@ -104,18 +104,26 @@ class Spline(Basis):
             # Rounding can leave no room between the knots of a narrow range that lies far from zero.
             if (np.diff(inner) > 0).all():
                 outer = spacing * np.arange(1, 4)
-                return replace(self, knots=np.concatenate([low - outer[::-1], inner, high + outer]), spacing=spacing)
+                return replace(
+                    self, knots=np.concatenate([low - outer[::-1], inner, high + outer]), spacing=spacing
+                )
         margin = 0 if low < high else (abs(low) or 1) / 2
         return replace(self, span=(low - margin, high + margin))
 
     def _grown(self, span: tuple[float, float], seen: tuple[float, float]) -> Self:
         gaps = (span[0] - seen[0]) / self._steps[0], (seen[1] - span[1]) / self._steps[1]
-        below, above = (max(n, math.ceil(min(gap, 1e18) - 1e-9)) for n, gap in zip(self.grown, gaps, strict=True))
+        below, above = (
+            max(n, math.ceil(min(gap, 1e18) - 1e-9)) for n, gap in zip(self.grown, gaps, strict=True)
+        )
         if (below, above) == self.grown:
             return self
         repeated = self.knots is not None and (np.diff(self.knots)[[0, 1, 2, -3, -2, -1]] == 0).any()
         if repeated or self.k + below + above > MOST_GROWTH * self.k:
-            why = "its end knots are repeated" if repeated else f"it would need over {MOST_GROWTH} times its knots"
+            why = (
+                "its end knots are repeated"
+                if repeated
+                else f"it would need over {MOST_GROWTH} times its knots"
+            )
             raise InputError(
                 f"{describe(self.on)} now runs from {seen[0]:g} to {seen[1]:g}, and the spline on "
                 f"{span[0]:g} to {span[1]:g} cannot grow that far: {why}. "
@@ -156,7 +164,10 @@ class Spline(Basis):
         # The outer splines are pure cubes, and the four add up to 1.
         values, rest = np.empty((4, len(x))), 1 - t
         a, b, c, d = cubics[1].take(start, axis=1)
-        values[0], values[3] = rest * rest * rest * cubics[0, 0].take(start), t * t * t * cubics[3, 3].take(start)
+        values[0], values[3] = (
+            rest * rest * rest * cubics[0, 0].take(start),
+            t * t * t * cubics[3, 3].take(start),
+        )
         values[1] = ((d * t + c) * t + b) * t + a
         values[2] = 1 - values[0] - values[1] - values[3]
         if len(rows := np.flatnonzero(x != inside)):

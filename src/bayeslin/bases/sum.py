@@ -97,7 +97,11 @@ class Sum(Basis):
         return matrix
 
     def public_names(self) -> list[str]:
-        return [name for term, title in zip(self.terms, self.names, strict=True) for name in term.column_names(title)]
+        return [
+            name
+            for term, title in zip(self.terms, self.names, strict=True)
+            for name in term.column_names(title)
+        ]
 
     @property
     def factors(self) -> list[Basis]:

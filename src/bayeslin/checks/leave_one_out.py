@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.arrays import Array
 from bayeslin.checks import deletion
 from bayeslin.checks.deletion import Forecast

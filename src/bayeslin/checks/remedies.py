@@ -134,7 +134,9 @@ class Remedies:
         noise = self.setup.noise
         if noise.is_plain:
             return ""
-        return " in place of the present one" if noise.part(stage) else " in a list with the present noise model"
+        return (
+            " in place of the present one" if noise.part(stage) else " in a list with the present noise model"
+        )
 
     def _ar1(self, axis: Axis) -> str:
         call = self._call("ar1", "AR1", axis)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
 from bayeslin.checks import deletion
@@ -74,7 +74,9 @@ def residuals(
 ) -> Residuals:
     """The residuals of the fit's own rows, or of any others, which count as held out."""
     block = read_all(rows_for(fit, data, y, weights, counts))
-    return residuals_of(fit.state, block, fit.state.tally.census.has_same_targets(Census.of(fit.state.setup, block)))
+    return residuals_of(
+        fit.state, block, fit.state.tally.census.has_same_targets(Census.of(fit.state.setup, block))
+    )
 
 
 def rows_for(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> Source:

@@ -43,7 +43,9 @@ def sample_rows(blocks: Iterable[Block], size: int, run: int = 1) -> RowSample:
         (rows,) = (keys <= (sample.keys.max() if len(sample.keys) == size else 1)).nonzero()
         if len(rows) or not sample.block.n_rows:
             # Joining makes a copy, as it must: a source may use its buffers again.
-            joined = concatenate([sample.block, block.take(rows)] if sample.block.n_rows else [block.take(rows)])
+            joined = concatenate(
+                [sample.block, block.take(rows)] if sample.block.n_rows else [block.take(rows)]
+            )
             keys, positions = np.append(sample.keys, keys[rows]), np.append(sample.positions, positions[rows])
             sample = RowSample(replace(joined, kept=None), positions, keys, n_rows).smallest(size)
     return sample._replace(n_rows=n_rows)

@@ -237,7 +237,9 @@ class HeldSource(_InMemory):
             # Rows that were left out go with the next row that was kept, or else with the last.
             edges = np.concatenate([[0], self._positions[:-1] + 1, [len(kept)]])
             kept = kept[edges[low] : edges[high]]
-        return replace(self.block.take(slice(low, high)), kept=kept, n_dropped=0 if low else self.block.n_dropped)
+        return replace(
+            self.block.take(slice(low, high)), kept=kept, n_dropped=0 if low else self.block.n_dropped
+        )
 
     @cached_property
     def _positions(self) -> Array:

@@ -123,7 +123,9 @@ class Histogram(NamedTuple):
     def quantiles(self, count: int) -> Array:
         """`count` places from 0 to 1 across the range, with about as many distinct values between each two."""
         upper, bins = np.divmod(self.bins, _HALF_BINS)
-        middles = ((bins + _LEAST_BIN << _BIN_SHIFT) + 2 ** (_BIN_SHIFT - 1)).astype(np.int32).view(np.float32)
+        middles = (
+            ((bins + _LEAST_BIN << _BIN_SHIFT) + 2 ** (_BIN_SHIFT - 1)).astype(np.int32).view(np.float32)
+        )
         distances = middles.astype(float) * (bins > 0) / _SKEW
         places = np.where(upper, 1 - distances / _SKEW, distances)
         order = np.argsort(places)

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin.api.effects import with_columns
-from bayeslin.api.model import Model
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Model, Posterior
 from bayeslin.api.rows import input_rows, sized
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of, matrix_of

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin.api.effects import centres, term_indices
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.arrays import Array
 from bayeslin.display import style
 from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution

@@ -13,11 +13,11 @@ from bayeslin.bases.custom import Custom
 from bayeslin.bases.product import Product
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
-from bayeslin.data.file import File
-from bayeslin.data.tables import is_file
 from bayeslin.display.sample import name_of
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
+from bayeslin.readers.file import File
+from bayeslin.readers.tables import is_file
 
 _MOST_ENTRIES = 2000
 

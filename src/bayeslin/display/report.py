@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayeslin import __version__
 from bayeslin.api.effects import centres
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.api.summary import Summary, Table
 from bayeslin.checks.findings import Checks, check
 from bayeslin.display import style, wording

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.api.effects import with_columns
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
 from bayeslin.checks.residuals import Residuals, residuals_of, rows_for
@@ -217,7 +217,8 @@ class Sample:
             elif on is None:
                 numbers[on] = np.column_stack(columns)
             elif isinstance(on, str) and self._keys(wanted) != [wanted]:
-                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]})
+                zone = self.state.setup.reading.zone if self.state.setup.reading else "UTC"
+                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]}, zone)
             else:
                 numbers[on] = columns[0]
         block = Block(numbers, labels, n_rows)

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.api.model import Model
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Model, Posterior
 from bayeslin.api.rows import sized, training_rows
 from bayeslin.arrays import Array
 from bayeslin.checking import whole_number

@@ -53,7 +53,9 @@ def assemble(setup: Setup, tally: Tally, start: Mapping[str, float] | None = Non
     @lru_cache(maxsize=16)
     def system_at(values: tuple[float, ...]) -> tuple[System, float]:
         own = tally if values == present else tally_at(setup, tally, values)
-        return system if own is tally else own.statistics(setup).system(coordinates.problem), own.census.log_precisions / 2
+        return system if own is tally else own.statistics(setup).system(
+            coordinates.problem
+        ), own.census.log_precisions / 2
 
     given = {**(start or {}), **(setup.held or {})}
     point = np.array([given.get(own.name, own.start) for own in hyperparameters])
@@ -61,11 +63,15 @@ def assemble(setup: Setup, tally: Tally, start: Mapping[str, float] | None = Non
     held += range(len(coordinates.hyperparameters), len(point)) if setup.held is not None else ()
     level = _noise_level(setup, coordinates, statistics, n_rows)
     if ABSOLUTE in hyperparameters:
-        unexplained = level.estimate(float(statistics.variances[-1]) * statistics.weight) if level.known is None else 1
+        unexplained = (
+            level.estimate(float(statistics.variances[-1]) * statistics.weight) if level.known is None else 1
+        )
         point[hyperparameters.index(ABSOLUTE)] = math.log(unexplained) if level.known is None else level.known
     if ALIASED in hyperparameters and ALIASED.name not in given:
         point[hyperparameters.index(ALIASED)] = math.log(n_rows)
-    objective = Objective(hyperparameters, system_at, level, point, held, coordinates.strata, setup.hyper != "maximise")
+    objective = Objective(
+        hyperparameters, system_at, level, point, held, coordinates.strata, setup.hyper != "maximise"
+    )
     return Assembly(coordinates, objective, too_few_rows)
 
 
@@ -73,7 +79,9 @@ def tally_at(setup: Setup, tally: Tally, values: tuple[float, ...]) -> Tally:
     """The tally at other values of the noise's hyperparameters, from the rows that the noise holds."""
     (noise, rows), old = setup.noise.replayed(values), tally.statistics(setup)
     plan = make_plan(setup, solver_of(tally), rows.n_rows)
-    new = tally_of(replace(setup, noise=noise), plan.by_qr() if old.precise else plan, [rows], standardise=False)
+    new = tally_of(
+        replace(setup, noise=noise), plan.by_qr() if old.precise else plan, [rows], standardise=False
+    )
     assert new.sums is not None
     census = replace(tally.census, log_precisions=new.census.log_precisions)
     return replace(tally, census=census, sums=new.sums.shifted(old.origin))
@@ -109,7 +117,9 @@ def coordinate_name(setup: Setup, coordinates: Coordinates, coordinate: int) -> 
     index = int(coordinates.terms[coordinate])
     term, name, prior = setup.basis.terms[index], setup.basis.names[index], setup.priors[index]
     (own,) = (coordinates.terms == index).nonzero()
-    columnwise = prior.independent if prior else any(one.each and one.directions is None for one in term.components())
+    columnwise = (
+        prior.independent if prior else any(one.each and one.directions is None for one in term.components())
+    )
     return term.column_names(name)[coordinate - int(own[0])] if columnwise and len(own) == term.size else name
 
 

@@ -10,6 +10,7 @@ from bayeslin.bases.basis import same
 from bayeslin.data.sampler import sample_rows
 from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.data.survey import Survey
+from bayeslin.data.table_source import calendar_columns
 from bayeslin.errors import InputError
 from bayeslin.fitting.choices import settle_choices
 from bayeslin.fitting.passes import gather, moved, no_rows, survey_of
@@ -49,7 +50,9 @@ def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
     if len(states) == 1:
         return states[0]
     # The forms share the prior on the coefficients, so the one for estimates can weigh them.
-    scores = [state.log_score + math.log(probability) for state, (_, probability) in zip(states, forms, strict=True)]
+    scores = [
+        state.log_score + math.log(probability) for state, (_, probability) in zip(states, forms, strict=True)
+    ]
     best = states[scores.index(max(scores))]
     total = max(scores) + math.log(sum(math.exp(score - max(scores)) for score in scores))
     return best.but(log_occam=best.log_occam + (total - best.log_score) * (setup.hyper != "maximise"))
@@ -106,7 +109,11 @@ def condition(
 
     The search for the hyperparameters only climbs from those of a fit that is said to be `near`.
     """
-    seen = replace(setup, noise=setup.noise.having_seen(read_all(source))) if setup.noise.is_correlated else setup
+    seen = (
+        replace(setup, noise=setup.noise.having_seen(read_all(source)))
+        if setup.noise.is_correlated
+        else setup
+    )
     for plan, most in attempts(setup, source.n_rows, earlier and earlier.tally, trial):
         tally = gather(setup, source, plan)
         if not tally.census.n_rows:
@@ -114,7 +121,9 @@ def condition(
         if earlier is not None:
             tally = moved(earlier.tally, earlier.setup.basis, setup, plan).merge(tally)
         with suppress(Imprecise):
-            state = State.infer(seen, tally, near and near.point_by_name, near is not None, earlier is not None)
+            state = State.infer(
+                seen, tally, near and near.point_by_name, near is not None, earlier is not None
+            )
             if most == math.inf or state.amplification < most:
                 return state
     raise _too_wide()
@@ -132,7 +141,9 @@ def merge(states: Sequence[State]) -> State:
     survey = reduce(Survey.merge, [state.tally.census.survey for state in states])
     for state in states:
         survey = survey.merge(Survey(levels=state.setup.basis.known_levels()))
-    setup, *others = (replace(s.setup, basis=s.setup.basis.each(lambda term: term.cover(survey))) for s in states)
+    setup, *others = (
+        replace(s.setup, basis=s.setup.basis.each(lambda term: term.cover(survey))) for s in states
+    )
     for number, other in enumerate(others, 1):
         if difference := _difference(setup, other):
             raise InputError(f"Shards 0 and {number} cannot be merged: {difference}")
@@ -150,7 +161,9 @@ def merge(states: Sequence[State]) -> State:
 
 def _difference(a: Setup, b: Setup) -> str | None:
     if a.basis.names != b.basis.names:
-        return f"their terms differ ({' + '.join(a.basis.names[:10])} against {' + '.join(b.basis.names[:10])})."
+        return (
+            f"their terms differ ({' + '.join(a.basis.names[:10])} against {' + '.join(b.basis.names[:10])})."
+        )
     for name, one, other in zip(a.basis.names, a.basis.terms, b.basis.terms, strict=True):
         if not same(one, other):
             return (
@@ -162,6 +175,8 @@ def _difference(a: Setup, b: Setup) -> str | None:
     for name in ("prior", "noise_sd", "hyper", "noise", "held"):
         if not same(getattr(a, name), getattr(b, name)):
             return f"their {name} differs. Fit them with the same options."
+    if a.reading and b.reading and a.reading.zone != b.reading.zone and calendar_columns(a.inputs):
+        return f"one has the calendar of {a.reading.zone} and the other that of {b.reading.zone}."
     if a.reading and b.reading and a.reading.target != b.reading.target:
         return f"one is of '{a.reading.target}' and the other of '{b.reading.target}'."
     return None

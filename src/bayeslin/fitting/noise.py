@@ -55,7 +55,9 @@ class WorkingRows(NamedTuple):
             return design
         # Few columns are quickest dense, whatever their zeros.
         parts = [
-            Full(self.mix(part.dense())) if part.width <= 64 or isinstance(part, Full) else Compressed(self.mix(part.sparse()))
+            Full(self.mix(part.dense()))
+            if part.width <= 64 or isinstance(part, Full)
+            else Compressed(self.mix(part.sparse()))
             for part in design.parts
         ]
         return Design(parts, len(self.y), self.mix(design.ones()))
@@ -98,7 +100,9 @@ class NoiseModel:
         Correlated rows are each taken given those before it or, with `given_others`, given all the rest.
         """
         for number, rows in enumerate(block.split(size)):
-            yield WorkingRows(rows, slice(number * size, (number + 1) * size), rows.target, rows.weights, rows.counts)
+            yield WorkingRows(
+                rows, slice(number * size, (number + 1) * size), rows.target, rows.weights, rows.counts
+            )
 
     # From the function to new observations
 
@@ -185,7 +189,9 @@ class Noise:
         ordered = sorted(parts, key=lambda part: part.stage)
         for a, b in zip(ordered, ordered[1:], strict=False):
             if a.stage == b.stage:
-                raise InputError(f"The noise cannot be both {a.describe()} and {b.describe()}. Keep one of them.")
+                raise InputError(
+                    f"The noise cannot be both {a.describe()} and {b.describe()}. Keep one of them."
+                )
         return Noise(tuple(ordered))
 
     def part(self, stage: int) -> NoiseModel | None:
@@ -259,7 +265,9 @@ class Noise:
         return self._last.hyperparameters()
 
     def at(self, values: Sequence[float]) -> "Noise":
-        return self._each(lambda part: part.at(values) if part is self._last else part) if len(values) else self
+        return (
+            self._each(lambda part: part.at(values) if part is self._last else part) if len(values) else self
+        )
 
     def reported(self) -> list[Reported]:
         return [one for part in self.parts for one in part.reported()]

@@ -29,12 +29,16 @@ def survey_of(basis: Sum, source: Source) -> Survey:
     spans = {on: span for on in wanted if (span := survey.span(on, "Spline")) and span[0] < span[1]}
     if not spans:
         return survey
-    return replace(survey, histograms=source.reduce(rows, partial(Histogram.fold, spans), Histogram.merge, True))
+    return replace(
+        survey, histograms=source.reduce(rows, partial(Histogram.fold, spans), Histogram.merge, True)
+    )
 
 
 def no_rows(n_dropped: int) -> InputError:
     if n_dropped:
-        return InputError(f"There is no complete row: each of the {n_dropped:,} has a missing value (NaN). Fill some in.")
+        return InputError(
+            f"There is no complete row: each of the {n_dropped:,} has a missing value (NaN). Fill some in."
+        )
     return InputError("There are no rows to fit, or all have a weight or count of zero.")
 
 
@@ -58,7 +62,9 @@ def tally_of(setup: Setup, plan: Plan, blocks: Iterable[Block], standardise: boo
             block = block if (order := plan.order(block)) is None else block.take(order)
             if plain is not None:
                 _add(plain, basis, noise.scale.working_rows(block, plan.design_rows))
-            own = replace(own, log_precisions=_add(builder, basis, noise.working_rows(block, plan.design_rows)))
+            own = replace(
+                own, log_precisions=_add(builder, basis, noise.working_rows(block, plan.design_rows))
+            )
         census = census.merge(own)
     if builder is None:
         return Tally(census, None, concatenate(held) if held else None, plan.precise)

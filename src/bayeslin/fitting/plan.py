@@ -135,7 +135,9 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
     if solver == "function":
         what, remedy = f"{n_rows:,} rows of {width:,} dense columns", "Use fewer columns, or fewer rows."
         if n_rows > MOST_HELD_ROWS:
-            raise InputError(f"{what} are too many: the limit is {MOST_HELD_ROWS:,} of one or the other. {remedy}")
+            raise InputError(
+                f"{what} are too many: the limit is {MOST_HELD_ROWS:,} of one or the other. {remedy}"
+            )
         require_memory((6 + len(basis.terms) ** 0.5) * n_rows**2 + 12 * width, what, remedy)
         return Plan(solver, 2**16, 2**16, 1024, width)
     if solver == "dense":
@@ -170,7 +172,14 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
     long = max(2**18, min(width, 2**24)) if bumps else max(2**14, min(max(2**18, width), 2**23 // entries))
     short = block_rows(entries)
     return Plan(
-        solver, long, short if reach else long, 4 * short, basis.nonzeros, is_sparse=is_sparse, reach=reach, ordered_by=bumps
+        solver,
+        long,
+        short if reach else long,
+        4 * short,
+        basis.nonzeros,
+        is_sparse=is_sparse,
+        reach=reach,
+        ordered_by=bumps,
     )
 
 
@@ -184,7 +193,11 @@ def attempts(setup: Setup, new_rows: int, earlier: Tally | None, trial: bool) ->
     solver = choose_solver(setup, n_rows, tallies)
     plan = make_plan(setup, solver, n_rows if solver == "function" else new_rows)
     work = new_rows * (width + 2) ** 2
-    fixed = all(p is not None and not p.searched for t, p in zip(setup.basis.terms, setup.priors, strict=True) if t.inputs)
+    fixed = all(
+        p is not None and not p.searched
+        for t, p in zip(setup.basis.terms, setup.priors, strict=True)
+        if t.inputs
+    )
     # QR at once where it is nearly free and either no search repeats it or the rows leave little residual.
     if not (work < _CHEAP and width < 100 and (n_rows < 2 * width + 8 or fixed or earlier)):
         has_no_qr = solver == "sparse" and (work > _AFFORDABLE or bool(earlier) or setup.solver != "auto")

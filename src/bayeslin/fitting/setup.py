@@ -94,7 +94,9 @@ class Setup:
         priors = [self.prior] if isinstance(self.prior, Prior) else [prior for prior, _ in self.stated]
         given = {prior.noise_prior() for prior in priors} - {None}
         if len(given) > 1:
-            raise InputError("Two NormalInverseGamma priors disagree on the noise. Give them one shape and scale.")
+            raise InputError(
+                "Two NormalInverseGamma priors disagree on the noise. Give them one shape and scale."
+            )
         return given.pop() if given else None
 
     def compacted(self, beyond: int) -> Sum:

@@ -64,7 +64,11 @@ class State:
 
     @staticmethod
     def infer(
-        setup: Setup, tally: Tally, start: Mapping[str, float] | None = None, climb: bool = False, hold_noise: bool = False
+        setup: Setup,
+        tally: Tally,
+        start: Mapping[str, float] | None = None,
+        climb: bool = False,
+        hold_noise: bool = False,
     ) -> "State":
         """Search for the hyperparameters. May raise `Imprecise`.
 
@@ -84,7 +88,9 @@ class State:
             tally = tally_at(setup, tally, tuple(values.tolist()))
             setup = replace(setup, noise=setup.noise.at(values.tolist()))
         state = State(setup, tally, best.point, converged, nodes)
-        vars(state).update(assembly=assembly, best=best, **({} if nodes is None else {"_log_integral": evidence}))
+        vars(state).update(
+            assembly=assembly, best=best, **({} if nodes is None else {"_log_integral": evidence})
+        )
         return state._widened() if ALIASED in objective.hyperparameters and setup.held is None else state
 
     def _widened(self) -> "State":
@@ -145,7 +151,9 @@ class State:
 
     @property
     def point_by_name(self) -> dict[str, float]:
-        return {own.name: at for own, at in zip(self.objective.hyperparameters, self.mode.tolist(), strict=True)}
+        return {
+            own.name: at for own, at in zip(self.objective.hyperparameters, self.mode.tolist(), strict=True)
+        }
 
     @property
     def noise_sd(self) -> float:
@@ -176,11 +184,18 @@ class State:
         if level.known is not None or level.prior is None or (averaged and level.rule == "given"):
             return math.inf
         smoothed = len(self.objective.learned) > 0 and not averaged
-        return residual_dof(n_rows, self.edf if smoothed else n_rows - level.count, smoothed) + 2 * level.prior[0]
+        return (
+            residual_dof(n_rows, self.edf if smoothed else n_rows - level.count, smoothed)
+            + 2 * level.prior[0]
+        )
 
     def conditional(self, point: Array, averaged: bool = True) -> Conditional:
         at = self.best if point is self.mode else self.objective.at(point)
-        noise = self.setup.noise if point is self.mode else self.setup.noise.at(point[self.objective.n_penalty :].tolist())
+        noise = (
+            self.setup.noise
+            if point is self.mode
+            else self.setup.noise.at(point[self.objective.n_penalty :].tolist())
+        )
         noise_sd = self.setup.noise_sd or math.sqrt(self.objective.noise_variance(at))
         return Conditional(point, at.factor, noise_sd, self.dof(averaged), noise)
 
@@ -250,7 +265,9 @@ class State:
         start, coordinates = self.point_by_name, self.coordinates
         # Each plain scale starts wide enough for the largest effect of its term.
         sizes = np.zeros(len(self.setup.basis.terms))
-        np.maximum.at(sizes, coordinates.terms, (self.factor.mean / self.noise_sd) ** 2 * coordinates.expendable)
+        np.maximum.at(
+            sizes, coordinates.terms, (self.factor.mean / self.noise_sd) ** 2 * coordinates.expendable
+        )
         start |= dict(zip(map(plain_scale_name, self.setup.basis.names), -np.log(sizes + 0.1), strict=True))
         setup = replace(self.setup, for_evidence=True)
         try:

@@ -46,7 +46,9 @@ class Census:
             0.0 if block.weights is None else counted(np.log(block.weights), counts),
             counted(setup.noise.log_jacobians(block), counts),
             int(bits.dot(odd)),
-            0.0 if counts is None else float((counts - 1) @ (bits * odd * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)),
+            0.0
+            if counts is None
+            else float((counts - 1) @ (bits * odd * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)),
             Survey(block.ranges),
         )
 
@@ -66,7 +68,11 @@ class Census:
         """Whether both have the same targets, each with the same count."""
         a, b = self.count_digest, other.count_digest
         same_counts = a is None or b is None or abs(a - b) <= 1e-12 * (self.n_rows + abs(a))
-        return self.digest == other.digest and math.isclose(self.n_rows, other.n_rows, rel_tol=1e-9) and same_counts
+        return (
+            self.digest == other.digest
+            and math.isclose(self.n_rows, other.n_rows, rel_tol=1e-9)
+            and same_counts
+        )
 
 
 def counted(values: Array | float, counts: Array | None) -> float:
@@ -94,7 +100,9 @@ class Tally:
             return HeldRows(Design([nothing], 0), np.empty(0), np.empty(0), False)
         weights = self.rows.total_weights
         weights = np.ones(self.rows.n_rows) if weights is None else weights
-        return HeldRows(setup.basis.rows(self.rows), setup.noise.modelled(self.rows), weights, self.precise_rows)
+        return HeldRows(
+            setup.basis.rows(self.rows), setup.noise.modelled(self.rows), weights, self.precise_rows
+        )
 
     def merge(self, other: "Tally") -> "Tally":
         """Both sets of rows. The tallies have one basis and one layout."""

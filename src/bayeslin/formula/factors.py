@@ -38,7 +38,9 @@ class Factor:
     @property
     def is_plain(self) -> bool:
         """Whether it is a slope, a factor, or a polynomial of a given degree."""
-        fixed_degree = any(option.name == "degree" and isinstance(option.value, int) for option in self.options)
+        fixed_degree = any(
+            option.name == "degree" and isinstance(option.value, int) for option in self.options
+        )
         return not self.function or self.is_levels or fixed_degree
 
     def expressions(self) -> Iterator[Expression]:
@@ -78,9 +80,20 @@ _LEVELS = ("C", "factor", "as.factor")
 _K = values.whole("k", limits.MAX_SPLINE_COLUMNS)
 _SIGNATURES = {
     "s": _Signature(
-        "s(x, k=20)", {"k": _K, "by": _by, "span": values.pair, "knots": values.several(values.number), "shared": values.flag}
+        "s(x, k=20)",
+        {
+            "k": _K,
+            "by": _by,
+            "span": values.pair,
+            "knots": values.several(values.number),
+            "shared": values.flag,
+        },
     ),
-    "te": _Signature("te(x, z, k=7)", {"k": values.one_or_several(_K), "by": _by, "span": values.pairs, "shared": values.flag}, range(2, 5)),
+    "te": _Signature(
+        "te(x, z, k=7)",
+        {"k": values.one_or_several(_K), "by": _by, "span": values.pairs, "shared": values.flag},
+        range(2, 5),
+    ),
     "rbf": _Signature(
         "rbf(x, n=100)",
         {
@@ -99,7 +112,12 @@ _SIGNATURES = {
     ),
     "season": _Signature(
         "season(x, 12) or season(date, '1y')",
-        {"period": values.period, "n": values.whole("n", limits.MAX_HARMONICS), "by": _by, "shared": values.flag},
+        {
+            "period": values.period,
+            "n": values.whole("n", limits.MAX_HARMONICS),
+            "by": _by,
+            "shared": values.flag,
+        },
         positional="period",
     ),
     **{name: _Signature(f"{name}(g)", {}) for name in _LEVELS},

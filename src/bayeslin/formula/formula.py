@@ -41,7 +41,9 @@ class Formula:
         left = self.left.rename(scope.spellings) if self.left else None
         targets = left.columns if left else ()
         dot, left_out = scope.dot([*targets, *exclude], self.tilde) if self.has_dot else ([], frozenset())
-        terms = Expander(scope.key, dot, left_out, scope.are_plain, scope.have_several_columns).terms(self.right)
+        terms = Expander(scope.key, dot, left_out, scope.are_plain, scope.have_several_columns).terms(
+            self.right
+        )
         if not (terms or self.right.intercept):
             raise self.tilde.error("The formula has no terms", "For an intercept alone, write y ~ 1.")
 

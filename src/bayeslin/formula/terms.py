@@ -60,7 +60,9 @@ class Builder:
     def written(self, term: Term) -> str:
         """`text`, with two bars where one would read back as a covariance."""
         text = self.text(term)
-        several = any(not s.pooled and (self._is_categorical(s) or self.factors[s.key].function) for s in term)
+        several = any(
+            not s.pooled and (self._is_categorical(s) or self.factors[s.key].function) for s in term
+        )
         return " || ".join(text.rsplit(" | ", 1)) if several and any(slot.pooled for slot in term) else text
 
     def _group(self, term: Term) -> Group:
@@ -91,7 +93,9 @@ class Builder:
                 for basis in self._bases(slot, contrasts=slot in margins and margins[slot] in spanned)
             ]
             spanned.update(margins.values())
-            shared = any(o.name == "shared" and o.value for slot in term for o in self.factors[slot.key].options)
+            shared = any(
+                o.name == "shared" and o.value for slot in term for o in self.factors[slot.key].options
+            )
             bases.append(parts[0] if len(parts) == 1 else Product(tuple(parts), shared=shared))
         names = self._names(terms)
         return Sum((Intercept(), *bases), ("Intercept", *names)) if intercept else Sum(tuple(bases), names)
@@ -137,7 +141,9 @@ class Builder:
         text = factor.text
         for expression in factor.inputs:
             require_numbers(expression, self.kinds, factor.token, text)
-        options = {option.name: option.value for option in factor.options if option.name not in ("by", "shared")}
+        options = {
+            option.name: option.value for option in factor.options if option.name not in ("by", "shared")
+        }
         if "period" in options:
             options["period"] = self._period(factor, options["period"])
         try:

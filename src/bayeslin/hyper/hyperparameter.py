@@ -36,7 +36,9 @@ class Hyperprior(NamedTuple):
         """The first and second derivatives of `log_density`."""
         v, gamma, b = self._terms(theta)
         pull = np.where(gamma, np.exp(v), (self.a + b) * special.expit(v))
-        return self.stretch * (self.a - pull), -(self.stretch**2) * pull * np.where(gamma, 1, special.expit(-v))
+        return self.stretch * (self.a - pull), -(self.stretch**2) * pull * np.where(
+            gamma, 1, special.expit(-v)
+        )
 
     def _terms(self, theta: Any) -> tuple[Any, Any, Any]:
         gamma = np.isinf(self.b)

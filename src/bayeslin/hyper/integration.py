@@ -102,7 +102,9 @@ def _height(objective: Objective, point: Array) -> float:
         return -math.inf
 
 
-def tabulate(height: Callable[[float], float], step: float = 0.75, depth: float = 10.0) -> tuple[Array, Array]:
+def tabulate(
+    height: Callable[[float], float], step: float = 0.75, depth: float = 10.0
+) -> tuple[Array, Array]:
     """A fine grid and the log density on it, for a density whose peak is about 1 wide and at 0."""
     from scipy.interpolate import CubicSpline
 
@@ -145,7 +147,9 @@ def integrate(objective: Objective, mode: Evaluation) -> tuple[float, Nodes]:
     points, log_weights = rule(objective, mode, axes)
     total, kept = special.logsumexp(log_weights), log_weights > log_weights.max() - 30
     probabilities = np.exp(log_weights[kept] - total)
-    return float(total + np.log(root.diagonal()).sum()), Nodes(points[kept], probabilities / probabilities.sum())
+    return float(total + np.log(root.diagonal()).sum()), Nodes(
+        points[kept], probabilities / probabilities.sum()
+    )
 
 
 def _lattice(objective: Objective, mode: Evaluation, axes: Array) -> tuple[Array, Array]:
@@ -180,4 +184,6 @@ def _importance_sample(objective: Objective, mode: Evaluation, axes: Array) -> t
         places[i] = np.interp(uniforms[i], cumulative(heights), grid)
         log_proposal += np.interp(places[i], grid, heights) - math.log(np.trapezoid(np.exp(heights), grid))
     points = mode.point + places.T @ axes
-    return points, np.array([_height(objective, point) for point in points]) - log_proposal - math.log(_SAMPLES)
+    return points, np.array([_height(objective, point) for point in points]) - log_proposal - math.log(
+        _SAMPLES
+    )

@@ -51,7 +51,12 @@ class Objective:
         strata: Strata | None = None,
         use_priors: bool = True,
     ) -> None:
-        self.hyperparameters, self._system_at, self.level, self.start = hyperparameters, system_at, level, start
+        self.hyperparameters, self._system_at, self.level, self.start = (
+            hyperparameters,
+            system_at,
+            level,
+            start,
+        )
         self._strata, self.use_priors = strata, use_priors
         self.n_penalty = sum(own.kind != "noise" for own in hyperparameters)
         self.absolute = hyperparameters.index(ABSOLUTE) if ABSOLUTE in hyperparameters else None
@@ -60,8 +65,12 @@ class Objective:
         self.learned = np.array(sorted(with_prior + learns_noise), int)
         self.free = np.array([i for i in self.learned if i not in held], int)
         self._with_prior = np.array(with_prior if use_priors else [], int)
-        self._priors = Hyperprior(*np.reshape([hyperparameters[i].prior for i in self._with_prior], (-1, 4)).T)
-        centres = np.array([start[i] if own is ABSOLUTE else own.start for i, own in enumerate(hyperparameters)])
+        self._priors = Hyperprior(
+            *np.reshape([hyperparameters[i].prior for i in self._with_prior], (-1, 4)).T
+        )
+        centres = np.array(
+            [start[i] if own is ABSOLUTE else own.start for i, own in enumerate(hyperparameters)]
+        )
         self.lowest, self.highest = centres + np.reshape([own.limits for own in hyperparameters], (-1, 2)).T
 
     def holding_noise(self) -> "Objective":
@@ -102,12 +111,17 @@ class Objective:
         first, second = np.zeros((2, len(point)))
         measured = self._strata.measured(point) if self._strata else point
         first[self._with_prior], second[self._with_prior] = self._priors.slopes(measured[self._with_prior])
-        return self._strata.chained(point, first, np.diag(second)) if self._strata else (first, np.diag(second))
+        return (
+            self._strata.chained(point, first, np.diag(second)) if self._strata else (first, np.diag(second))
+        )
 
     def along(self, entry: int, point: Array, profile: Profile, values: Array) -> Array:
         """The objective, up to a constant, as one scale takes these values."""
         log_det, rss = profile(values)
-        total = self.level.value(rss, values if entry == self.absolute else self.log_variance(point)) - log_det / 2
+        total = (
+            self.level.value(rss, values if entry == self.absolute else self.log_variance(point))
+            - log_det / 2
+        )
         prior = self.hyperparameters[entry].prior
         return np.asarray(total + prior.log_density(values) if prior and self.use_priors else total)
 
@@ -152,7 +166,9 @@ class Objective:
             hessian[own, :size] = rows = by_rss * factor.average_information(own)
             hessian[:size, own] = rows.T
             # The information is that about variances. In their logarithms, a slope adds to the curvature.
-            hessian[own, own] -= np.maximum(by_rss * rss - log_det / 2, 0)[own] * (factor.problem.sizes[own] > 0)
+            hessian[own, own] -= np.maximum(by_rss * rss - log_det / 2, 0)[own] * (
+                factor.problem.sizes[own] > 0
+            )
         hessian[:size, :size] += second * np.outer(rss, rss)
         hessian += self.prior_slopes(at.point)[1]
         if (i := self.absolute) is not None:
@@ -168,5 +184,7 @@ class Objective:
                 hessian[entry, entry] = (above + below - 2 * at.value) / STEP**2
         for i, j in itertools.combinations(noise, 2):
             corner = self.moved(at.point + STEP * (np.arange(len(at.point)) == i), j, STEP).value
-            hessian[i, j] = hessian[j, i] = (corner - at.beside[i][1][0] - at.beside[j][1][0] + at.value) / STEP**2
+            hessian[i, j] = hessian[j, i] = (
+                corner - at.beside[i][1][0] - at.beside[j][1][0] + at.value
+            ) / STEP**2
         return hessian[np.ix_(entries, entries)], effort == 2 or not len(own)

@@ -41,15 +41,21 @@ def find_mode(objective: Objective, climb: bool = False) -> Mode:
     alone = len(free) == 1 and free[0] < objective.n_penalty
     if alone and (profile := objective.system(point).profile(point[: objective.n_penalty], free[0])):
         point = point.copy()
-        point[free] = _highest(lambda values: objective.along(free[0], point, profile, values), point[free[0]])
+        point[free] = _highest(
+            lambda values: objective.along(free[0], point, profile, values), point[free[0]]
+        )
         return _climb(objective, objective.at(point), polished=True)
     trials = [(entry, value) for entry in free.tolist() for value in objective.hyperparameters[entry].trials]
-    starts = [objective.moved(point, entry, value - point[entry]) for entry, value in trials] or [objective.at(point)]
+    starts = [objective.moved(point, entry, value - point[entry]) for entry, value in trials] or [
+        objective.at(point)
+    ]
     best = max((_approach(objective, start) for start in starts), key=lambda at: at.value)
     mode, tried = _climb(objective, best), set[tuple[int, int]]()
     for _ in range(_MOST_RESTARTS):
         others = (_climb(objective, start) for start in _other_peaks(objective, mode.at, tried))
-        if (better := next((other for other in others if other.at.value > mode.at.value + 1e-6), None)) is None:
+        if (
+            better := next((other for other in others if other.at.value > mode.at.value + 1e-6), None)
+        ) is None:
             break
         mode = better
     return mode
@@ -148,9 +154,13 @@ def _climb(objective: Objective, at: Evaluation, polished: bool = False) -> Mode
             precision, exact = -hessian, exact or (polished and not number)
         else:
             expected, found = precision @ last, before - gradient
-            precision += np.outer(found, found) / (found @ last) - np.outer(expected, expected) / (expected @ last)
+            precision += np.outer(found, found) / (found @ last) - np.outer(expected, expected) / (
+                expected @ last
+            )
         # Entries that are at a bound, or so far out that they no longer matter, stay where they are.
-        moving = np.where(gradient > 0, (at.point < objective.highest)[free], (at.point > objective.lowest)[free])
+        moving = np.where(
+            gradient > 0, (at.point < objective.highest)[free], (at.point > objective.lowest)[free]
+        )
         moving &= (abs(gradient) > 1e-10) | (precision.diagonal() > 1e-6)
         if not moving.any():
             return Mode(at)

@@ -39,7 +39,9 @@ class BandCholesky:
     def quadratic(self, rows: Sparse) -> Array:
         """A row that joins columns further apart than the band takes a solve, unless they hardly covary."""
         rows.sort_indices()
-        result, left_out = _quadratic(self._inverse, rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data)
+        result, left_out = _quadratic(
+            self._inverse, rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
+        )
         (distant,) = (left_out > 1e-6 * result).nonzero() if self._is_connected else (np.empty(0, int),)
         step = max(1, 2**23 // rows.shape[1])
         for some in np.split(distant, range(step, len(distant), step)) if len(distant) else ():

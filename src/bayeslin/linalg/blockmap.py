@@ -80,7 +80,9 @@ class BlockMap:
         """With each column multiplied by its factor."""
         tiles = [tile._replace(values=tile.values * factors[tile.columns]) for tile in self.tiles]
         # SciPy gives such a product in a form that cannot be sliced.
-        tiles = [t if isinstance(t.values, np.ndarray) else t._replace(values=t.values.tocsr()) for t in tiles]
+        tiles = [
+            t if isinstance(t.values, np.ndarray) else t._replace(values=t.values.tocsr()) for t in tiles
+        ]
         return BlockMap(self.shape, tiles)
 
     def times(self, other: Array) -> Array:

@@ -47,12 +47,21 @@ class Chain:
         """These rows, given in order, with those before them (and `ahead` of them) that matter, and their chain."""
         forgetting, last = self._forgetting, len(self.variances) - 1
         low = np.maximum(np.searchsorted(forgetting, forgetting[rows] - _FORGOTTEN) - 1, 0)
-        high = np.searchsorted(forgetting, forgetting[np.minimum(rows + 1, last)] + _FORGOTTEN).clip(0, last) if ahead else rows
+        high = (
+            np.searchsorted(forgetting, forgetting[np.minimum(rows + 1, last)] + _FORGOTTEN).clip(0, last)
+            if ahead
+            else rows
+        )
         low[1:] = np.maximum(low[1:], high[:-1] + 1)
         counts = high + 1 - low
         window = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
         joined = np.diff(window, prepend=-2) == 1
-        own = self.correlations[window] * joined, self.nugget, self.multipliers[window] * joined, self.variances[window]
+        own = (
+            self.correlations[window] * joined,
+            self.nugget,
+            self.multipliers[window] * joined,
+            self.variances[window],
+        )
         return window, Chain(*own)
 
     def innovations(self, values: Array | Sparse) -> Array | Sparse:
@@ -61,7 +70,9 @@ class Chain:
 
     def precision_times(self, values: Array | Sparse) -> Array | Sparse:
         """MᵀΔ⁻¹M·values."""
-        back = recurrence(self.multipliers, scaled(1 / self.variances, self.innovations(values)), transposed=True)
+        back = recurrence(
+            self.multipliers, scaled(1 / self.variances, self.innovations(values)), transposed=True
+        )
         return back - _lagged(self.correlations, back, transposed=True)
 
     @cached_property
@@ -76,7 +87,11 @@ class Chain:
 
 def scaled(factors: Array, values: Array | Sparse) -> Array | Sparse:
     """Each row of a vector or of a dense or sparse matrix, times its factor."""
-    return (values.T * factors).T if isinstance(values, np.ndarray) else values.multiply(factors[:, None]).tocsr()
+    return (
+        (values.T * factors).T
+        if isinstance(values, np.ndarray)
+        else values.multiply(factors[:, None]).tocsr()
+    )
 
 
 def _lagged(factors: Array, values: Array | Sparse, transposed: bool = False, lag: int = 1) -> Array | Sparse:

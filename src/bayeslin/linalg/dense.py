@@ -61,7 +61,9 @@ class DenseSystem(System):
             upper = triangle(self.matrix[:, order], prior)
             left, singular, _ = np.linalg.svd(upper[held:-1, held:-1])
             log_det = 2 * np.log(abs(upper.diagonal()[:held])).sum() + constant
-            return spectral_profile(singular**2, (upper[held:-1, -1] @ left) ** 2, log_det, upper[-1, -1] ** 2)
+            return spectral_profile(
+                singular**2, (upper[held:-1, -1] @ left) ** 2, log_det, upper[-1, -1] ** 2
+            )
         matrix = self.matrix[np.ix_(order, order)]
         upper = cholesky(matrix[:held, :held] + penalty.dense()[others][:, others])
         half = invert_upper(upper).T @ matrix[:held, held:]

@@ -46,11 +46,15 @@ class Coupling(NamedTuple):
         """The covariance's inverse as its diagonal, followed by the entries below that."""
         half = np.linalg.inv(self.covariance_root(values))
         matrix, size = half.mT @ half, half.shape[-1]
-        return np.concatenate([matrix[..., range(size), range(size)], matrix[(..., *np.tril_indices(size, -1))]], -1)
+        return np.concatenate(
+            [matrix[..., range(size), range(size)], matrix[(..., *np.tril_indices(size, -1))]], -1
+        )
 
     def jacobian(self, values: Array) -> Array:
         """The derivatives of `precision`, a row for each of the values. A complex step is exact to rounding."""
-        return np.asarray(self.precision(values[..., None, :] + 1e-30j * np.eye(len(self.entries))).imag * 1e30)
+        return np.asarray(
+            self.precision(values[..., None, :] + 1e-30j * np.eye(len(self.entries))).imag * 1e30
+        )
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,10 @@ class Penalty:
         result = values * np.exp(-self.point / 2)[self.problem.scale_index[span]]
         for coupling in self.problem.couplings:
             if span.start <= coupling.coordinates[0, 0] < span.stop:
-                at, root = coupling.coordinates - span.start, coupling.covariance_root(self.point[coupling.entries])
+                at, root = (
+                    coupling.coordinates - span.start,
+                    coupling.covariance_root(self.point[coupling.entries]),
+                )
                 result[..., at] = values[..., at] @ (root.T if transposed else root)
         return np.asarray(result)
 
@@ -164,7 +171,10 @@ class Penalty:
         for coordinates, entries in self.problem.couplings:
             runs, at = len(coordinates), entries[coordinates.shape[1] :]
             value += 2 * runs * float(np.log(np.cosh(self.point[at])).sum())
-            first[at], second[at] = 2 * runs * np.tanh(self.point[at]), 2 * runs / np.cosh(self.point[at]) ** 2
+            first[at], second[at] = (
+                2 * runs * np.tanh(self.point[at]),
+                2 * runs / np.cosh(self.point[at]) ** 2,
+            )
         return value, first, second
 
     @cached_property
@@ -195,5 +205,7 @@ class Penalty:
         slopes = np.zeros((count + 1, len(wanted)))
         slopes[:-1] = self.chained(np.eye(count))[wanted].T
         result = slopes[self.problem.scale_index] * z[:, None]
-        np.add.at(result, np.append(rows, columns), slopes[np.tile(entries, 2)] * z[np.append(columns, rows), None])
+        np.add.at(
+            result, np.append(rows, columns), slopes[np.tile(entries, 2)] * z[np.append(columns, rows), None]
+        )
         return np.asarray(result)

@@ -120,8 +120,12 @@ class Factor(ABC):
         """
         z, everything, (rows, columns, _) = self.mean, slice(0, len(self.mean)), self.problem.pairs
         forces, penalty = self.penalty.forces(z, wanted), self.penalty
-        moves = penalty.coloured(penalty.coloured(forces.T, everything), everything, True) - self.solve(forces).T
-        totals = [self.problem.totals(z * u, (z[rows] * u[columns] + z[columns] * u[rows]) / 2) for u in moves]
+        moves = (
+            penalty.coloured(penalty.coloured(forces.T, everything), everything, True) - self.solve(forces).T
+        )
+        totals = [
+            self.problem.totals(z * u, (z[rows] * u[columns] + z[columns] * u[rows]) / 2) for u in moves
+        ]
         return penalty.chained(np.transpose(totals)).T
 
     def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array] | None:
@@ -140,9 +144,11 @@ class Factor(ABC):
         shares, squares = shares.clip(1e-300, 1)[:, None], penalty * (self.mean[own] @ axes) ** 2
 
         def at(log_penalties: Array) -> tuple[Array, Array]:
-            ratio = np.exp(log_penalties) / penalty
+            # Further down than this, the shares' rounding would decide the result.
+            ratio = np.maximum(np.exp(log_penalties) / penalty, 1e-11)
             growth = 1 - shares + ratio * shares
-            return self.log_det + np.log(growth / ratio).sum(axis=0), self.rss + squares @ ((ratio - 1) / growth)
+            rss = np.maximum(self.rss + squares @ ((ratio - 1) / growth), 1e-10 * self.rss)
+            return self.log_det + np.log(growth / ratio).sum(axis=0), rss
 
         return at
 

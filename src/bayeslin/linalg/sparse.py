@@ -71,7 +71,13 @@ class SparseSystem(System):
     """
 
     def __init__(
-        self, is_sparse: Array, border: Array, origin: Array, cross: Array, gram: Array | Sparse, problem: Problem
+        self,
+        is_sparse: Array,
+        border: Array,
+        origin: Array,
+        cross: Array,
+        gram: Array | Sparse,
+        problem: Problem,
     ) -> None:
         self.problem, self.split, self.is_sparse = problem, Splitter(is_sparse), np.append(False, is_sparse)
         self._last: tuple[Array, SparseCholesky, Array, Array] | None = None
@@ -107,7 +113,9 @@ class SparseSystem(System):
         if isinstance(gram, np.ndarray) and diagonal and not self.problem.couplings:
             self._gram, self._scales, self._pairs = gram, transform.data, self.problem.pairs[:2]
             return
-        gram = (transform.T @ (band_to_sparse(gram) if isinstance(gram, np.ndarray) else gram) @ transform).tocoo()
+        gram = (
+            transform.T @ (band_to_sparse(gram) if isinstance(gram, np.ndarray) else gram) @ transform
+        ).tocoo()
         pairs = np.searchsorted(self.coordinates, self.problem.pairs[:2])
         links = np.hstack([gram.coords, pairs, pairs[::-1]])
 
@@ -123,7 +131,11 @@ class SparseSystem(System):
             self._gram, self._pairs = gram.tocsr(), pairs
             return
         order, (rows, columns) = np.argsort(rank), rank[np.array(gram.coords)]
-        self.coordinates, self.transform, self._pairs = self.coordinates[order], transform[:, order], rank[pairs]
+        self.coordinates, self.transform, self._pairs = (
+            self.coordinates[order],
+            transform[:, order],
+            rank[pairs],
+        )
         self._gram, lower = np.zeros((size, depth)), rows >= columns
         self._gram[columns[lower], (rows - columns)[lower]] = gram.data[lower]
 
@@ -139,7 +151,11 @@ class SparseSystem(System):
         own, in_border = flat[self.coordinates], flat[self.in_border]
         border = self.border.matrix[:-1, :-1][in_border][:, in_border]
         # A column of pure rounding is told by the size that it was meant to have.
-        sizes = np.zeros(len(flat)) if self.problem.expendable is None else self.problem.expendable**2 * self.border.squares[0]
+        sizes = (
+            np.zeros(len(flat))
+            if self.problem.expendable is None
+            else self.problem.expendable**2 * self.border.squares[0]
+        )
         sizes[self.coordinates] = np.maximum(sizes[self.coordinates], self.squares)
         sizes[self.in_border] = np.maximum(sizes[self.in_border], self.border.matrix.diagonal()[:-1])
         sizes[sizes <= 0] = 1
@@ -180,7 +196,9 @@ class SparseSystem(System):
 
         every = np.arange(len(diagonal))
         where = np.concatenate([every, rows, columns]), np.concatenate([every, columns, rows])
-        matrix = gram + compressed_rows((np.concatenate([diagonal, on_pairs, on_pairs]), where), shape=gram.shape)
+        matrix = gram + compressed_rows(
+            (np.concatenate([diagonal, on_pairs, on_pairs]), where), shape=gram.shape
+        )
         first = self._unlinked
         rest = len(first) - int(first.sum())
         if not self._fills_in:
@@ -251,7 +269,9 @@ class SparseFactor(Factor):
         if self.problem.couplings:
             # A covariance is half of what the variance of a sum has beyond the two variances.
             sums = self._system.pair_sums
-            on_pairs = (self._block.quadratic(sums) + row_squares(sums @ self._through_border) - sums @ diagonal) / 2
+            on_pairs = (
+                self._block.quadratic(sums) + row_squares(sums @ self._through_border) - sums @ diagonal
+            ) / 2
         return self._joined(self._border.inverse_entries[0], diagonal), on_pairs
 
     def curvatures(self) -> tuple[Array, Array, Array] | None:

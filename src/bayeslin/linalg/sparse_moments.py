@@ -43,7 +43,9 @@ class SparseMoments:
         was, inside = (np.concatenate([[False], mask, [False]]) for mask in (self.is_sparse, is_sparse))
         blocks = [[own.border.gram(), own.cross.T], [own.cross, own._compressed]]
         order = np.argsort(np.argsort(was, kind="stable"))
-        matrix = block_array([list(map(compressed_rows, row)) for row in blocks], format="csr")[order][:, order]
+        matrix = block_array([list(map(compressed_rows, row)) for row in blocks], format="csr")[order][
+            :, order
+        ]
         border = Moments(own.origin[~inside[1:]], matrix[~inside][:, ~inside].toarray(), False)
         cross, gram = matrix[inside][:, ~inside].toarray(), _held_as(matrix[inside][:, inside], reach)
         return SparseMoments(is_sparse, border, cross, gram)
@@ -166,7 +168,9 @@ def _held_as(gram: Sparse, reach: int | None) -> Array | Sparse:
     """A symmetric SciPy matrix as a band that reaches this far, or as it is."""
     if reach is None:
         return gram.tocsr()
-    return np.column_stack([np.append(gram.diagonal(d), np.zeros(d))[: gram.shape[0]] for d in range(reach + 1)])
+    return np.column_stack(
+        [np.append(gram.diagonal(d), np.zeros(d))[: gram.shape[0]] for d in range(reach + 1)]
+    )
 
 
 class SparseBuilder:

@@ -92,7 +92,9 @@ class AR1(NoiseModel):
 
     def _merged(self, block: Block, with_history: bool = True) -> _Merged:
         if (values := block.numbers[self.on]).ndim > 1 and values.shape[1] > 1:
-            raise InputError(f"AR1 needs one column of times, but x has {values.shape[1]}. Pick it with on=0, on=1, …")
+            raise InputError(
+                f"AR1 needs one column of times, but x has {values.shape[1]}. Pick it with on=0, on=1, …"
+            )
         blocks = [self.history, block] if self.history is not None and with_history else [block]
         keys = [Block({}, {on: own.labels[on] for on in self._groups}, own.n_rows) for own in blocks]
         times = np.concatenate([own.vector(self.on) for own in blocks])
@@ -130,7 +132,9 @@ class AR1(NoiseModel):
             raise InputError("A negative correlation needs gaps that are whole numbers of one step.")
         learns = ("correlation",) if self.correlation is None else ()
         correlation = 0.5 if self.correlation is None else self.correlation
-        plain = replace(self, correlation=correlation, nugget=self.nugget or 0.0, step=step, signed=signed, learns=learns)
+        plain = replace(
+            self, correlation=correlation, nugget=self.nugget or 0.0, step=step, signed=signed, learns=learns
+        )
         mixed = replace(plain, nugget=0.3, learns=(*learns, "nugget"))
         if self.nugget is None and not gaps.all():
             return [(mixed, 1.0)]
@@ -139,14 +143,20 @@ class AR1(NoiseModel):
         return [(plain, 1.0)]
 
     def _value(self, name: str, theta: Sequence[float] | Array) -> float:
-        return math.tanh(theta[0] / 2) if name == "correlation" and self.signed else float(special.expit(theta[0]))
+        return (
+            math.tanh(theta[0] / 2)
+            if name == "correlation" and self.signed
+            else float(special.expit(theta[0]))
+        )
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         found = []
         for name in self.learns:
             value, is_correlation = getattr(self, name), name == "correlation"
             theta = 2 * math.atanh(value) if is_correlation and self.signed else float(special.logit(value))
-            prior, trials = (_CORRELATION_PRIOR, (-1.0, 1.0, 3.0, 5.0)) if is_correlation else (Hyperprior(1.0, 1.0), ())
+            prior, trials = (
+                (_CORRELATION_PRIOR, (-1.0, 1.0, 3.0, 5.0)) if is_correlation else (Hyperprior(1.0, 1.0), ())
+            )
             limits = -_WIDEST_THETA - theta, _WIDEST_THETA - theta
             found.append(Hyperparameter(name, "noise", prior, theta, limits, trials=trials))
         return found
@@ -160,7 +170,9 @@ class AR1(NoiseModel):
         for name in ("correlation", "nugget")[: 1 + bool(self.nugget)]:
             if name in self.learns:
                 signed, entry = name == "correlation" and self.signed, self.learns.index(name)
-                found.append(Reported(name, "correlation" if signed else "share", [entry], partial(self._value, name)))
+                found.append(
+                    Reported(name, "correlation" if signed else "share", [entry], partial(self._value, name))
+                )
             else:
                 found.append(Reported(name, "correlation", [], lambda _, name=name: getattr(self, name)))  # type: ignore[misc]
         return found
@@ -190,7 +202,9 @@ class AR1(NoiseModel):
         before = np.maximum.accumulate(np.where(fitted, np.arange(count), -1))
         after = np.minimum.accumulate(np.where(fitted, np.arange(count), count)[::-1])[::-1]
         series = np.append(merged.series, -1)
-        return np.where(series[before] == merged.series, before, -1), np.where(series[after] == merged.series, after, -1)
+        return np.where(series[before] == merged.series, before, -1), np.where(
+            series[after] == merged.series, after, -1
+        )
 
     def _follows(self, merged: _Merged) -> Array:
         """Which sorted rows are fitted ones, or come after all of those in their series."""
@@ -201,12 +215,19 @@ class AR1(NoiseModel):
     def whitened(self, block: Block, size: int, given_others: bool) -> Iterator[WorkingRows]:
         """Rows that come after the fitted ones carry on from those. Any others are fresh series."""
         if block.counts is not None and (block.counts != 1).any():
-            raise InputError("AR(1) noise cannot take counts, since copies of a row would be independent. Use weights.")
+            raise InputError(
+                "AR(1) noise cannot take counts, since copies of a row would be independent. Use weights."
+            )
         order, series, times, n_fitted = merged = self._merged(block)
         if self.history is not None:
             series = 2 * series + self._follows(merged)
             again = np.argsort(series, kind="stable")
-            order, series, times, block = order[again], series[again], times[again], concatenate([self.history, block])
+            order, series, times, block = (
+                order[again],
+                series[again],
+                times[again],
+                concatenate([self.history, block]),
+            )
         chain, (new,) = self._chain(series, times), (order >= n_fitted).nonzero()
         precisions = chain.precision_entries[0] if given_others else 1 / chain.variances
         for wanted in np.split(new, range(size, len(new), size)):
@@ -216,7 +237,14 @@ class AR1(NoiseModel):
             operator = near.precision_times if given_others else near.innovations
             after = 1 / np.sqrt(weights[places]) / (precisions[wanted] if given_others else 1)
             mix = partial(_mixed, operator, np.sqrt(weights), places, after)
-            yield WorkingRows(rows, order[wanted] - n_fitted, mix(rows.target), weights[places] * precisions[wanted], None, mix)
+            yield WorkingRows(
+                rows,
+                order[wanted] - n_fitted,
+                mix(rows.target),
+                weights[places] * precisions[wanted],
+                None,
+                mix,
+            )
 
     # New observations
 
@@ -232,7 +260,8 @@ class AR1(NoiseModel):
         before, after = (places[new] for places in self._neighbours(merged))
         informed = ((before < 0) | (merged.times[before] < merged.times[new])) & (self.complete or after < 0)
         left, right = (
-            self._over(abs(merged.times[new] - merged.times[own])) * informed * (own >= 0) for own in (before, after)
+            self._over(abs(merged.times[new] - merged.times[own])) * informed * (own >= 0)
+            for own in (before, after)
         )
         if not (left.any() or right.any()):
             return None
@@ -250,7 +279,9 @@ class AR1(NoiseModel):
 
         def expected(values: Array | Sparse) -> Array | Sparse:
             process = values - nugget * near.precision_times(values) if nugget else values
-            return scaled(a, process[np.searchsorted(window, before)]) + scaled(b, process[np.searchsorted(window, after)])
+            return scaled(a, process[np.searchsorted(window, before)]) + scaled(
+                b, process[np.searchsorted(window, after)]
+            )
 
         return window, expected, variance
 
@@ -259,15 +290,23 @@ class AR1(NoiseModel):
             return query
         (window, expected, variance), rows = told, self.history.take(told[0])
         roots = np.ones(len(window)) if rows.weights is None else np.sqrt(rows.weights)
-        mix = partial(_mixed, expected, roots, slice(None), np.sqrt(query.noise_variance) * np.ones(block.n_rows))
+        mix = partial(
+            _mixed, expected, roots, slice(None), np.sqrt(query.noise_variance) * np.ones(block.n_rows)
+        )
         neighbours = WorkingRows(rows, slice(None), mix(rows.target), None, None, mix)
         design = query.design.minus(neighbours.design(fit.setup.basis))
-        return query._replace(design=design, offset=query.offset + neighbours.y, noise_variance=query.noise_variance * variance)
+        return query._replace(
+            design=design, offset=query.offset + neighbours.y, noise_variance=query.noise_variance * variance
+        )
 
     def standard_draws(self, block: Block, normals: Array, rng: np.random.Generator) -> Array:
         """Matheron's rule: draw all the noise afresh, and take away what the fitted rows' part of it would tell."""
         merged, nugget = self._merged(block), self.nugget or 0.0
-        window, expected, variance = (self.history is not None and self._told(block)) or (np.empty(0, int), None, 1.0)
+        window, expected, variance = (self.history is not None and self._told(block)) or (
+            np.empty(0, int),
+            None,
+            1.0,
+        )
         before, after = self._neighbours(merged)
         fresh = ((before >= 0) & (merged.times[before] == merged.times)) | (not self.complete and after >= 0)
         is_new = merged.order >= merged.n_fitted
@@ -279,13 +318,19 @@ class AR1(NoiseModel):
         shocks = rng.standard_normal((len(used), normals.shape[1]))
         process = recurrence(-correlations, scaled(np.sqrt((1 - nugget) * (1 - correlations**2)), shocks))
         noise = process[np.argsort(merged.order[used])]
-        noise += math.sqrt(nugget) * np.vstack([rng.standard_normal((len(window), normals.shape[1])), normals])
+        noise += math.sqrt(nugget) * np.vstack(
+            [rng.standard_normal((len(window), normals.shape[1])), normals]
+        )
         own = noise[len(window) :] - (0 if expected is None else expected(noise[: len(window)]))
         return np.asarray(own / np.sqrt(np.reshape(variance, (-1, 1))))
 
 
 def _mixed(
-    operator: Callable[[Array | Sparse], Array | Sparse], before: Array, rows: Array | slice, after: Array, values: Array | Sparse
+    operator: Callable[[Array | Sparse], Array | Sparse],
+    before: Array,
+    rows: Array | slice,
+    after: Array,
+    values: Array | Sparse,
 ) -> Array | Sparse:
     """Some rows of an operator on noise of unit variance, between the scalings that take rows to that and back."""
     return scaled(after, operator(scaled(before, values))[rows])

@@ -120,7 +120,9 @@ class Varying(NoiseModel):
         misfit = factor.rss - float(factor.slopes()[1].sum())
         constant = state.objective.level.value(misfit, 2 * math.log(state.noise_sd))
         weight = state.tally.statistics(state.setup).weight
-        return float(state.log_evidence - constant - (state.tally.census.log_precisions - math.log(weight)) / 2)
+        return float(
+            state.log_evidence - constant - (state.tally.census.log_precisions - math.log(weight)) / 2
+        )
 
     def placed(self, source: Source) -> Sequence[tuple[Self, float]]:
         """An η that has been learned already is kept, so that shards can share it."""
@@ -152,11 +154,15 @@ class Varying(NoiseModel):
         sd = math.sqrt(scoring.dispersion)
         if self.fitted is None:
             setup = Setup(Sum.of(self.basis), Shrink(), sd, "laplace")
-            fitted = conditioning.fit(replace(setup, solver=choose_solver(setup, source.n_rows, hold_rows=False)), rows)
+            fitted = conditioning.fit(
+                replace(setup, solver=choose_solver(setup, source.n_rows, hold_rows=False)), rows
+            )
         else:
             near = None if alone else self.fitted
             fitted = conditioning.condition(replace(self.fitted.setup, noise_sd=sd), rows, near=near)
-        low, high, total, count = source.reduce(fitted.plan.prediction_rows, partial(_extent, fitted), _joined, True)
+        low, high, total, count = source.reduce(
+            fitted.plan.prediction_rows, partial(_extent, fitted), _joined, True
+        )
         centre, high, values = total / count, high + _HEADROOM, np.add(*_eta(fitted, sample))
         if alone:
             # Terms add up in the corners of the data, but no variance should exceed every squared residual.
@@ -188,7 +194,10 @@ def _rounding(mean: State, block: Block) -> float:
 
 def _eta(fitted: State, block: Block) -> tuple[Array, Array]:
     """η's mode at these rows, and its variance v. An inverse gamma's mean is about eᵛ times that."""
-    parts = [moments_of(fitted, fitted.at_mode, function_at(fitted, rows)) for rows in block.split(fitted.plan.prediction_rows)]
+    parts = [
+        moments_of(fitted, fitted.at_mode, function_at(fitted, rows))
+        for rows in block.split(fitted.plan.prediction_rows)
+    ]
     means, variances = map(np.concatenate, zip(*parts, strict=True))
     return means, np.minimum(variances * fitted.noise_sd**2, _MOST_DOUBT)
 
@@ -222,7 +231,9 @@ class _Residuals(NamedTuple):
 
 def _residuals(mean: State, block: Block) -> _Residuals:
     part, errors = mean.setup.noise.part(VARIANCE), errors_of(mean, mean.at_mode, block)
-    log_variance, variances = part._log_variance(block) if isinstance(part, Varying) else np.zeros((2, block.n_rows))
+    log_variance, variances = (
+        part._log_variance(block) if isinstance(part, Varying) else np.zeros((2, block.n_rows))
+    )
     freedom = np.maximum(1 - errors.variance * errors.precision, 1e-6)
     ratios = errors.precision * np.exp(variances) * (errors.values / mean.noise_sd) ** 2 / freedom
     # Rounding errors say nothing about the noise.

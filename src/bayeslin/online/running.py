@@ -162,7 +162,9 @@ class Running:
             raise _too_large()
         results = self.results.copy()
         # The step has put back the target's origin itself.
-        results[steps.MEAN] += np.sum(known_part(start, query) - start.coordinates.origin[-1] * query.design.ones())
+        results[steps.MEAN] += np.sum(
+            known_part(start, query) - start.coordinates.origin[-1] * query.design.ones()
+        )
         if query.unseen:
             results[steps.OUTSIDE] = 1
         return results
@@ -258,7 +260,9 @@ class Running:
         coefficients, noise_sds = np.empty((1 + start.setup.basis.width, count)), np.empty(count)
         for i in range(count):
             coefficients[:, i], noise_sds[i] = self.draw(rng)
-        return Draws(start, coefficients, noise_sds, start.mode[None], np.zeros(count, int), int(rng.integers(2**63)))
+        return Draws(
+            start, coefficients, noise_sds, start.mode[None], np.zeros(count, int), int(rng.integers(2**63))
+        )
 
 
 def _aligned(n_rows: int, n_columns: int) -> Array:

@@ -47,14 +47,18 @@ def frozen(state: State) -> State:
     hyper = "auto" if setup.hyper == "integrate" else setup.hyper
     if state.assembly.too_few_rows:
         # More rows would lift the shrinkage, but a stream keeps its prior.
-        unstated = [name for name, prior in zip(setup.basis.names, setup.priors, strict=True) if prior is None]
+        unstated = [
+            name for name, prior in zip(setup.basis.names, setup.priors, strict=True) if prior is None
+        ]
         stated = {tuple(setup.basis.names[i] for i in indices): prior for prior, indices in setup.stated}
         setup = replace(setup, prior={tuple(unstated): Shrink(), **stated} if stated else Shrink())
     setup = replace(setup, held=held, hyper=hyper, solver="auto" if setup.solver == "auto" else "dense")
     tally = moved(tally, setup.basis, setup, make_plan(setup, "dense", 0)).rooted()
     start = State.infer(setup, replace(tally, standard=tally.standard or tally.sums))
     # The scales have been paid for once, and every later row adds its predictive density to that.
-    return start.but(log_occam=state.log_evidence - start.log_evidence, chosen=state.chosen, notes=state.notes)
+    return start.but(
+        log_occam=state.log_evidence - start.log_evidence, chosen=state.chosen, notes=state.notes
+    )
 
 
 def reaching(start: State, block: Block) -> Sum:

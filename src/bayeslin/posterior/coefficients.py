@@ -38,7 +38,9 @@ class Readout:
         self.compacted = [i for i, term in enumerate(basis.terms) if compacted_ones(term) is not None]
         readouts = [term.readout() or BlockMap.of(np.ones(term.width)) for term in basis.terms]
         tiles: list[Tile] = []
-        for i, (term, columns, public) in enumerate(zip(basis.terms, basis.columns, basis.public_columns, strict=True)):
+        for i, (term, columns, public) in enumerate(
+            zip(basis.terms, basis.columns, basis.public_columns, strict=True)
+        ):
             tiles += [tile.moved(public.start, columns.start) for tile in readouts[i].tiles]
             if isinstance(term, Categorical) and term.contrasts:
                 self.baseline[columns.start] = 1
@@ -47,7 +49,9 @@ class Readout:
                     first = readouts[j].sparse() @ selection(levels.positions[0], term.width)
                     tiles.append(Tile(basis.public_columns[j].start, columns.start, first))
             if constant is not None and constant.term == i:
-                self.shares[public] = 1 if constant.coefficients is None else readouts[i].times(constant.coefficients)
+                self.shares[public] = (
+                    1 if constant.coefficients is None else readouts[i].times(constant.coefficients)
+                )
         self.matrix = BlockMap((basis.size, basis.width), joined(tiles))
 
     def apply(self, coefficients: Array) -> Array:
@@ -132,7 +136,9 @@ class Coefficients(Delegating):
         for low in range(self.span.start, max(self.span.stop, self.span.start + 1), step):
             query = self.readout.query(low, min(low + step, self.span.stop))
             # Those features stand for a variance alone: the prior mean lies within the working columns.
-            offset = -sum(state.coordinates.unseen[term].mean * own.features.sum(axis=1) for term, own in query.unseen)
+            offset = -sum(
+                state.coordinates.unseen[term].mean * own.features.sum(axis=1) for term, own in query.unseen
+            )
             parts.append(marginals_of(state, conditionals, query._replace(offset=offset)))
         return distribution_of(state, parts, self.extrapolated, self.draw)
 
@@ -158,7 +164,10 @@ class Coefficients(Delegating):
         """These coefficients of drawn functions, of shape (draws, coefficients)."""
         values = self.readout.apply(draws.coefficients)
         for term, where, rows in self.readout.overlaps(0, len(values)):
-            prior, normals = self._state.coordinates.unseen[term], draws.normals(term, "lacking", (rows.shape[0],)).T
+            prior, normals = (
+                self._state.coordinates.unseen[term],
+                draws.normals(term, "lacking", (rows.shape[0],)).T,
+            )
             sds = prior.sds[0] * np.exp(-draws.points[draws.picks, prior.scales[0]] / 2) * draws.noise_sds
             values[where] += (normals - rows.times(rows.transposed().times(normals))) * sds
         return values[self.span.start : self.span.stop].T

@@ -27,8 +27,14 @@ def log_density(state: State, source: Source) -> float:
     """log p(y | x, the fitted rows), averaged over the hyperparameters as draws are."""
     block, setup = read_all(source), state.setup
     if block.n_dropped:
-        raise InputError(f"{block.n_dropped:,} of the rows have a missing value, so no density. Leave them out.")
-    block = replace(block, kept=None, weights=np.full(block.n_rows, state.new_weight) if block.weights is None else block.weights)
+        raise InputError(
+            f"{block.n_dropped:,} of the rows have a missing value, so no density. Leave them out."
+        )
+    block = replace(
+        block,
+        kept=None,
+        weights=np.full(block.n_rows, state.new_weight) if block.weights is None else block.weights,
+    )
     if block.n_rows <= 1 and block.counts is None:
         return float(predict(state, HeldSource(block), noise=True).logpdf(block.target).sum())
     # Rows with features that the fit has no coefficients for cannot join its statistics.
@@ -50,8 +56,13 @@ def log_density(state: State, source: Source) -> float:
             own = _direct(state, conditional._replace(factor=after), block.take(direct))
             squares, log_det = squares + own[0], log_det + own[1]
         variance = conditional.noise_sd**2
-        totals.append(log_t_density(squares / variance, n_rows, conditional.dof) - (log_det + n_rows * math.log(variance)) / 2)
-    return float(special.logsumexp(totals, b=probabilities)) - counted(setup.noise.log_jacobians(block), block.counts)
+        totals.append(
+            log_t_density(squares / variance, n_rows, conditional.dof)
+            - (log_det + n_rows * math.log(variance)) / 2
+        )
+    return float(special.logsumexp(totals, b=probabilities)) - counted(
+        setup.noise.log_jacobians(block), block.counts
+    )
 
 
 def _joined(state: State, block: Block) -> tuple[System, float]:

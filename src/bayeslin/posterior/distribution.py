@@ -166,7 +166,11 @@ class StudentT(Distribution):
 
     @cached_property
     def sd(self) -> Array:
-        return np.sqrt(t_variance(self.scale**2, 2 / np.asarray(self.degrees))) if self.known_sd is None else self.known_sd
+        return (
+            np.sqrt(t_variance(self.scale**2, 2 / np.asarray(self.degrees)))
+            if self.known_sd is None
+            else self.known_sd
+        )
 
     def _standardised(self, y: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -187,7 +191,9 @@ class StudentT(Distribution):
 def t_variance(squared_scale: Any, doubt: Any) -> Array:
     """The variance of a Student-t with 2/`doubt` degrees of freedom."""
     finite = np.asarray(doubt) < 1
-    return np.where(finite | ~(np.asarray(squared_scale) > 0), squared_scale / np.where(finite, 1 - doubt, 1), math.inf)
+    return np.where(
+        finite | ~(np.asarray(squared_scale) > 0), squared_scale / np.where(finite, 1 - doubt, 1), math.inf
+    )
 
 
 def _t_quantiles(tail: float, dof: Array) -> Array:
@@ -198,7 +204,9 @@ def _t_quantiles(tail: float, dof: Array) -> Array:
         return np.asarray(-special.stdtrit(dof, tail))
     # Each quantile takes a search, but its logarithm is so smooth in 1/dof that 24 give the rest to rounding.
     most = np.nanmax(1 / dof, initial=0) + 1e-9
-    fitted = np.polynomial.Chebyshev.interpolate(lambda u: np.log(-special.stdtrit(1 / u, tail)), 23, (0, most))
+    fitted = np.polynomial.Chebyshev.interpolate(
+        lambda u: np.log(-special.stdtrit(1 / u, tail)), 23, (0, most)
+    )
     return np.asarray(np.exp(fitted.trim(1e-15)(1 / dof)))
 
 
@@ -206,7 +214,11 @@ def log_t_density(squares: Any, dimensions: float, dof: Any) -> Any:
     """The log density of a standard multivariate t, at this squared distance from its centre."""
     # Past this, a t is a Gaussian to rounding.
     dof = np.minimum(dof, 1e30)
-    constant = math.lgamma(dimensions / 2) - special.betaln(dimensions / 2, dof / 2) - dimensions / 2 * np.log(dof * math.pi)
+    constant = (
+        math.lgamma(dimensions / 2)
+        - special.betaln(dimensions / 2, dof / 2)
+        - dimensions / 2 * np.log(dof * math.pi)
+    )
     return constant - (dof + dimensions) / 2 * np.log1p(squares / dof)
 
 
@@ -234,7 +246,9 @@ class Mixture(Distribution):
         return np.asarray((self.probabilities * self._stacked(read)).sum(axis=0))
 
     def _spread(self, read: Callable[[Distribution], Array]) -> Array:
-        return np.asarray(np.sqrt(self._averaged(lambda part: read(part) ** 2 + (part.mean - self.mean) ** 2)))
+        return np.asarray(
+            np.sqrt(self._averaged(lambda part: read(part) ** 2 + (part.mean - self.mean) ** 2))
+        )
 
     @cached_property
     def mean(self) -> Array:
@@ -267,7 +281,9 @@ class Mixture(Distribution):
     def _logpdf(self, y: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(self.probabilities)
-            return self._row_by_row(y, lambda one: special.logsumexp(self._stacked(lambda p: p._logpdf(one)) + logs, 0))
+            return self._row_by_row(
+                y, lambda one: special.logsumexp(self._stacked(lambda p: p._logpdf(one)) + logs, 0)
+            )
 
     def _quantile(self, q: Array) -> Array:
         """The root of the distribution function, in the bracket that the parts' own quantiles give."""
@@ -284,12 +300,16 @@ class Mixture(Distribution):
             return np.asarray(self._cdf(values)[rows.astype(int)] - q)
 
         with np.errstate(invalid="ignore"):
-            found = find_root(excess, (low, high), args=(np.arange(len(low)),), tolerances={"fatol": 1e-13 * min(q, 1 - q)})
+            found = find_root(
+                excess, (low, high), args=(np.arange(len(low)),), tolerances={"fatol": 1e-13 * min(q, 1 - q)}
+            )
         # Where one part has all the probability, rounding can leave the root just outside the bracket.
         return np.where(found.success, found.x, self._averaged(lambda part: part._quantile(q)))
 
 
-def _draw_from_parts(parts: Sequence[Distribution], probabilities: Array, count: int, rng: np.random.Generator) -> Array:
+def _draw_from_parts(
+    parts: Sequence[Distribution], probabilities: Array, count: int, rng: np.random.Generator
+) -> Array:
     picks, result = rng.choice(len(parts), count, p=probabilities), np.empty((count, len(parts[0])))
     for index in np.unique(picks):
         result[picks == index] = parts[index].draw(int((picks == index).sum()), rng)

@@ -48,12 +48,18 @@ class Draws:
     @staticmethod
     def of(state: State, count: int, rng: np.random.Generator) -> "Draws":
         problem, (points, probabilities) = state.coordinates.problem, nodes_of(state, rng)
-        require_memory(3 * count * len(problem.start), f"{count:,} draws of the coefficients", "Ask for fewer at a time.")
+        require_memory(
+            3 * count * len(problem.start), f"{count:,} draws of the coefficients", "Ask for fewer at a time."
+        )
         picks = rng.choice(len(points), count, p=probabilities)
         coefficients, noise_sds = np.empty((len(problem.start), count)), np.empty(count)
         for index in np.unique(picks).tolist():
-            own, size = (picks == index, int((picks == index).sum())) if len(points) > 1 else (slice(None), count)
-            _, factor, noise_sd, dof, _ = state.conditional(points[index]) if len(points) > 1 else state.at_mode
+            own, size = (
+                (picks == index, int((picks == index).sum())) if len(points) > 1 else (slice(None), count)
+            )
+            _, factor, noise_sd, dof, _ = (
+                state.conditional(points[index]) if len(points) > 1 else state.at_mode
+            )
             noise_sds[own] = noise_sd * t_multipliers(2 / dof, (size,), rng)
             sds = noise_sds[own] * t_multipliers(function_doubt(state, dof) - 2 / dof, (size,), rng)
             centres = factor.coefficients[:, None]
@@ -67,15 +73,22 @@ class Draws:
     def normals(self, term: int, key: str, shape: tuple[int, ...] = ()) -> Array:
         """Standard normals with a row for each draw, which depend only on the term, the key and the seed."""
         name = f"{self.state.setup.basis.names[term]}\0{key}".encode(errors="replace")
-        stream = np.random.default_rng([self.seed, int.from_bytes(hashlib.blake2b(name, digest_size=16).digest())])
+        stream = np.random.default_rng(
+            [self.seed, int.from_bytes(hashlib.blake2b(name, digest_size=16).digest())]
+        )
         return stream.standard_normal((len(self.noise_sds), *shape))
 
     def at(self, query: Query) -> Array:
         """The values without their noise, of shape (rows, draws)."""
         values = query.design.times(self.coefficients, self.state.coordinates.origin[:-1])
-        normals = [np.array([self.normals(term, key) for key in own.keys]) * self.noise_sds for term, own in query.unseen]
+        normals = [
+            np.array([self.normals(term, key) for key in own.keys]) * self.noise_sds
+            for term, own in query.unseen
+        ]
         for index in np.unique(self.picks).tolist() if normals else ():
             own = self.picks == index
-            for features, drawn in zip(standardised_unseen(self.state, self.points[index], query), normals, strict=True):
+            for features, drawn in zip(
+                standardised_unseen(self.state, self.points[index], query), normals, strict=True
+            ):
                 values[:, own] += features @ drawn[:, own]
         return np.asarray(values + np.reshape(known_part(self.state, query), (-1, 1)))

@@ -21,7 +21,9 @@ class Errors(NamedTuple):
     variance: Array
 
 
-def working_rows(state: State, conditional: Conditional, block: Block, given_others: bool = False) -> Iterator[WorkingRows]:
+def working_rows(
+    state: State, conditional: Conditional, block: Block, given_others: bool = False
+) -> Iterator[WorkingRows]:
     """The working rows of the fit's own rows or of others, where a row without a weight has the usual one."""
     if block.weights is None and state.new_weight != 1:
         block = replace(block, weights=np.full(block.n_rows, state.new_weight))
@@ -33,11 +35,15 @@ def errors_of(state: State, conditional: Conditional, block: Block, given_others
     result = np.ones((3, block.n_rows))
     for rows in working_rows(state, conditional, block, given_others):
         means, variances = moments_of(state, conditional, working_query(state, rows))
-        result[:, rows.positions] = np.broadcast_arrays(rows.y - means, 1.0 if rows.precision is None else rows.precision, variances)
+        result[:, rows.positions] = np.broadcast_arrays(
+            rows.y - means, 1.0 if rows.precision is None else rows.precision, variances
+        )
     return Errors(*result)
 
 
 def fitted_values(state: State, block: Block) -> Array:
     """The function at the mode of the hyperparameters."""
     parts = block.split(state.plan.prediction_rows)
-    return np.concatenate([mean_of(state, state.factor.coefficients, function_at(state, rows)) for rows in parts])
+    return np.concatenate(
+        [mean_of(state, state.factor.coefficients, function_at(state, rows)) for rows in parts]
+    )

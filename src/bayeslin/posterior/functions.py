@@ -69,13 +69,17 @@ def moments_of(state: State, conditional: Conditional, query: Query, n_rows: int
 
 def mean_of(state: State, coefficients: Array, query: Query) -> Array:
     """The values at these coefficients."""
-    return np.asarray(query.design.times(coefficients, state.coordinates.origin[:-1]) + known_part(state, query))
+    return np.asarray(
+        query.design.times(coefficients, state.coordinates.origin[:-1]) + known_part(state, query)
+    )
 
 
 def covariance_of(state: State, conditional: Conditional, query: Query) -> Array:
     """The values' covariance over σ², without the noise."""
     n_rows = query.design.n_rows
-    require_memory(3 * n_rows**2, f"The covariance of {n_rows:,} values", "Use .sd, or .sample() for joint draws.")
+    require_memory(
+        3 * n_rows**2, f"The covariance of {n_rows:,} values", "Use .sd, or .sample() for joint draws."
+    )
     unseen = standardised_unseen(state, conditional.point, query)
     return conditional.factor.covariance(query.design) + sum((own @ own.T).toarray() for own in unseen)
 
@@ -83,4 +87,6 @@ def covariance_of(state: State, conditional: Conditional, query: Query) -> Array
 def mean_coefficients(state: State) -> Array:
     """The posterior mean of the coefficients of x."""
     pairs = zip(state.probabilities, state.conditionals(), strict=True)
-    return np.asarray(sum(probability * conditional.factor.coefficients for probability, conditional in pairs))
+    return np.asarray(
+        sum(probability * conditional.factor.coefficients for probability, conditional in pairs)
+    )

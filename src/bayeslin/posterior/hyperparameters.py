@@ -33,7 +33,9 @@ _LINKS: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
 def reported(state: State) -> dict[str, Reported]:
     """By name: σ if it is learned, then the prior's quantities and the noise's."""
     size = state.objective.n_penalty
-    noise = [own._replace(entries=[size + entry for entry in own.entries]) for own in state.setup.noise.reported()]
+    noise = [
+        own._replace(entries=[size + entry for entry in own.entries]) for own in state.setup.noise.reported()
+    ]
     level = [Reported(NOISE_SD, "sd", [], lambda _: 1.0)] if state.setup.noise_sd is None else []
     return {own.name: own for own in (*level, *state.coordinates.reported, *noise)}
 
@@ -41,7 +43,10 @@ def reported(state: State) -> dict[str, Reported]:
 def values_of(state: State) -> dict[str, float]:
     """Each quantity at the mode, and each order or bandwidth as it was chosen."""
     found = {name: own.at(state.mode, state.noise_sd) for name, own in reported(state).items()}
-    return found | {name: scan.best if scan.continuous or scan.best % 1 else int(scan.best) for name, scan in state.chosen.items()}
+    return found | {
+        name: scan.best if scan.continuous or scan.best % 1 else int(scan.best)
+        for name, scan in state.chosen.items()
+    }
 
 
 def distribution_of(state: State, name: str) -> Distribution:
@@ -51,7 +56,9 @@ def distribution_of(state: State, name: str) -> Distribution:
     if (key := "".join(str(name).split())) not in quantities:
         known = [*values_of(state)]
         shown = ", ".join(map(repr, known[:20])) + ", …" * (len(known) > 20)
-        raise InputError(f"The fit has learned nothing named {name!r}. It has {shown or 'no hyperparameters'}.")
+        raise InputError(
+            f"The fit has learned nothing named {name!r}. It has {shown or 'no hyperparameters'}."
+        )
     return _marginal(state, quantities[key])
 
 
@@ -68,9 +75,15 @@ def drawn_values(draws: Draws, rng: np.random.Generator) -> dict[str, Array]:
             own = np.array([quantities[name].at(point, 1.0) for point in draws.points])[draws.picks]
             own *= draws.noise_sds if quantities[name].kind == "sd" else 1
         # A quantity whose doubt does not matter to the functions is independent of them.
-        varies = name == NOISE_SD or (name in quantities and np.ptp(draws.points[:, quantities[name].entries], axis=0).any())
+        varies = name == NOISE_SD or (
+            name in quantities and np.ptp(draws.points[:, quantities[name].entries], axis=0).any()
+        )
         ranks = np.argsort(np.lexsort((rng.random(count), own * varies)))
-        found[name] = own if name == NOISE_SD else distribution_of(state, name)._quantile((ranks + rng.random(count)) / count)
+        found[name] = (
+            own
+            if name == NOISE_SD
+            else distribution_of(state, name)._quantile((ranks + rng.random(count)) / count)
+        )
     return found
 
 
@@ -185,5 +198,7 @@ def _marginal(state: State, quantity: Reported) -> Distribution:
 
     grid, heights = tabulate(height)
     coarse = grid[::20]
-    values = np.maximum.accumulate(np.interp(grid, coarse, [linked(mode + step * direction) for step in coarse]))
+    values = np.maximum.accumulate(
+        np.interp(grid, coarse, [linked(mode + step * direction) for step in coarse])
+    )
     return Tabulated(link[1](values), cumulative(heights))

@@ -83,14 +83,22 @@ def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_r
         spread = (by_mean * (covariance @ by_mean)).sum(axis=0)
         by_log = by_variance / np.where(totals > 0, totals, 1) + state.noise_slopes[state.doubt.entries, None]
         # A σ that is searched for has its doubt in Σ, and not in its degrees of freedom as well.
-        doubt = (by_log * (covariance @ by_log)).sum(axis=0) - 2 / dof * (state.objective.absolute in state.doubt.entries)
+        doubt = (by_log * (covariance @ by_log)).sum(axis=0) - 2 / dof * (
+            state.objective.absolute in state.doubt.entries
+        )
         if (shares >= _NEGLIGIBLE_SHARE).any():
-            averaged = np.where(shares >= _NEGLIGIBLE_SHARE, moments_of(state, state.at_mean_scales, query)[1], variances)
+            averaged = np.where(
+                shares >= _NEGLIGIBLE_SHARE, moments_of(state, state.at_mean_scales, query)[1], variances
+            )
     own = function_doubt(state, dof)
     doubt = doubt + 2 / dof + shares**2 * (own - 2 / dof) + (1 - shares) ** 2 * query.noise_doubt
     squares = t_variance(averaged, own) + t_variance(query.noise_variance, 2 / dof + query.noise_doubt)
     with np.errstate(divide="ignore"):
-        degrees = np.maximum(2 / np.maximum(doubt, 0), min(dof, 1)) if np.any(doubt != 2 / dof) else np.full(len(means), dof)
+        degrees = (
+            np.maximum(2 / np.maximum(doubt, 0), min(dof, 1))
+            if np.any(doubt != 2 / dof)
+            else np.full(len(means), dof)
+        )
     return [means, np.sqrt(variance * totals + spread), degrees, np.sqrt(variance * squares + spread)]
 
 
@@ -128,16 +136,23 @@ def joint_covariance(state: State, query: Query) -> Array:
     shifts = means - state.probabilities @ means
     if state.doubt is not None:
         by_mean = _slopes(state, query, query, np.ones(query.design.n_rows, bool))[0]
-        dof, spread = state.dof(averaged=state.objective.absolute is None), by_mean.T @ state.doubt.covariance @ by_mean
+        dof, spread = (
+            state.dof(averaged=state.objective.absolute is None),
+            by_mean.T @ state.doubt.covariance @ by_mean,
+        )
         conditionals = [state.at_mean_scales._replace(noise_sd=state.noise_sd)]
     total = shifts.T @ (state.probabilities[:, None] * shifts) + spread
     for probability, conditional in zip(state.probabilities, conditionals, strict=True):
         own = covariance_of(state, conditional, query) * conditional.noise_sd**2
-        total += probability * np.sign(own) * t_variance(abs(own), function_doubt(state, dof or conditional.dof))
+        total += (
+            probability * np.sign(own) * t_variance(abs(own), function_doubt(state, dof or conditional.dof))
+        )
     return np.asarray(total)
 
 
-def distribution_of(state: State, parts: Sequence[Marginals], extrapolated: Array, draw: Draw) -> Distribution:
+def distribution_of(
+    state: State, parts: Sequence[Marginals], extrapolated: Array, draw: Draw
+) -> Distribution:
     """One distribution for the rows of all the parts."""
     means, scales, dof, sds = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
     # One value for all spares a search for each row's quantile.

@@ -19,9 +19,14 @@ _MOST_NAMED = 6
 
 
 def notes_of(state: State) -> list[str]:
-    notes = [*state.notes, *(f"The evidence chose {name} {scan.best:.4g}." for name, scan in state.chosen.items())]
+    notes = [
+        *state.notes,
+        *(f"The evidence chose {name} {scan.best:.4g}." for name, scan in state.chosen.items()),
+    ]
     if not state.converged and not state.at_rounding_level:
-        notes.append("The search for the hyperparameters did not converge, so do not trust this fit. Try a simpler model.")
+        notes.append(
+            "The search for the hyperparameters did not converge, so do not trust this fit. Try a simpler model."
+        )
     if state.assembly.too_few_rows:
         notes.append(
             "The rows are too few to estimate the plain terms freely, so those are shrunk toward zero together, "
@@ -56,8 +61,14 @@ def _inseparable(state: State) -> list[str]:
         firsts = involved[np.unique(coordinates.terms[involved], return_index=True)[1]]
         some = np.union1d(firsts, involved[:50])
         own = coordinate_name(state.setup, coordinates, at)
-        others = [name for name in dict.fromkeys(coordinate_name(state.setup, coordinates, i) for i in some.tolist()) if name != own]
-        others = [name for name in others if name != "Intercept"] or ["the intercept"] * (coordinates.constant is not None)
+        others = [
+            name
+            for name in dict.fromkeys(coordinate_name(state.setup, coordinates, i) for i in some.tolist())
+            if name != own
+        ]
+        others = [name for name in others if name != "Intercept"] or ["the intercept"] * (
+            coordinates.constant is not None
+        )
         listed = ", ".join(others[:_MOST_NAMED]) + ", …" * (len(others) > _MOST_NAMED)
         notes.append(
             f"In these rows, {'part of ' * _is_part(state, at, own)}{own} cannot be told from {listed or 'zero'}. The "
@@ -77,6 +88,12 @@ def _gain_from_shrinking(state: State) -> float:
     setup, gain = state.setup, 0.0
     if setup.prior is None and setup.held is None and state.coordinates.expendable.sum() >= _FEWEST_SHRUNK:
         with suppress(Imprecise):
-            shrunk = replace(setup, prior=Shrink(), hyper="maximise" if setup.hyper == "maximise" else "laplace")
-            gain = State.infer(shrunk, state.tally, state.point_by_name).log_score + state.log_occam - state.log_evidence
+            shrunk = replace(
+                setup, prior=Shrink(), hyper="maximise" if setup.hyper == "maximise" else "laplace"
+            )
+            gain = (
+                State.infer(shrunk, state.tally, state.point_by_name).log_score
+                + state.log_occam
+                - state.log_evidence
+            )
     return gain

@@ -43,7 +43,9 @@ def _fold(state: State, noise: bool, n_rows: int, blocks: Iterator[Block]) -> li
         order = state.plan.order(block)
         rows = block if order is None else block.take(order)
         query = function_at(state, rows)
-        found = marginals_of(state, conditionals, partial(observation, state, rows, query) if noise else query, n_rows)
+        found = marginals_of(
+            state, conditionals, partial(observation, state, rows, query) if noise else query, n_rows
+        )
         outside = extrapolated(state, rows, query)
         for values in () if order is None else (*found, outside):
             values[..., order] = values.copy()
@@ -54,7 +56,9 @@ def _fold(state: State, noise: bool, n_rows: int, blocks: Iterator[Block]) -> li
 def predict(state: State, source: Source, noise: bool) -> Distribution:
     """New observations, or with `noise` false the function itself."""
     n_rows, width = source.n_rows, sum(low.size for low, _ in state.tally.census.survey.ranges.values())
-    require_memory(10 * len(state.probabilities) * n_rows, f"{n_rows:,} predictions", "Predict for fewer rows at a time.")
+    require_memory(
+        10 * len(state.probabilities) * n_rows, f"{n_rows:,} predictions", "Predict for fewer rows at a time."
+    )
     if copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED:
         source = HeldSource(read_all(source))
     # The doubt is worked out once, before any threads ask for it.
@@ -62,7 +66,9 @@ def predict(state: State, source: Source, noise: bool) -> Distribution:
     fold = partial(_fold, state, noise, n_rows)
     parts = source.reduce(state.plan.prediction_rows, fold, operator.add, threads) or fold(source.blocks(1))
     marginals, outside = zip(*parts, strict=True)
-    draw = _PredictiveDraws(state, source, noise, None if copied else np.hstack([own.means[0] for own in marginals]))
+    draw = _PredictiveDraws(
+        state, source, noise, None if copied else np.hstack([own.means[0] for own in marginals])
+    )
     return state.setup.noise.on_target_scale(distribution_of(state, marginals, np.concatenate(outside), draw))
 
 
@@ -83,7 +89,9 @@ def evaluate(draws: Draws, source: Source) -> Array:
     state, count = draws.state, len(draws.noise_sds)
     require_memory(3 * count * source.n_rows, f"{count:,} draws at {source.n_rows:,} rows", "Ask for fewer.")
     rows = max(16, min(state.plan.prediction_rows, 2**22 // (16 * count + 1)))
-    return np.hstack([restored(block, draws.at(function_at(state, block)).T) for block in source.blocks(rows)])
+    return np.hstack(
+        [restored(block, draws.at(function_at(state, block)).T) for block in source.blocks(rows)]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +107,16 @@ class _PredictiveDraws:
         block = read_all(self.source)
         if self.means is not None:
             size = self.state.plan.prediction_rows
-            now = np.hstack([own.means[0] for own, _ in _fold(self.state, self.noise, 0, HeldSource(block).blocks(size))])
-            if now.shape != self.means.shape or np.nanmax(abs(now - self.means), initial=0) > 1e-6 * self.state.noise_sd:
-                raise InputError("The rows have changed since they were predicted. Predict again, and draw from that.")
+            now = np.hstack(
+                [own.means[0] for own, _ in _fold(self.state, self.noise, 0, HeldSource(block).blocks(size))]
+            )
+            if (
+                now.shape != self.means.shape
+                or np.nanmax(abs(now - self.means), initial=0) > 1e-6 * self.state.noise_sd
+            ):
+                raise InputError(
+                    "The rows have changed since they were predicted. Predict again, and draw from that."
+                )
         return block
 
     def __getstate__(self) -> dict[str, object]:
@@ -109,7 +124,9 @@ class _PredictiveDraws:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         state, block = self.state, self._rows()
-        require_memory(4 * count * block.n_rows, f"{count:,} draws at {block.n_rows:,} rows", "Ask for fewer.")
+        require_memory(
+            4 * count * block.n_rows, f"{count:,} draws at {block.n_rows:,} rows", "Ask for fewer."
+        )
         values, sds = np.empty((2, block.n_rows, count))
         # A million coefficients for each of many draws do not fit at once.
         step = max(1, 2**24 // (state.setup.basis.width + 1))

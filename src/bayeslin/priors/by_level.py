@@ -51,13 +51,21 @@ def add_group(scales: Scales, i: int, levels: Levels) -> None:
     floor = np.where(total.diagonal() > 0, 1e-10 * total.diagonal(), 1)
     whitening = invert_upper(cholesky(total + np.diag(floor))) * builder.unit
 
-    names, effects, pairs = term.effect_terms(), term.effect_names(), list(zip(*np.tril_indices(size, -1), strict=True))
+    names, effects, pairs = (
+        term.effect_terms(),
+        term.effect_names(),
+        list(zip(*np.tril_indices(size, -1), strict=True)),
+    )
     names += [f"cor({effects[k]}, {effects[j]} | {term.name})" for j, k in pairs]
-    own = [Hyperparameter(f"{name}, standardised", prior=scales.hyperprior(i, n_levels)) for name in names[:size]]
+    own = [
+        Hyperparameter(f"{name}, standardised", prior=scales.hyperprior(i, n_levels)) for name in names[:size]
+    ]
     for name, (_, k) in zip(names[size:], pairs, strict=True):
         # These priors on partial correlations make the correlation matrix LKJ(½), which pulls it little.
         prior = Hyperprior((size - 1 - k) / 2, (size - 1 - k) / 2, stretch=2.0)
-        own.append(Hyperparameter(f"{name}, standardised", "correlation", prior, limits=(-_WIDEST_Z, _WIDEST_Z)))
+        own.append(
+            Hyperparameter(f"{name}, standardised", "correlation", prior, limits=(-_WIDEST_Z, _WIDEST_Z))
+        )
     entries = np.array([builder.entry(one) for one in own])
     coupling = Coupling(builder.size + np.arange(columns.size).reshape(columns.shape), entries)
     builder.couplings.append(coupling)
@@ -76,7 +84,9 @@ def _sd_or_correlation(coupling: Coupling, to_public: Array, j: int, k: int, val
     return math.sqrt(a @ a) if j == k else float(a @ b / math.sqrt(a @ a * (b @ b)))
 
 
-def add_by_level(scales: Scales, i: int, levels: Levels, parents: Sequence[LevelDirections]) -> LevelDirections:
+def add_by_level(
+    scales: Scales, i: int, levels: Levels, parents: Sequence[LevelDirections]
+) -> LevelDirections:
     """For a product with a factor of many levels: the prior that it would have with few, kept sparse.
 
     Within each level, every component is made orthogonal to the plain ones before it. Plain effects are
@@ -111,13 +121,22 @@ def add_by_level(scales: Scales, i: int, levels: Levels, parents: Sequence[Level
         known = known / sizes[:, None] * (sizes > 1e-100)[:, None]
         gross = np.einsum("lij,lij->j", matrix, moments @ matrix)
         if known.shape[2]:
-            matrix -= known @ np.linalg.pinv(known.mT @ moments @ known, 1e-10, True) @ (known.mT @ moments @ matrix)
+            matrix -= (
+                known
+                @ np.linalg.pinv(known.mT @ moments @ known, 1e-10, True)
+                @ (known.mT @ moments @ matrix)
+            )
         variances = np.einsum("lij,lij->j", matrix, moments @ matrix)
         variances = np.where(variances > 1e-13 * gross, variances, np.where(gross > 0, gross, 1))
-        matrix *= (sd := builder.unit / np.sqrt(variances if component.each else variances.sum(keepdims=True)))
+        matrix *= (
+            sd := builder.unit / np.sqrt(variances if component.each else variances.sum(keepdims=True))
+        )
         if component.role == "penalised":
             share = sum(one.role == "penalised" for one in components) ** -0.5
-            labels = [", ".join(filter(None, [component.label, level])) for level in levels.labels or [""] * n_levels]
+            labels = [
+                ", ".join(filter(None, [component.label, level]))
+                for level in levels.labels or [""] * n_levels
+            ]
             found = [scales.penalised(i, label, builder.unit) for label in labels[contrasts:]]
             tile = _tile(columns[contrasts:], share * matrix[contrasts:], basis.width)
             builder.add([tile], np.repeat(found, matrix.shape[2]), i)
@@ -129,7 +148,11 @@ def add_by_level(scales: Scales, i: int, levels: Levels, parents: Sequence[Level
         if component.role == "constant" and main is not None:
             continue
         # Under a flat prior, a simpler term that holds the sum over the levels stands for the first level.
-        has_sum = builder.constant if component.role == "constant" else any(t.powers() == inner for t in basis.terms)
+        has_sum = (
+            builder.constant
+            if component.role == "constant"
+            else any(t.powers() == inner for t in basis.terms)
+        )
         first = int(scales.purposes[i] == "estimates" and (contrasts or bool(has_sum)))
         tile = _tile(columns[first:], matrix[first:], basis.width)
         scales.add_plain(i, [tile], tile.values.shape[1], component._replace(each=False))

@@ -74,7 +74,9 @@ class Coordinates:
     def expendable(self) -> Array:
         """Which coordinates are plain effects that are flat by default."""
         sds = self.problem.expendable
-        return np.zeros(len(self.terms), bool) if sds is None else (sds > 0) & (self.problem.scale_index == FLAT)
+        return (
+            np.zeros(len(self.terms), bool) if sds is None else (sds > 0) & (self.problem.scale_index == FLAT)
+        )
 
     def without(self, aliased: Array) -> "Coordinates":
         """With a proper prior on these flat coordinates, which the others can stand in for.
@@ -103,7 +105,9 @@ class Builder:
         self.couplings: list[Coupling] = []
         self.reported: list[Reported] = []
         self.log_density, self.for_estimates, self.size = 0.0, False, 0
-        self.constant = next((Constant(i, None) for i, term in enumerate(basis.terms) if not term.inputs), None)
+        self.constant = next(
+            (Constant(i, None) for i, term in enumerate(basis.terms) if not term.inputs), None
+        )
         self._constant_is_flat = False
         self._entries: dict[Hyperparameter, int] = {}
         self._tiles: list[Tile] = []
@@ -119,10 +123,14 @@ class Builder:
         if hyperparameter not in self._entries:
             self._entries[hyperparameter] = at = len(self._entries)
             if hyperparameter.unit is not None:
-                self.reported.append(Reported(hyperparameter.name, "sd", [at], partial(_sd, hyperparameter.unit)))
+                self.reported.append(
+                    Reported(hyperparameter.name, "sd", [at], partial(_sd, hyperparameter.unit))
+                )
         return self._entries[hyperparameter]
 
-    def add(self, tiles: Sequence[Tile], scales: Array | Sequence[int], term: int, expendable: float = 0.0) -> None:
+    def add(
+        self, tiles: Sequence[Tile], scales: Array | Sequence[int], term: int, expendable: float = 0.0
+    ) -> None:
         """A coordinate for each of `scales`, which are entries of the point. The tiles' columns start from zero."""
         self._tiles += [tile.moved(0, self.size) for tile in tiles if 0 not in tile.values.shape]
         self._runs.append((np.asarray(scales, int), term, expendable))
@@ -149,7 +157,9 @@ class Builder:
     def unvarying(self, columns: slice) -> Array:
         """Which working columns vary by no more than rounding."""
         statistics = self.statistics
-        rounding = np.hypot(64 * EPSILON * statistics.origin[columns], 16 * EPSILON**0.5 * statistics.offsets[columns])
+        rounding = np.hypot(
+            64 * EPSILON * statistics.origin[columns], 16 * EPSILON**0.5 * statistics.offsets[columns]
+        )
         return np.asarray(statistics.variances[columns] <= rounding**2)
 
     def variances(self, columns: slice) -> Array:
@@ -169,7 +179,9 @@ class Builder:
         if not self._constant_is_flat:
             # x holds φ − origin, so the constant must put back what was subtracted.
             shift = np.concatenate([[0], origin[:-1]])
-            transform = BlockMap(transform.shape, [*transform.tiles, Tile(0, 0, transform.after(shift)[None])])
+            transform = BlockMap(
+                transform.shape, [*transform.tiles, Tile(0, 0, transform.after(shift)[None])]
+            )
             self.start[0] += shift @ self.start - origin[-1]
         start, split = self.start, None
         if self.centres:
@@ -180,7 +192,9 @@ class Builder:
         scales, terms, sds = zip((np.empty(0, int), 0, 0.0), *self._runs, strict=True)
         counts = list(map(len, scales))
         expendable = np.repeat(sds, counts) if any(sds) else None
-        problem = Problem(transform, start, np.concatenate(scales), len(self._entries), self.couplings, expendable, split)
+        problem = Problem(
+            transform, start, np.concatenate(scales), len(self._entries), self.couplings, expendable, split
+        )
         return Coordinates(
             problem,
             list(self._entries),

@@ -101,7 +101,9 @@ def _add_columns(scales: Scales, i: int, component: Component) -> list[Tile]:
     return [] if term.sparsity.local else [Tile(row, 0, sds)]
 
 
-def _add_directions(scales: Scales, i: int, components: Sequence[Component], parents: list[Tile]) -> list[Tile]:
+def _add_directions(
+    scales: Scales, i: int, components: Sequence[Component], parents: list[Tile]
+) -> list[Tile]:
     """For a term with directions of its own, each made orthogonal over the rows to the plain ones before it.
 
     That makes x:z the product of the centred x and z, and keeps a smooth's bends out of its line. Returns the
@@ -213,7 +215,9 @@ def with_strata(coordinates: Coordinates, scales: Scales) -> Coordinates:
         totals = np.add.reduceat(np.einsum("ij,ij->j", directions, products), starts)
         covariances = problem.transform.after(np.insert(products, 0, 0, axis=0).T)
         for column, (_, own, squares) in enumerate(scales.groups):
-            between = np.add.reduceat(covariances[:, own] ** 2 @ (1 / np.where(squares > 0, squares, 1)), starts)
+            between = np.add.reduceat(
+                covariances[:, own] ** 2 @ (1 / np.where(squares > 0, squares, 1)), starts
+            )
             shares[low : low + step, column] = between / np.where(totals > 0, totals, 1)
     # An effect that lies wholly between groups must not be left a share of rounding within them.
     shares = np.where(shares > 1 - 1e-9, 1, shares)

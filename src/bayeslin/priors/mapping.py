@@ -148,7 +148,12 @@ def _add_independent(
                     builder.centres.append((builder.size, (means.pop(i) / sds)[order] @ rotation))
         entries = _entries(builder, scale, len(sds))
         builder.add([tile.moved(builder.first_row(i), 0) for tile in tiles], entries, i)
-        if common_mean is not None and isinstance(scale, Hyperparameter) and len(sds) and tiles[0].values.ndim == 1:
+        if (
+            common_mean is not None
+            and isinstance(scale, Hyperparameter)
+            and len(sds)
+            and tiles[0].values.ndim == 1
+        ):
             builder.unseen[i] = UnseenPrior(entries[:1], sds[:1], common_mean)
 
 

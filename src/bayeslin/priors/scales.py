@@ -29,10 +29,14 @@ def plain_scale_name(term: str) -> str:
 class Scales:
     """Adds a model's standardised components to a builder, each with its scale. `purposes` is by term."""
 
-    def __init__(self, builder: Builder, purposes: dict[int, Purpose], components: dict[int, Sequence[Component]]) -> None:
+    def __init__(
+        self, builder: Builder, purposes: dict[int, Purpose], components: dict[int, Sequence[Component]]
+    ) -> None:
         self.builder, self.purposes = builder, purposes
         count = sum(
-            (builder.basis.terms[i].width if own.directions is None else own.directions.shape[1]) if own.each else 1
+            (builder.basis.terms[i].width if own.directions is None else own.directions.shape[1])
+            if own.each
+            else 1
             for i, purpose in purposes.items()
             for own in components[i]
             if own.role == "plain" and purpose == "shrink"
@@ -55,7 +59,10 @@ class Scales:
         elif count:
             # The columns of sparse input are like a factor's levels: too many, and too thin, for a scale each.
             apart = component.each and not builder.basis.terms[term].sparsity.local
-            prior, name = inverse_gamma(math.sqrt(component.size / 4)), plain_scale_name(builder.basis.names[term])
+            prior, name = (
+                inverse_gamma(math.sqrt(component.size / 4)),
+                plain_scale_name(builder.basis.names[term]),
+            )
             entries = [builder.entry(Hyperparameter(name, prior=prior)) for _ in range(count if apart else 1)]
             builder.add(tiles, np.resize(entries, count), term)
             self.plain += entries

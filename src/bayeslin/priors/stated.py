@@ -197,7 +197,10 @@ class Normal(Prior):
         # τ = 1 is where the term varies as much as the noise does.
         total = columns.variances() @ (root**2 if root.ndim == 1 else (root**2).sum(axis=1))
         unit = float(total * columns.mean_weight or 1) ** -0.5
-        return [Root(null, None), Root(root * unit, Hyperparameter(columns.name, prior=half_cauchy(), unit=unit))]
+        return [
+            Root(null, None),
+            Root(root * unit, Hyperparameter(columns.name, prior=half_cauchy(), unit=unit)),
+        ]
 
 
 @dataclass(frozen=True, eq=False)

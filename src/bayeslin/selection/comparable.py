@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.errors import InputError
 from bayeslin.fitting.state import State
 from bayeslin.linalg.problem import FLAT
@@ -57,7 +57,10 @@ def _rows(a: State, b: State, first: str, second: str) -> str | None:
 def _maximised(state: State) -> bool:
     setup = state.setup
     return setup.hyper == "maximise" and bool(
-        setup.noise_sd is None or state.chosen or not setup.noise.is_plain or len(state.for_evidence.objective.free)
+        setup.noise_sd is None
+        or state.chosen
+        or not setup.noise.is_plain
+        or len(state.for_evidence.objective.free)
     )
 
 
@@ -87,7 +90,10 @@ def _noise(a: State, b: State, first: str, second: str) -> str | None:
 def _flat_parts(state: State) -> list[_FlatPart]:
     coordinates = state.coordinates
     statistics = state.tally.standard or state.tally.statistics(state.setup)
-    transform, flat = coordinates.problem.transform, (coordinates.problem.scale_index == FLAT) & ~coordinates.expendable
+    transform, flat = (
+        coordinates.problem.transform,
+        (coordinates.problem.scale_index == FLAT) & ~coordinates.expendable,
+    )
     means, sds = (statistics.origin + statistics.offsets)[:-1], np.sqrt(statistics.variances[:-1])
     levels, spreads = (transform.after(np.r_[0, values]) for values in (means, sds))
     constant = flat & (spreads == 0)

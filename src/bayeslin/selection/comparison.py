@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.arrays import Array
 from bayeslin.checking import finite_array
 from bayeslin.errors import InputError

@@ -34,7 +34,11 @@ def respond(state: State, scales: Array, noise: Array) -> Response:
     Both sets of multipliers include 1, where the evidence is the fit's own.
     """
     own = _moved(state, scales, noise)
-    values = own.log_evidence if state.for_evidence is state else _moved(state.for_evidence, scales, noise).log_evidence
+    values = (
+        own.log_evidence
+        if state.for_evidence is state
+        else _moved(state.for_evidence, scales, noise).log_evidence
+    )
     return own._replace(log_evidence=state.log_evidence + (values - values[scales == 1, noise == 1]))
 
 
@@ -44,7 +48,9 @@ def _widened(state: State, scale: float) -> Objective:
     transform = problem.transform.scaled(np.where(problem.scale_index == FLAT, 1, scale))
     system = state.tally.statistics(state.setup).system(replace(problem, transform=transform))
     held = [entry for entry in old.learned.tolist() if entry != old.absolute]
-    return Objective(old.hyperparameters, lambda _: (system, 0.0), old.level, state.mode, held, use_priors=old.use_priors)
+    return Objective(
+        old.hyperparameters, lambda _: (system, 0.0), old.level, state.mode, held, use_priors=old.use_priors
+    )
 
 
 def _trusted(at: Evaluation) -> Evaluation:
@@ -59,7 +65,10 @@ def _moved(state: State, scales: Array, noise: Array) -> Response:
 
     def at_noise(at: Evaluation, variance: float) -> float:
         """The part of the log evidence for a known σ that varies."""
-        return -(level.count * math.log(variance) + (at.factor.rss + level.floor) / variance + at.factor.log_det) / 2
+        return (
+            -(level.count * math.log(variance) + (at.factor.rss + level.floor) / variance + at.factor.log_det)
+            / 2
+        )
 
     values = np.full((len(scales), len(noise)), math.nan)
     by_scale, by_noise = (np.full((len(axis), state.setup.basis.size), math.nan) for axis in (scales, noise))

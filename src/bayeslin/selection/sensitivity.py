@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.api.fit import fit
-from bayeslin.api.model import Model
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Model, Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
 from bayeslin.checking import finite_array

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from bayeslin import __version__
-from bayeslin.api.posterior import Posterior
+from bayeslin.api.model import Posterior
 from bayeslin.errors import InputError
 from bayeslin.storage.archive import Damaged, Foreign, blaming_the_file, opened, write_archive
 from bayeslin.storage.atomic import FileError, PathName, checked_path, replacing

@@ -35,7 +35,10 @@ class Encoder:
             return value
         if kind := KINDS.get(type(value)):
             # A key that names a property, such as the evidence, is written as that gives it.
-            own = {key: getattr(value, key if hasattr(value, key) else name) for key, (name, _) in fields_of(kind).items()}
+            own = {
+                key: getattr(value, key if hasattr(value, key) else name)
+                for key, (name, _) in fields_of(kind).items()
+            }
             return {"kind": kind, **{key: self.encode(item, key) for key, item in own.items()}}
         if isinstance(value, tuple | list):
             return [self.encode(item, name) for item in value]
@@ -43,7 +46,10 @@ class Encoder:
             return {"kind": "map", "items": self.encode(list(value.items()), name)}
         if hasattr(value, "tocsr"):
             matrix = value.tocsr()
-            parts = {part: self.encode(getattr(matrix, part), part) for part in ("shape", "data", "indices", "indptr")}
+            parts = {
+                part: self.encode(getattr(matrix, part), part)
+                for part in ("shape", "data", "indices", "indptr")
+            }
             return {"kind": "sparse", **parts}
         if name == "function":
             if value not in self.functions:
@@ -95,7 +101,9 @@ def build(value: Any) -> Any:
     kind, arguments = value.kind, {}
     require(kind in SCHEMA, f"it holds a {kind!r}, which only a newer bayeslin could have written")
     for key, item in build(value.keys).items():
-        require(key in fields_of(kind), f"its {kind} has {key!r}, which only a newer bayeslin could have written")
+        require(
+            key in fields_of(kind), f"its {kind} has {key!r}, which only a newer bayeslin could have written"
+        )
         name, hint = fields_of(kind)[key]
         arguments[name] = _as_declared(item, hint)
         require(arguments[name] is not _MISFIT, f"its {kind} has the wrong type of value for {key!r}")

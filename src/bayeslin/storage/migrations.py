@@ -46,7 +46,11 @@ def _ar1(keys: dict[str, Any]) -> None:
 def _setup(keys: dict[str, Any]) -> None:
     """The defaults were `Shrink` and "laplace", and one prior for all terms covered groups too."""
     basis, prior = keys["basis"].keys, keys.get("prior")
-    terms = {name: term for name, term in zip(basis["names"], basis["terms"], strict=True) if term.kind != "intercept"}
+    terms = {
+        name: term
+        for name, term in zip(basis["names"], basis["terms"], strict=True)
+        if term.kind != "intercept"
+    }
     if prior is None:
         prior = Record("shrink", {})
     elif not isinstance(prior, Record):
@@ -66,7 +70,11 @@ def _setup(keys: dict[str, Any]) -> None:
 
 def _state(keys: dict[str, Any]) -> None:
     """What the evidence had chosen was part of the setup."""
-    setup, points, probabilities = keys["setup"].keys, keys.pop("points", None), keys.pop("point_weights", None)
+    setup, points, probabilities = (
+        keys["setup"].keys,
+        keys.pop("points", None),
+        keys.pop("point_weights", None),
+    )
     keys.update(log_occam=setup.pop("occam", 0.0), notes=setup.pop("notes", ()))
     keys["chosen"] = {
         name: Record("scan", {"values": np.array([value], float), "scores": np.zeros(1), "continuous": False})

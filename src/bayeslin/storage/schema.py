@@ -44,7 +44,10 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "nodes": (Nodes, "points probabilities"),
     "scan": (Scan, "values scores continuous"),
     "tally": (Tally, "census sums rows precise_rows standard"),
-    "census": (Census, "n_rows n_dropped log_weights=log_precisions log_targets=log_jacobians digest count_digest survey"),
+    "census": (
+        Census,
+        "n_rows n_dropped log_weights=log_precisions log_targets=log_jacobians digest count_digest survey",
+    ),
     "survey": (Survey, "ranges levels"),
     "moments": (Moments, "origin matrix precise"),
     "sparse_moments": (SparseMoments, "is_sparse border cross gram"),
@@ -87,5 +90,8 @@ class Record(NamedTuple):
 def fields_of(kind: str) -> dict[str, tuple[str, Any]]:
     """By key: the field that it fills, and that field's declared type."""
     cls, keys = SCHEMA[kind]
-    names, hints = {own.partition("=")[0]: own.rpartition("=")[2] for own in keys.split()}, get_type_hints(cls)
+    names, hints = (
+        {own.partition("=")[0]: own.rpartition("=")[2] for own in keys.split()},
+        get_type_hints(cls),
+    )
     return {key: (name, hints[name]) for key, name in names.items()}

@@ -53,7 +53,10 @@ def tried_out(state: State, names: object, has_functions: bool) -> State:
         with blaming_the_file("it gives no posterior"):
             wanted = [own.name for own in state.objective.hyperparameters]
             if names is not None and names != wanted:
-                require(isinstance(names, list) and sorted(names) == sorted(wanted), "its hyperparameters are not its model's")
+                require(
+                    isinstance(names, list) and sorted(names) == sorted(wanted),
+                    "its hyperparameters are not its model's",
+                )
                 order = [list(names).index(name) for name in wanted]  # type: ignore[call-overload]
                 nodes = state.nodes and state.nodes._replace(points=state.nodes.points[:, order])
                 state = replace(state, mode=state.mode[order], nodes=nodes)
@@ -193,7 +196,10 @@ def _check_hyperparameters(state: State) -> None:
         points, probabilities = state.nodes
         _require_floats(probabilities, (probabilities.size,), "quadrature weights")
         _require_floats(points, (probabilities.size, len(state.mode)), "quadrature points")
-        require((probabilities >= 0).all() and abs(probabilities.sum() - 1) < 1e-9, "its quadrature does not sum to 1")
+        require(
+            (probabilities >= 0).all() and abs(probabilities.sum() - 1) < 1e-9,
+            "its quadrature does not sum to 1",
+        )
     for scan in state.chosen.values():
         _require_floats(scan.scores, (max(scan.values.size, 1),), "scores")
         _require_floats(scan.values, scan.scores.shape, "choices")

@@ -110,7 +110,9 @@ def _with_group(model: _Model, group: Term) -> _Model:
         return model
     basis = trial.state.setup.basis
     effects = (
-        basis.terms[-1].design(stepper.rows(basis)).times(trial.state.factor.coefficients[1:][basis.columns[-1]])
+        basis.terms[-1]
+        .design(stepper.rows(basis))
+        .times(trial.state.factor.coefficients[1:][basis.columns[-1]])
     )
     effects, y = effects - effects.mean(), stepper.target.target
     rest = y * np.exp(-effects) if stepper.setup.noise.scale.parts else y - effects
@@ -122,12 +124,16 @@ def _with_group(model: _Model, group: Term) -> _Model:
 def _with_noise(model: _Model, noise: NoiseModel, terms: Terms) -> _Model:
     """The same mean, with this noise model learned."""
     basis = model.mean.state.setup.basis
-    setup = replace(model.stepper.setup, basis=basis, noise=Noise.of(noise, *model.stepper.setup.noise.scale.parts))
+    setup = replace(
+        model.stepper.setup, basis=basis, noise=Noise.of(noise, *model.stepper.setup.noise.scale.parts)
+    )
     state = fit_placed(setup, HeldSource(replace(model.stepper, setup=setup).rows(basis)))
     # Later steps hold the noise as it is here, and pay for it what this fit did.
     setup = replace(state.setup, noise=state.setup.noise.restarted(fixed=True))
     stepper = replace(model.stepper, setup=setup, log_occam=0.0)
-    stepper = replace(stepper, log_occam=state.log_evidence - stepper.fit(model.mean.terms).state.log_evidence)
+    stepper = replace(
+        stepper, log_occam=state.log_evidence - stepper.fit(model.mean.terms).state.log_evidence
+    )
     cost = _NOISE_COST + sum(term.cost for term in terms.values())
     return _Model(stepper, Found(model.mean.terms, state), terms, extra=-cost)
 

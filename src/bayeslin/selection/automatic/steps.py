@@ -62,7 +62,9 @@ class TermCache:
                     expression = Expression.parse(str(on))
                     columns = {n: self._columns.vector(Expression.column(n).text) for n in expression.columns}
                     self._numbers[on] = expression.evaluate(columns)
-            self._bases[term.text] = basis.cover(survey_of(Sum.of(basis), HeldSource(self.rows(self._columns, [basis]))))
+            self._bases[term.text] = basis.cover(
+                survey_of(Sum.of(basis), HeldSource(self.rows(self._columns, [basis])))
+            )
         return self._bases[term.text]
 
     def basis(self, terms: Iterable[Term]) -> Sum:
@@ -81,9 +83,13 @@ def _shape(basis: Sum, rows: Block) -> Shape:
     """The last term's default prior, as the engine itself would state it."""
     rows = replace(rows, y=np.zeros(rows.n_rows)).take(slice(None, None, -(-rows.n_rows // _SHAPING_ROWS)))
     setup = Setup(basis, Shrink(), 1.0, "laplace", "dense")
-    coordinates = assemble(setup, gather(setup, HeldSource(rows), make_plan(setup, "dense", 0).by_qr())).coordinates
+    coordinates = assemble(
+        setup, gather(setup, HeldSource(rows), make_plan(setup, "dense", 0).by_qr())
+    ).coordinates
     (own,) = (coordinates.terms == len(basis.terms) - 1).nonzero()
-    lines = np.array([coordinates.hyperparameters[g].name == SHARED for g in coordinates.problem.scale_index[own]], bool)
+    lines = np.array(
+        [coordinates.hyperparameters[g].name == SHARED for g in coordinates.problem.scale_index[own]], bool
+    )
     directions = coordinates.problem.transform.dense[1:, own[np.argsort(~lines, kind="stable")]]
     return Shape(basis, directions, coordinates.origin[:-1], int(lines.sum()))
 

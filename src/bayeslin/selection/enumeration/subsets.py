@@ -178,7 +178,9 @@ def subsets(
     if not isinstance(prior, GPrior | MixedG):
         raise InputError(f"subsets needs prior=bl.GPrior(), bl.HyperG() or bl.ZellnerSiow(), not {prior!r}.")
     top = whole_number("top", top, 1, 2**MOST_TERMS)
-    full = fit(formula, data, prior=_CARRIER, hyper="laplace", weights=weights, counts=counts, solver="dense").state
+    full = fit(
+        formula, data, prior=_CARRIER, hyper="laplace", weights=weights, counts=counts, solver="dense"
+    ).state
     log_priors = _log_priors(model_prior, _count_terms(full))
     setup, tally = replace(full.setup, prior=Shrink()), full.tally
     if not tally.statistics(setup).precise:
