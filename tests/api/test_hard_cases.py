@@ -363,7 +363,7 @@ def test_an_intercept_alone(solver):
 
 
 def test_a_new_level_of_pooled_curves():
-    fit = bl.fit("y ~ (0 + poly(x, 2) | g)", table(), hyper="maximise")
+    fit = bl.fit("y ~ (0 + poly(x, 2) || g)", table(), hyper="maximise")
     x = table().x
     ends = fit.predict({"x": [x.min(), (x.min() + x.max()) / 2], "g": ["new", "new"]}, noise=False)
     # The two Chebyshev polynomials are ±1 at an end; in the middle one is zero.

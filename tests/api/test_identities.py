@@ -103,9 +103,16 @@ def close(actual, expected, tolerance=1e-8):
     assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
 
+def stated(basis, prior=None, noise_sd=NOISE, **options):
+    """Naming the terms covers the pooled ones too."""
+    names = bl.Model(basis).basis.names
+    covered = names[1:] if len(names) > 1 and names[0] == "Intercept" else names
+    return bl.Model(basis, {covered: prior or bl.Normal(MEAN, sd=SD)}, noise_sd, **options)
+
+
 def test_a_stated_prior_gives_the_textbook_posterior(case, solver):
     basis, design, form = case
-    model = bl.Model(basis, bl.Normal(MEAN, sd=SD), NOISE, solver=solver)
+    model = stated(basis, solver=solver)
     fit, phi, new = model.fit(form(X), Y, weights=W), design(X), design(NEW)
     want = naive.gaussian(phi, Y, MEAN, SD**2 * np.eye(phi.shape[1]), NOISE, W)
     assert fit.solver == solver
@@ -126,7 +133,7 @@ def test_a_stated_prior_gives_the_textbook_posterior(case, solver):
 
 def test_the_prior_predictive(case, solver):
     basis, design, form = case
-    model, new = bl.Model(basis, bl.Normal(MEAN, sd=SD), NOISE, solver=solver), design(NEW)
+    model, new = stated(basis, solver=solver), design(NEW)
     prediction = model.predict(form(NEW))
     close(prediction.mean, MEAN * new.sum(axis=1))
     close(prediction.sd, np.sqrt(SD**2 * (new**2).sum(axis=1) + NOISE**2))
@@ -137,13 +144,13 @@ def test_the_density_of_many_rows_is_a_ratio_of_evidences(case, solver):
     basis, _, form = case
     more, more_y, _ = rows(350, 2)
     prior = bl.NormalInverseGamma(MEAN, 2.5, shape=3, scale=0.4)
-    fit = bl.Model(bl.Intercept() + basis, prior, solver=solver).fit(form(X), Y)
+    fit = stated(bl.Intercept() + basis, prior, None, solver=solver).fit(form(X), Y)
     close(fit.log_density(form(more), more_y), fit.update(form(more), more_y).log_evidence - fit.log_evidence)
 
 
 def test_draws_have_the_posterior_moments(case, solver):
     basis, _, form = case
-    fit = bl.Model(bl.Intercept() + basis, bl.Normal(MEAN, sd=SD), NOISE, solver=solver).fit(form(X), Y)
+    fit = stated(bl.Intercept() + basis, solver=solver).fit(form(X), Y)
     functions = fit.sample_functions(2000, rng=0)
     close(functions(form(NEW[2:4])), functions(form(NEW))[:, 2:4])
     for draws, want in [
@@ -166,15 +173,17 @@ def assert_equal_fits(a, b, x, tolerance, evidence_shift=0.0, unit=1.0):
     ("options", "tolerance"),
     [
         ({"prior": bl.Normal(MEAN, sd=SD), "noise_sd": NOISE}, 1e-9),
-        ({"prior": bl.Normal(sd=SD)}, 1e-6),
+        ({"prior": bl.Normal(sd=SD), "noise_sd": None}, 1e-6),
+        ({"prior": bl.Shrink()}, 1e-6),
         ({}, 1e-6),
     ],
-    ids=["fixed", "noise learned", "defaults"],
+    ids=["fixed", "noise learned", "shrunk", "defaults"],
 )
 def test_solvers_updates_and_merges_equal_one_dense_fit(case, solver, options, tolerance):
     basis, _, form = case
-    whole = bl.Model(bl.Intercept() + basis, solver="dense", **options).fit(form(X), Y, weights=W)
-    model = bl.Model(bl.Intercept() + basis, solver=solver, **options)
+    make = stated if "noise_sd" in options else bl.Model
+    whole = make(bl.Intercept() + basis, solver="dense", **options).fit(form(X), Y, weights=W)
+    model = make(bl.Intercept() + basis, solver=solver, **options)
     parts = [(form(X[part]), Y[part], W[part]) for part in (slice(30, 50), slice(0, 4), slice(4, 30))]
     shards = [model.fit(x, y, weights=w) for x, y, w in parts]
     updated = shards[0]

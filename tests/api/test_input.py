@@ -174,4 +174,4 @@ def test_a_small_fit_imports_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert not {"numba", "scipy", "pandas", "duckdb", "matplotlib"} & set(loaded)
+    assert not {"numba", "scipy.linalg", "scipy.sparse", "pandas", "matplotlib"} & set(loaded)

@@ -42,7 +42,9 @@ def test_unknown_noise_is_learned_again_at_each_scale(prior, hyper):
     assert found.log_evidence["m"] == pytest.approx([fit(scale).log_evidence for scale in SCALES], abs=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"hyper": "integrate"}, {"noise": "ar1(x)"}, {"prior": bl.ARD()}])
+@pytest.mark.parametrize(
+    "options", [{}, {"hyper": "integrate"}, {"noise": "ar1(x)"}, {"prior": bl.ARD()}, {"prior": bl.Shrink()}]
+)
 def test_a_clear_winner_with_learned_scales_is_reported_as_stable(options):
     fits = bl.compare([bl.fit(f, DATA, **options) for f in ("y ~ 1", "y ~ z", "y ~ poly(x, 2)")])
     found = bl.sensitivity(fits, DATA)
@@ -50,7 +52,17 @@ def test_a_clear_winner_with_learned_scales_is_reported_as_stable(options):
     assert "wins at every" in str(found)
     for name, values in found.log_evidence.items():
         assert values[found.scales == 1] == pytest.approx([fits.log_evidences[name]])
-    assert abs(found.coef[fits.best][0, 1:]).max() < 0.1 * abs(fits.fits[fits.best].coef.mean[1:]).max()
+    # The default estimates owe nothing to the prior for the evidence.
+    left = abs(found.coef[fits.best][0, 1:]).max() / abs(fits.fits[fits.best].coef.mean[1:]).max()
+    assert left < 0.1 if "prior" in options else left == pytest.approx(1)
+
+
+def test_it_moves_the_prior_that_gives_the_evidence():
+    """For one slope, that is Zellner and Siow's with r = √2/4."""
+    found = bl.sensitivity({"m": bl.fit("y ~ z", DATA, hyper="integrate")}, scales=SCALES)
+    priors = [bl.ZellnerSiow(scale * 2**0.5 / 4) for scale in SCALES]
+    want = [bl.fit("y ~ z", DATA, prior=prior, hyper="integrate").log_evidence for prior in priors]
+    assert found.log_evidence["m"] == pytest.approx(want, abs=0.1)
 
 
 def test_a_wide_prior_overturns_the_winner_and_the_text_says_where():

@@ -7,7 +7,7 @@ import pytest
 from scipy import special
 
 import bayeslin as bl
-from bayeslin.selection import sweep
+from bayeslin.selection.enumeration import sweep
 from bayeslin.selection.enumeration.bayes_factors import UnknownG
 from tests import tables
 

@@ -9,7 +9,7 @@ import numpy as np
 import bayeslin as bl
 from tests.storage.samples.make import FUNCTIONS, MODELS, NEW
 
-SAMPLES = Path(__file__).with_name("samples") / "v1"
+SAMPLES = Path(__file__).with_name("samples") / "v2"
 ODD_VALUES = [
     *(None, True, False, 0, 1, -1, 2, 7, 30, 4999, 10**6, 4 * 10**7, 2**63, 10**400),
     *(0.0, 0.5, -3.5, 1e-300, 1e300, -1e300, float("nan"), float("inf")),

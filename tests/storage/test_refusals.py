@@ -48,7 +48,7 @@ def test_foreign_files(path, write):
 
 
 def test_a_newer_version(path):
-    refused(pack(path, {"format": "bayeslin", "version": 2}, {}), "newer.*version 2.*Upgrade")
+    refused(pack(path, {"format": "bayeslin", "version": 3}, {}), "newer.*version 3.*Upgrade")
 
 
 def test_a_file_that_is_cut_short_or_has_a_bit_flipped(path):
@@ -94,8 +94,8 @@ def test_json_past_its_limits(path, state, cause):
 @pytest.mark.parametrize(
     ("sample", "field", "value", "cause"),
     [
-        ("smooth", "k", 10**9, "k must be"),
-        ("smooth", "k", 4000, "shape"),
+        ("by", "k", 10**9, "k must be"),
+        ("by", "k", 400, "shape"),
         ("smooth", "grown", [0, 10**9], "too many knots"),
         ("smooth", "degree", 10**6, "degree must be"),
         ("smooth", "hyper", "other", "wrong type"),
@@ -109,7 +109,8 @@ def test_json_past_its_limits(path, state, cause):
     ],
 )
 def test_declared_sizes_and_names(path, sample, field, value, cause):
-    header, arrays = unpack(SAMPLES / f"{sample}.npz")
+    # Only equally spaced knots are counted by k, and those are the older format's.
+    header, arrays = unpack(SAMPLES.with_name("v1" if field == "k" else SAMPLES.name) / f"{sample}.npz")
     for node, key in slots(header):
         if key == field:
             node[key] = value

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayeslin as bl
 from bayeslin.fitting.state import State
-from bayeslin.storage.kinds import KINDS
+from bayeslin.storage.schema import KINDS, SCHEMA
 from tests.storage.editing import SAMPLES, pack, slots, unpack
 from tests.storage.samples.make import FUNCTIONS, MODELS, MORE, NEW, ROWS, results, table
 
@@ -21,27 +21,50 @@ def reloaded(fit, tmp_path, functions=()):
 def test_a_loaded_fit_does_exactly_what_the_saved_one_does(name, tmp_path, monkeypatch):
     make, given = MODELS[name]
     saved, new = make(ROWS), given(NEW)[0]
+    bl.save(saved, tmp_path / "saved.npz")
     with monkeypatch.context() as patch:
         patch.delattr(State, "infer")
-        loaded = reloaded(saved, tmp_path, FUNCTIONS.get(name, ()))
-        assert str(loaded) == str(saved)
-        assert results(name, loaded) == results(name, saved)
+        loaded = bl.load(tmp_path / "saved.npz", FUNCTIONS.get(name, ()))
+        found = results(name, loaded)
+    assert found == results(name, saved)
+    assert str(loaded) == str(saved)
     assert_array_equal(loaded.predict(new).sample(2, rng=1), saved.predict(new).sample(2, rng=1))
     assert_array_equal(loaded.sample_functions(2, rng=1)(new), saved.sample_functions(2, rng=1)(new))
     updated = saved.update(*given(MORE))
     assert results(name, loaded.update(*given(MORE))) == results(name, updated)
     assert results(name, reloaded(updated, tmp_path, FUNCTIONS.get(name, ()))) == results(name, updated)
-    if name != "ar1":  # One series cannot have each time twice.
+    if "ar1" not in name:  # One series cannot have each time twice.
         assert results(name, bl.merge([loaded, saved])) == results(name, bl.merge([saved, saved]))
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_the_samples_of_version_1_open(name):
-    expected = json.loads((SAMPLES / "expected.json").read_text())[name]
-    fit = bl.load(SAMPLES / f"{name}.npz", FUNCTIONS.get(name, ()))
+@pytest.mark.parametrize(
+    "path", sorted(SAMPLES.parent.glob("v*/*.npz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_the_samples_of_every_version_open(path):
+    name, expected = path.stem, json.loads(path.with_name("expected.json").read_text())
+    fit = bl.load(path, FUNCTIONS.get(name, ()))
     for key, values in results(name, fit).items():
-        assert_allclose(values, expected[key], rtol=1e-8)
+        assert_allclose(values, expected[name][key], rtol=1e-8)
     assert fit.update(*MODELS[name][1](MORE)).n_rows > fit.n_rows
+
+
+@pytest.mark.parametrize("name", ["linear", "slopes", "by", "order"])
+def test_the_defaults_of_format_1_can_still_be_asked_for(name):
+    old = bl.load(SAMPLES.with_name("v1") / f"{name}.npz")
+    even = f"span=(0, {ROWS['x'].max()}), shared=TRUE, by="
+    new = bl.fit(
+        old.formula.replace(" | ", " || ").replace("by=", even), ROWS, prior=bl.Shrink(), hyper="laplace"
+    )
+    assert_allclose(new.predict(ROWS).interval(), old.predict(ROWS).interval(), rtol=1e-6)
+    assert new.log_evidence == pytest.approx(old.log_evidence, abs=1e-5)
+
+
+def test_the_mode_is_saved_by_name(tmp_path):
+    header, arrays = unpack(SAMPLES / "groups.npz")
+    header["hyperparameters"].reverse()
+    member = header["state"]["mode"]["member"]
+    arrays[member] = arrays[member][::-1].copy()
+    assert str(bl.load(pack(tmp_path / "m.npz", header, arrays))) == str(bl.load(SAMPLES / "groups.npz"))
 
 
 def test_a_fit_that_auto_chose(tmp_path):
@@ -59,7 +82,7 @@ def test_the_posterior_of_a_stream(tmp_path, n_rows):
 
 
 def test_a_fit_that_would_not_load_is_not_written(tmp_path):
-    broken = bl.Posterior(replace(bl.fit("y ~ x", ROWS).state, log_evidence=np.nan))
+    broken = bl.Posterior(replace(bl.fit("y ~ x", ROWS).state, known_evidence=np.nan))
     with pytest.raises(bl.InputError, match="not saved"):
         bl.save(broken, tmp_path / "model.npz")
     assert not list(tmp_path.iterdir())
@@ -67,19 +90,19 @@ def test_a_fit_that_would_not_load_is_not_written(tmp_path):
 
 def test_the_samples_hold_every_kind():
     headers = [unpack(path)[0] for path in SAMPLES.glob("*.npz")]
-    assert {node[key] for node, key in slots(headers) if key == "kind"} >= set(KINDS)
+    assert {node[key] for node, key in slots(headers) if key == "kind"} >= set(SCHEMA)
 
 
 def test_every_public_basis_prior_and_noise_model_has_a_kind():
-    names = {home.rpartition(".")[2] for home in KINDS.values()}
-    homes = ("bases.", "inference.priors", "inference.noise.")
+    names = {cls.__name__ for cls in KINDS}
+    homes = ("bases.", "priors.stated", "noise.")
     assert {name for name, home in bl._HOMES.items() if home.startswith(homes)} - names == {"Basis"}
 
 
 def test_an_absent_field_takes_its_default(tmp_path):
     header, arrays = unpack(SAMPLES / "linear.npz")
-    for field in ("notes", "held", "occam", "hyper"):
-        del header["state"]["setup"][field]
+    del header["state"]["notes"], header["state"]["log_occam"]
+    del header["state"]["setup"]["held"], header["state"]["setup"]["hyper"]
     assert str(bl.load(pack(tmp_path / "m.npz", header, arrays))) == str(bl.load(SAMPLES / "linear.npz"))
 
 

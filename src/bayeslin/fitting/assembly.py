@@ -42,10 +42,12 @@ def assemble(setup: Setup, tally: Tally, start: Mapping[str, float] | None = Non
     # So many columns that repeat each other would be needed to leave any residual, that none are looked for.
     too_few_rows = bool(coordinates.expendable.any()) and coordinates.n_flat > 2 * n_rows + 10
     if not too_few_rows:
-        coordinates, system = _solvable(setup, coordinates, statistics)
+        coordinates, system = _solvable(setup, coordinates, statistics, n_rows)
         too_few_rows = bool(coordinates.expendable.any()) and n_rows - coordinates.n_flat < LEAST_RESIDUAL_DOF
     if too_few_rows := too_few_rows and (setup.held is None or coordinates.n_flat > 2 * n_rows + 10):
-        coordinates, system = _solvable(setup, _coordinates(setup, standard, n_rows, "shrink"), statistics)
+        coordinates, system = _solvable(
+            setup, _coordinates(setup, standard, n_rows, "shrink"), statistics, n_rows
+        )
 
     hyperparameters = [*coordinates.hyperparameters, *setup.noise.hyperparameters()]
     present = tuple(own.start for own in setup.noise.hyperparameters())
@@ -96,11 +98,14 @@ def _coordinates(setup: Setup, standard: Statistics, n_rows: float, purpose: Pur
     return with_strata(builder.build(), scales)
 
 
-def _solvable(setup: Setup, coordinates: Coordinates, statistics: Statistics) -> tuple[Coordinates, System]:
+def _solvable(
+    setup: Setup, coordinates: Coordinates, statistics: Statistics, n_rows: float
+) -> tuple[Coordinates, System]:
     """With a proper prior on each default coordinate that the rows cannot tell from the others."""
     while True:
         try:
-            return coordinates, statistics.system(coordinates.problem)
+            system = statistics.system(coordinates.problem)
+            break
         except Singular as error:
             aliased = error.coordinates[coordinates.expendable[error.coordinates]]
             if not len(aliased):
@@ -110,6 +115,14 @@ def _solvable(setup: Setup, coordinates: Coordinates, statistics: Statistics) ->
                     "combination of other columns. Remove it, leave its prior at the default, or add rows."
                 ) from None
             coordinates = coordinates.without(aliased)
+    if not len(coordinates.aliased):
+        return coordinates, system
+    point = np.full(len(coordinates.hyperparameters), math.log(n_rows))
+    for coupling in coordinates.problem.couplings:
+        point[coupling.entries] = 0
+    local = np.array([term.sparsity.local for term in setup.basis.terms])
+    coordinates = coordinates.evenly_shared(system.factor(point), local[coordinates.terms])
+    return coordinates, statistics.system(coordinates.problem)
 
 
 def coordinate_name(setup: Setup, coordinates: Coordinates, coordinate: int) -> str:

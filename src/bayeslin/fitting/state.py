@@ -23,7 +23,7 @@ from bayeslin.hyper.search import find_mode
 from bayeslin.linalg.factors import Imprecise
 from bayeslin.linalg.solver import Factor
 from bayeslin.priors.coordinates import ALIASED, Coordinates
-from bayeslin.priors.scales import plain_scale_name
+from bayeslin.priors.scales import is_plain_scale, plain_scale_name
 from bayeslin.threads import serial_blas
 
 # Matrices of these sizes wake BLAS's threads, and gain nothing by them.
@@ -226,10 +226,10 @@ class State:
         return {}
 
     def beside(self, entry: int) -> tuple[Conditional, ...]:
-        """The posterior a small step below the mode in one entry, and the same above."""
+        """The posterior a small step below `at_mean_scales` in one entry, and the same above."""
         if entry not in self._beside:
-            move = STEP * (np.arange(len(self.mode)) == entry)
-            self._beside[entry] = self.conditional(self.mode - move), self.conditional(self.mode + move)
+            point, move = self.at_mean_scales.point, STEP * (np.arange(len(self.mode)) == entry)
+            self._beside[entry] = self.conditional(point - move), self.conditional(point + move)
         return self._beside[entry]
 
     @cached_property
@@ -252,8 +252,9 @@ class State:
     @cached_property
     def at_mean_scales(self) -> Conditional:
         """The posterior with each doubtful scale's variance at its mean, which lies above its mode."""
-        assert self.doubt is not None
-        return self.conditional(self.doubt.mean_point(self.objective, self.mode))
+        return (
+            self.conditional(self.doubt.mean_point(self.objective, self.mode)) if self.doubt else self.at_mode
+        )
 
     # The evidence
 
@@ -283,7 +284,7 @@ class State:
             return self.best.value
         hessian = objective.hessian(self.best, objective.free)[0]
         # A plain scale's λ is nearly gamma. Laplace's method is then Stirling's formula, whose error is known.
-        plain = [own.name.endswith(plain_scale_name("")) for own in objective.hyperparameters]
+        plain = list(map(is_plain_scale, objective.hyperparameters))
         a = np.maximum(-hessian.diagonal()[np.array(plain)[objective.free]], 0.5)
         error = np.sum(special.gammaln(a) - (a - 0.5) * np.log(a) + a - math.log(2 * math.pi) / 2)
         return self.best.value + log_volume(hessian) + float(error)

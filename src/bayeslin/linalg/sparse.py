@@ -167,7 +167,17 @@ class SparseSystem(System):
             border = border - cross.T @ block.solve(cross)
         squares = sizes[self.in_border][in_border]
         pivots = cholesky(border + np.diag(trace * squares)).diagonal() ** 2
-        dependent.append(self.in_border[in_border][pivots < 1e-9 * squares])
+        blamed = self.in_border[in_border][pivots < 1e-9 * squares]
+        if (
+            own.any()
+            and len(blamed)
+            and self.problem.expendable is not None
+            and not self.problem.expendable[blamed].any()
+        ):
+            # The constant must stay, so one of the sparse columns that add up to it gives way.
+            shares = abs(block.solve(cross[:, pivots < 1e-9 * squares])[:, 0]) * np.sqrt(self.squares)
+            blamed = self.coordinates[np.flatnonzero(shares >= 1e-3 * shares.max())[-1:]]
+        dependent.append(blamed)
         if len(found := np.concatenate(dependent)):
             raise Singular(found)
 

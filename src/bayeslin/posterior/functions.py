@@ -81,7 +81,7 @@ def covariance_of(state: State, conditional: Conditional, query: Query) -> Array
         3 * n_rows**2, f"The covariance of {n_rows:,} values", "Use .sd, or .sample() for joint draws."
     )
     unseen = standardised_unseen(state, conditional.point, query)
-    return conditional.factor.covariance(query.design) + sum((own @ own.T).toarray() for own in unseen)
+    return conditional.factor.covariance(query.design) + sum(own @ own.T.toarray() for own in unseen)
 
 
 def mean_coefficients(state: State) -> Array:

@@ -8,6 +8,8 @@ hyperparameters θ:
     2/dof  = 2/(σ's dof) + (∂ log V/∂θ)ᵀ Σ (∂ log V/∂θ)
 
 The second line is Satterthwaite's rule. In a balanced design with groups it gives the classical t test.
+The derivatives are taken where each scale has its mean, above its mode, since large scales make the tails.
+The sd is that of the posterior there, with the first line's second term, so that sds and covariances agree.
 """
 
 from collections.abc import Callable, Sequence
@@ -71,6 +73,11 @@ def function_doubt(state: State, dof: float) -> float:
     return 2 / dof + (state.setup.noise.doubt if state.setup.hyper in ("auto", "integrate") else 0.0)
 
 
+def _base_dof(state: State) -> float:
+    """Those of σ, to which the doubt about the point is added."""
+    return state.dof(averaged=state.objective.absolute is None)
+
+
 def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_rows: int) -> list[Array]:
     """The values' means, scales, degrees of freedom and sds."""
     means, variances = moments_of(state, conditional, query, n_rows)
@@ -78,18 +85,16 @@ def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_r
     shares = variances / np.where(totals > 0, totals, 1)
     dof, spread, averaged, doubt = conditional.dof, 0.0, variances, 0.0
     if state.doubt is not None:
-        dof, covariance = state.dof(averaged=state.objective.absolute is None), state.doubt.covariance
-        by_mean, by_variance = _slopes(state, query, ask, shares >= _NEGLIGIBLE_SHARE)
+        dof, covariance, rows = _base_dof(state), state.doubt.covariance, shares >= _NEGLIGIBLE_SHARE
+        if rows.any():
+            averaged = np.where(rows, moments_of(state, state.at_mean_scales, query)[1], variances)
+        by_mean, by_variance = _slopes(state, query, ask, rows)
         spread = (by_mean * (covariance @ by_mean)).sum(axis=0)
-        by_log = by_variance / np.where(totals > 0, totals, 1) + state.noise_slopes[state.doubt.entries, None]
+        by_log = by_variance / np.where(totals > 0, averaged + query.noise_variance, 1)
+        by_log += state.noise_slopes[state.doubt.entries, None]
         # A σ that is searched for has its doubt in Σ, and not in its degrees of freedom as well.
-        doubt = (by_log * (covariance @ by_log)).sum(axis=0) - 2 / dof * (
-            state.objective.absolute in state.doubt.entries
-        )
-        if (shares >= _NEGLIGIBLE_SHARE).any():
-            averaged = np.where(
-                shares >= _NEGLIGIBLE_SHARE, moments_of(state, state.at_mean_scales, query)[1], variances
-            )
+        doubt = (by_log * (covariance @ by_log)).sum(axis=0)
+        doubt -= 2 / dof * (state.objective.absolute in state.doubt.entries)
     own = function_doubt(state, dof)
     doubt = doubt + 2 / dof + shares**2 * (own - 2 / dof) + (1 - shares) ** 2 * query.noise_doubt
     squares = t_variance(averaged, own) + t_variance(query.noise_variance, 2 / dof + query.noise_doubt)
@@ -112,11 +117,14 @@ def _slopes(state: State, query: Query, ask: Ask, rows: Array) -> Array:
     slopes, own = np.zeros((2, len(entries), len(rows))), entries < state.objective.n_penalty
     differenced = ~own
     if rows.any() and own.any():
-        if analytic := state.factor.prediction_slopes(query.design, entries[own]):
+        if analytic := state.at_mean_scales.factor.prediction_slopes(query.design, entries[own]):
             slopes[:, own] = analytic
             for i in np.flatnonzero(own) if query.unseen else ():
                 move = STEP * (np.arange(len(state.mode)) == entries[i])
-                below, above = (unseen_variances(state, state.mode + step, query) for step in (-move, move))
+                below, above = (
+                    unseen_variances(state, state.at_mean_scales.point + step, query)
+                    for step in (-move, move)
+                )
                 slopes[1, i] += (above - below) / (2 * STEP)
         else:
             differenced = own | ~own
@@ -137,7 +145,7 @@ def joint_covariance(state: State, query: Query) -> Array:
     if state.doubt is not None:
         by_mean = _slopes(state, query, query, np.ones(query.design.n_rows, bool))[0]
         dof, spread = (
-            state.dof(averaged=state.objective.absolute is None),
+            _base_dof(state),
             by_mean.T @ state.doubt.covariance @ by_mean,
         )
         conditionals = [state.at_mean_scales._replace(noise_sd=state.noise_sd)]

@@ -8,7 +8,6 @@ import numpy as np
 from bayeslin.fitting.assembly import coordinate_name
 from bayeslin.fitting.state import State
 from bayeslin.linalg.factors import Imprecise
-from bayeslin.priors.coordinates import ALIASED
 from bayeslin.priors.stated import Shrink
 
 # Kass and Raftery's threshold for very strong evidence: a Bayes factor of 150.
@@ -48,9 +47,8 @@ def notes_of(state: State) -> list[str]:
 def _inseparable(state: State) -> list[str]:
     """A sentence for each set of columns of which some combination is zero in every row."""
     coordinates = state.coordinates
-    if ALIASED not in coordinates.hyperparameters:
+    if not len(aliased := coordinates.aliased):
         return []
-    (aliased,) = (coordinates.problem.scale_index == coordinates.hyperparameters.index(ALIASED)).nonzero()
     # One of each term's is enough, unless they have names of their own.
     named = {coordinate_name(state.setup, coordinates, at): at for at in aliased[:200].tolist()}
     picked, notes = np.array(list(named.values())[:_MOST_NAMED]), []

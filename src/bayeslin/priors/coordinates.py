@@ -14,7 +14,7 @@ from bayeslin.hyper.hyperparameter import Hyperparameter, Reported, Strata
 from bayeslin.linalg.blockmap import BlockMap, Tile, joined
 from bayeslin.linalg.design import compressed_rows
 from bayeslin.linalg.problem import FLAT, Coupling, Problem
-from bayeslin.linalg.solver import Statistics
+from bayeslin.linalg.solver import Factor, Statistics
 
 # The scale of the plain effects that the rows cannot tell from others. See `Coordinates.without`.
 ALIASED = Hyperparameter("inseparable terms")
@@ -88,6 +88,40 @@ class Coordinates:
         scale_index[aliased] = len(hyperparameters) - 1
         problem = replace(self.problem, scale_index=scale_index, n_hyperparameters=len(hyperparameters))
         return replace(self, problem=problem, hyperparameters=hyperparameters)
+
+    @property
+    def aliased(self) -> Array:
+        """The positions of the coordinates that were given up by `without`."""
+        entry = (
+            self.hyperparameters.index(ALIASED)
+            if ALIASED in self.hyperparameters
+            else len(self.hyperparameters)
+        )
+        return np.flatnonzero(self.problem.scale_index == entry)
+
+    def evenly_shared(self, factor: Factor, sparse: Array) -> "Coordinates":
+        """With an effect that several columns could hold shared among them, so that their order does not matter.
+
+        The flat directions become orthogonal to those that the rows cannot see. That mixes the columns, so
+        `sparse` coordinates are left out of it. `factor` is one of this problem's.
+        """
+        problem, aliased = self.problem, self.aliased[~sparse[self.aliased]]
+        if not 0 < len(aliased) * len(sparse) <= 2**24:
+            return self
+        # For a direction n that the rows cannot see, An = Pn, which is zero but at n's aliased coordinate.
+        null = (
+            factor.solve(1.0 * (np.arange(len(sparse))[:, None] == aliased))
+            * factor.penalty.diagonal[aliased]
+        )
+        null[(abs(null) < 1e-9) | (problem.scale_index != FLAT)[:, None]] = 0
+        null[aliased, np.arange(len(aliased))] = 1
+        null = null[:, ~null[sparse].any(axis=0)]
+        plain = null * (problem.expendable > 0)[:, None]  # type: ignore[operator]
+        shares = np.linalg.solve(plain.T @ plain, plain.T) * self.expendable
+        moves, (columns,) = problem.transform.times(null), shares.any(axis=0).nonzero()
+        tiles = [Tile(0, int(at), -moves @ shares[:, [at]]) for at in columns]
+        transform = BlockMap(problem.transform.shape, [*problem.transform.tiles, *tiles])
+        return replace(self, problem=replace(problem, transform=transform))
 
 
 class Builder:

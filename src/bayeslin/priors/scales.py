@@ -26,6 +26,10 @@ def plain_scale_name(term: str) -> str:
     return f"{term}, plain"
 
 
+def is_plain_scale(hyperparameter: Hyperparameter) -> bool:
+    return hyperparameter.name.endswith(plain_scale_name(""))
+
+
 class Scales:
     """Adds a model's standardised components to a builder, each with its scale. `purposes` is by term."""
 

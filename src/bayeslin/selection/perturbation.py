@@ -15,6 +15,7 @@ from bayeslin.hyper.search import find_mode
 from bayeslin.linalg.factors import Imprecise
 from bayeslin.linalg.problem import FLAT
 from bayeslin.posterior.coefficients import Readout
+from bayeslin.priors.scales import is_plain_scale
 
 # Beyond this magnification of rounding, sums of squares no longer give the evidence to a tenth of a nat.
 _MOST_AMPLIFICATION = 1e12
@@ -43,11 +44,18 @@ def respond(state: State, scales: Array, noise: Array) -> Response:
 
 
 def _widened(state: State, scale: float) -> Objective:
-    """The objective with every proper prior's sd times `scale`, and all that was learned held but σ."""
+    """The objective with every proper prior's sd times `scale`, and what was learned held.
+
+    σ is learned again, and so are the plain effects' scales, for which this widens the Cauchy prior itself.
+    """
     problem, old = state.coordinates.problem, state.objective
     transform = problem.transform.scaled(np.where(problem.scale_index == FLAT, 1, scale))
     system = state.tally.statistics(state.setup).system(replace(problem, transform=transform))
-    held = [entry for entry in old.learned.tolist() if entry != old.absolute]
+    held = [
+        entry
+        for entry in old.learned.tolist()
+        if entry != old.absolute and not is_plain_scale(old.hyperparameters[entry])
+    ]
     return Objective(
         old.hyperparameters, lambda _: (system, 0.0), old.level, state.mode, held, use_priors=old.use_priors
     )

@@ -25,6 +25,7 @@ def table(n, start):
         "g": np.array(["a", "b b", "ç"])[i % 3],
         "id": i % 5 * 10,
         "date": np.datetime64("2024-01-01") + 7 * i,
+        "many": i * 7 % 205,
         "w": 1 + i % 4 / 2,
         "y": 4 + np.sin(3 * x) + z * (i % 3) / 3 + (0.1 + 0.2 * x) * np.sin(1 + i**2),
     }
@@ -32,6 +33,18 @@ def table(n, start):
 
 def formula(text, **options):
     return lambda rows: bl.fit(text, rows, **options), lambda rows: (rows,)
+
+
+def beyond(text, **options):
+    """The same, with the second of any three rows moved beyond the fitted ones."""
+    return formula(text, **options)[0], lambda rows: (
+        {**rows, "x": rows["x"] + [0, 2.5, 0]} if rows is NEW else rows,
+    )
+
+
+def many_levels(rows):
+    rows = table(820, 0)
+    return bl.fit("y ~ x * C(many)", {**rows, "y": rows["y"] + np.sin(rows["many"])}, solver="sparse")
 
 
 def arrays(model, form=np.asarray):
@@ -56,6 +69,16 @@ MODELS = {
     "crossed": formula("y ~ x + (1 | g) + (1 | id)", solver="sparse"),
     "held_rows": formula("y ~ s(x, k=6) + g", weights="w", solver="function"),
     "mean_only": formula("y ~ 1"),
+    "slopes": beyond("y ~ x + (x | id)"),
+    "by": beyond("y ~ g + s(x, k=6, by=g)"),
+    "blanket": beyond("y ~ x + z + (1 | id)", prior=bl.Normal()),
+    "some_priors": beyond("y ~ s(x, k=6) + z + g", prior={"z": bl.Normal(0, 2)}),
+    "uneven": beyond("y ~ s(x, knots=[-3,-2,-1,0,0.3,0.5,1.2,2,3,4,5])"),
+    "order": beyond("y ~ poly(x) + z"),
+    "log_ar1": beyond("log(y) ~ x", noise="ar1(date)", weights="w"),
+    "many_levels": (many_levels, beyond("")[1]),
+    "shrunk": formula("y ~ x + z + g", prior=bl.Shrink()),
+    "aliased": formula("y ~ x + I(2 * x) + z"),
     "textbook": arrays(bl.Model(bl.Polynomial(3, on=0), bl.Normal([1, 0, 0, 0], cov=np.eye(4) + 1), 0.3)),
     "conjugate": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.NormalInverseGamma(0.2, 3.0, 2, 1))),
     "g_prior": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.GPrior(40))),

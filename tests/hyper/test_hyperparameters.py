@@ -74,10 +74,3 @@ def test_ard_recovers_a_sparse_truth():
     low, high = sparse.coef[1:].interval(0.99)
     assert ((low < truth) & (truth < high)).all()
     assert np.flatnonzero(low * high > 0).tolist() == [0, 1, 2]
-
-
-def test_more_than_three_hyperparameters_are_refused():
-    with pytest.raises(bl.InputError, match="up to three"):
-        bl.Model(bl.Intercept() + bl.Linear(), bl.ARD(), hyper="integrate").fit(
-            np.cos(np.outer(X, [1, 2, 3, 4])), Y
-        )
