@@ -1,6 +1,6 @@
 """What residuals are examined along: predictors, dates, levels and the fitted values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.checks.scores import Scores
-from bayeslin.data.block import On
+from bayeslin.data.block import Block, On
 from bayeslin.data.expression import Expression, quote
 
 # Of more predictors than this, a quick screen picks those that are tested.
@@ -24,6 +24,7 @@ class Bins(NamedTuple):
     size: int
 
     def sums(self, values: Array) -> Array:
+        """From one value a row to their sum in each bin."""
         return np.bincount(self.codes, values, self.size + 1)[:-1]
 
     def spread(self, values: Array, fill: float = 0.0) -> Array:
@@ -33,13 +34,15 @@ class Bins(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Axis:
+    """A value for each row, by which rows can be put in order or in groups. It is NaN where missing."""
+
     kind: Literal["number", "date", "levels", "fitted", "product", "slopes"]
     values: Array
     # An expression, a column of x, or None for an x of one column.
     on: On = None
     # The two axes of a product; for slopes, the number and the levels.
     factors: tuple["Axis", ...] = ()
-    # Of how many like it this one was picked, or is one.
+    # How many axes like it are tested or screened. They share one chance of a false alarm.
     rivals: int = 1
 
     @cached_property
@@ -54,6 +57,7 @@ class Axis:
 
     @property
     def tied(self) -> bool:
+        """Whether any two rows have the same value."""
         return bool((self._sorted[2] > 1).any())
 
     def bins(self, most: int | None = None) -> Bins:
@@ -84,40 +88,43 @@ def smooth_directions(axis: Axis, bins: Bins, mass: Array, count: int) -> Array:
     return np.asarray(np.linalg.qr(np.cos(waves * orders) * roots)[0] / roots)
 
 
-def axes_of(scores: Scores, dates: dict[str, Array]) -> list[Axis]:
+def axes_of(scores: Scores, unused: list[Axis]) -> list[Axis]:
+    """Every axis that is worth testing. `unused` are the table's columns that the model does not read."""
     residuals = scores.residuals
     setup, block = residuals.state.setup, residuals.block
-    columns = _columns(block.numbers)
-    columns = {on: values for on, values in columns.items() if values.min() < values.max()}
+    columns = {on: values for on, values in predictors(block).items() if values.min() < values.max()}
     kinds = {quote(name): kind for name, kind in setup.reading.kinds.items()} if setup.reading else {}
+    dates = [axis for axis in unused if axis.kind == "date"]
     picked = _screened(scores, columns) if len(columns) > _MOST_TESTED else list(columns)
     count = len(columns) + len(dates) + len(block.labels)
     picked += [on for on in columns if on not in picked and kinds.get(str(on)) == "date"][:_MOST_TESTED]
-    found = [
+    numbers = [
         Axis("date" if kinds.get(str(on)) == "date" else "number", columns[on], on, rivals=count)
         for on in picked
     ]
-    products = _best_product(scores, found, len(columns))
-    numbers = found[:_MOST_SLOPES]
-    found += [Axis("date", values, on, rivals=count) for on, values in dates.items()]
-    for on, labels in list(block.labels.items())[:_MOST_TESTED]:
-        found.append(Axis("levels", labels.codes.astype(float), on, rivals=count))
-    pairs = [(a, b) for b in found if b.kind == "levels" for a in numbers]
-    products += [
-        Axis("slopes", b.values, factors=(a, b), rivals=4 * len(pairs)) for a, b in pairs[:_MOST_SLOPES]
+    levels = [
+        Axis("levels", labels.codes.astype(float), on, rivals=count)
+        for on, labels in list(block.labels.items())[:_MOST_TESTED]
     ]
-    # With much leverage, fitted values follow their own residuals.
+    pairs = [(a, b) for b in levels for a in numbers[:_MOST_SLOPES]]
+    found = [
+        *numbers,
+        *(replace(axis, rivals=count) for axis in dates),
+        *levels,
+        *_best_product(scores, numbers, len(columns)),
+        *(Axis("slopes", b.values, factors=(a, b), rivals=4 * len(pairs)) for a, b in pairs[:_MOST_SLOPES]),
+    ]
+    # With much leverage, fitted values follow their own residuals. With one input they show nothing new.
     apart = residuals.held_out or residuals.leverage.mean() < 0.1
-    if (
-        apart
-        and len(columns) + len(block.labels) != 1
-        and np.ptp(residuals.fitted) > 1e-3 * residuals.raw.std()
-    ):
+    varied = np.ptp(residuals.fitted) > 1e-3 * residuals.raw.std()
+    if apart and varied and len(columns) + len(block.labels) != 1:
         found.append(Axis("fitted", residuals.fitted, rivals=3))
-    return [axis for axis in found + products if len(axis.distinct) > 1]
+    return [axis for axis in found if len(axis.distinct) > 1]
 
 
-def _columns(numbers: dict[On, Array]) -> dict[On, Array]:
+def predictors(block: Block) -> dict[On, Array]:
+    """The numbers that the model reads, a column at a time."""
+    numbers = block.numbers
     found: dict[On, Array] = {}
     for on, values in numbers.items():
         if isinstance(on, str):
@@ -151,6 +158,7 @@ def _screened(scores: Scores, columns: dict[On, Array]) -> list[On]:
 
 
 def _best_product(scores: Scores, axes: list[Axis], n_columns: int) -> list[Axis]:
+    """The product of two predictors that best follows the residuals, if there are two."""
     if len(axes) < 2:
         return []
     lines = np.array([_standard(axis.values) for axis in axes])

@@ -1,238 +1,293 @@
-"""From many tests to few findings: each cause is named once, and the likeliest first."""
+"""From symptoms to causes.
+
+Each possible cause has a remedy, and each remedy is tried. The one that gains the most log evidence is
+named, and the search goes on from its trial fit, so that one cause is not reported again under another name.
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
+from bayeslin.api.model import Model
 from bayeslin.arrays import Array
-from bayeslin.checks import dispersion
-from bayeslin.checks.axes import Axis
-from bayeslin.checks.patterns import CurveTest, Series, best_curve, curve_tests, slopes_test
-from bayeslin.checks.remedies import Remedies
-from bayeslin.checks.scores import Scores, Signal
+from bayeslin.checks import dispersion, remedies, values, wording
+from bayeslin.checks.deletion import counts_of
+from bayeslin.checks.recipe import Recipe
+from bayeslin.checks.remedies import Proposal
+from bayeslin.checks.sample import STRETCH
+from bayeslin.checks.symptoms import THRESHOLDS, Symptom
+from bayeslin.checks.trials import MOST_ROWS, Case, masked_outliers
+from bayeslin.fitting.noise import TAILS, NoiseModel
+
+_MOST_FINDINGS = 3
+# In log evidence: a remedy must gain this much, which is beyond the error of Laplace's approximation.
+_LEAST_GAIN = 1.0
+# What Kass and Raftery call strong evidence. It is asked of a remedy that no test of the residuals called for.
+_STRONG_GAIN = 3.0
 
 
-class Bar(NamedTuple):
-    """What a signal must pass: a chance of a false alarm, shared by all axes, and a size that matters."""
+@dataclass(frozen=True)
+class Refit:
+    """A remedy for a program to follow. It includes the remedies of the findings before it.
 
-    level: float
-    size: float
+    Attributes:
+        formula, noise: The arguments for `bl.fit`. The formula is None for a `Model`.
+        model: For a `Model`, the one to fit in its place; otherwise None.
+        without: The positions, from 0, of the checked rows to leave out.
+        log_evidence_gain: By how much the trial fit did better. None if the remedy is only to fit the same
+            model to these rows, with the default prior and a learned σ.
+    """
 
-    def passed(self, signal: Signal, rivals: int = 1, strict: bool = False) -> bool:
-        """After one finding, its traces could pass for another, so `strict` asks for much more."""
-        level, size = (self.level / 100, self.size * 2.5) if strict else self
-        return signal.log_p < math.log(level / rivals) and signal.size >= size
-
-
-CURVE = Bar(0.015, 0.02)
-CORRELATION = Bar(0.005, 0.1)
-# Where AR(1) noise already takes the bulk of a correlation, a little that is left changes little.
-LEFTOVER = Bar(0.005, 0.2)
-SPREAD = Bar(0.015, 0.02)
-OUTLIERS = Bar(0.004, 0.01)
-TAILS = Bar(0.001, 0.03)
-# The size is a log ratio of sds.
-SCALE = Bar(0.002, math.log(1.2))
-_MOST_PATTERNS = 3
-# The share of the residuals' variance from which a few outliers are the main fault.
-_GROSS = 0.3
+    formula: str | None
+    noise: tuple[str | NoiseModel, ...]
+    model: Model | None = field(compare=False)
+    without: tuple[int, ...] = ()
+    log_evidence_gain: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`text` is one sentence that ends in the `remedy`.
+    """One thing that is wrong with a model.
 
-    `kind` is "curve", "basis", "interaction", "correlation", "spread", "transform", "outliers",
-    "tails" or "calibration".
+    Attributes:
+        kind: "target", "code", "leverage", "outliers", "tails", "curve", "basis", "interaction",
+            "correlation", "groups", "spread", "transform" or "calibration".
+        text: One sentence, which ends in the remedy if there is one.
+        remedy: What to do, in words. Empty if no trial fit did better.
+        refit: The same for a program; None if there is no remedy, or it lies outside this package.
     """
 
     kind: str
     text: str
     remedy: str = ""
-
-    @staticmethod
-    def of(kind: str, fault: str, remedy: str) -> "Finding":
-        return Finding(kind, f"{fault}: {remedy}.", remedy)
+    refit: Refit | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return self.text
 
 
+class Verdict(NamedTuple):
+    """A cause, with its remedy and that remedy's trial fit if it has them."""
+
+    kind: str
+    fault: str
+    remedy: str = ""
+    trial: Case | None = None
+    gain: float | None = None
+    # The positions in the caller's data of the rows that the remedy leaves out.
+    without: tuple[int, ...] = ()
+
+
+def diagnose(case: Case) -> list[Finding]:
+    """The findings, in the order in which to follow them."""
+    setup, findings = case.state.setup, list[Finding]()
+    without: tuple[int, ...] = ()
+    # Trials have the default prior and a learned σ, so the first remedy must ask for those too.
+    also = ", under the default prior" * bool(setup.stated) + ", without noise_sd=" * bool(setup.noise_sd)
+    while len(findings) < _MOST_FINDINGS and (verdict := Search(case).verdict()):
+        kind, fault, remedy, trial, gain, dropped = verdict
+        # Once a remedy has been given, whatever it leaves without one is better judged after a real refit.
+        if findings and not remedy:
+            break
+        without, refit = tuple(sorted({*without, *dropped})), None
+        if trial is not None:
+            recipe = trial.recipe
+            refit = Refit(recipe.formula, recipe.noises, None if recipe.formula else recipe.model, without, gain)
+            remedy += also * (gain is not None and not findings)
+        findings.append(Finding(kind, f"{fault}: {remedy}." if remedy else f"{fault}.", remedy, refit))
+        if trial is None:
+            break
+        case = trial
+    return sorted(findings, key=lambda finding: finding.kind != "target")
+
+
 @dataclass(frozen=True, eq=False)
-class Diagnosis:
-    scores: Scores
-    axes: list[Axis]
-    # Where each row is in the caller's data.
-    positions: Array
+class Search:
+    """The search for one fit's main fault."""
+
+    case: Case
+    _baselines: dict[bytes, Case | None] = field(default_factory=dict)
+
+    def verdict(self) -> Verdict | None:
+        case = self.case
+        # Codes come first, since they can disguise the kind of target.
+        if code := _best(self._codes()):
+            return code
+        if unsuited := values.unsuited_target(case.residuals):
+            fault = f"The target {unsuited.fault}, which Gaussian noise does not suit"
+            return Verdict("target", fault, f"use {unsuited.model}")
+        if case.symptoms and (settings := self._settings(case.symptoms[0])):
+            return settings
+        return _best(chain(self._far_out(), self._causes())) or self._unexplained()
+
+    # Trials
 
     @cached_property
-    def _remedies(self) -> Remedies:
-        return Remedies(self.scores.residuals.state.setup)
+    def _wild(self) -> Array:
+        """The rows that are outliers under the fit itself, the worst first."""
+        return dispersion.outliers(self.case.scores, math.log(THRESHOLDS["outliers"].level))[1]
 
     @cached_property
-    def _curve_tests(self) -> list[CurveTest]:
-        return curve_tests(
-            self.scores.residuals, [a for a in self.axes if a.kind not in ("levels", "slopes")]
-        )
+    def _rows(self) -> Array:
+        """A mask of the rows for trials. Of many, it keeps whole groups or stretches, and the worst outliers."""
+        case = self.case
+        if case.block.n_rows <= MOST_ROWS:
+            return np.ones(case.block.n_rows, bool)
+        groupings = (s.within or (s.axis if s.kind in ("groups", "slopes") else None) for s in case.symptoms)
+        groups = next((axis for axis in groupings if axis and len(axis.distinct) > STRETCH), None)
+        units = groups.bins().codes if groups else np.arange(case.block.n_rows) // STRETCH
+        keys = np.random.default_rng(0).random(units.max() + 1)[units]
+        keys[self._wild[:10]] = -1
+        keep = np.zeros(len(keys), bool)
+        keep[np.argsort(keys, kind="stable")[:MOST_ROWS]] = True
+        return keep
 
-    @cached_property
-    def _wild(self) -> dispersion.Outliers:
-        return dispersion.outliers(self.scores, math.log(OUTLIERS.level))
+    def _baseline(self, keep: Array) -> Case | None:
+        """The present model, fitted to these rows as trials are."""
+        if (key := keep.tobytes()) not in self._baselines:
+            affordable = self.case.affordable_trials >= 2
+            self._baselines[key] = self.case.refitted(self.case.recipe, keep) if affordable else None
+        return self._baselines[key]
 
-    def _correlation_bar(self, axis: Axis) -> Bar:
-        return LEFTOVER if self._remedies.has_ar1(axis) else CORRELATION
+    def _tried(self, proposal: Proposal) -> Verdict | None:
+        """The proposal, with what its model gains over the present one."""
+        keep = self._rows & ~np.isnan(sum(axis.values for axis in proposal.axes))
+        baseline = self._baseline(keep)
+        trial = baseline and self.case.refitted(proposal.recipe, keep)
+        if baseline is None or trial is None:
+            return None
+        gain = trial.state.log_evidence - baseline.state.log_evidence
+        return Verdict(proposal.kind, proposal.fault, proposal.remedy, trial, gain)
 
-    def findings(self) -> list[Finding]:
-        scale = dispersion.scale_test(self.scores)
-        miscalibrated = SCALE.passed(Signal(scale.log_p, abs(math.log(scale.size))))
-        # Residuals far below the stated noise are the prior's pull, and their shape means nothing.
-        found = [] if scale.size < 0.25 else list(self._faults())
-        return found or ([self._calibration(scale.size)] if miscalibrated else [])
+    def _tried_without(self, rows: Array, kind: str, fault: str, remedy: str) -> Verdict | None:
+        """What is gained if these rows have nothing to do with the model.
 
-    def _faults(self) -> Iterator[Finding]:
-        wild = self._wild
-        heavy = TAILS.passed(dispersion.heavy_tails(self.scores))
-        rest = self.scores.clipped() if heavy or wild.number else self.scores
-        blamed: list[Axis] = []
-        while len(blamed) < _MOST_PATTERNS and (axis := self._pattern(rest, blamed)):
-            # Clipping kept outliers from passing for a curve, but would leave a kink in a true one.
-            finding, rest = self._explained(rest if blamed else self.scores, axis)
-            blamed.append(axis)
-            yield finding
-            if finding.kind == "correlation" or axis.kind == "slopes":
-                return
-        if blamed:
-            if unequal := self._unequal(rest, strict=True):
-                yield self._spread(rest, unequal)
-        elif wild.signal.size > 0.5 and wild.number <= 3:
-            yield self._outliers()
-        elif unequal := self._unequal(self.scores, strict=False):
-            yield self._spread(self.scores, unequal)
-        elif heavy and wild.signal.size < _GROSS:
-            yield self._tails()
-        elif OUTLIERS.passed(wild.signal):
-            yield self._outliers()
-
-    def _pattern(self, scores: Scores, blamed: list[Axis]) -> Axis | None:
-        """The axis along which the mean is most clearly wrong, even once unequal spread is allowed for."""
-        axis = self._strongest(scores, blamed)
-        if (
-            axis is not None
-            and axis.kind != "slopes"
-            and (unequal := self._unequal(rest := best_curve(scores, axis).rest, False))
-        ):
-            allowance = dispersion.profile(rest, unequal[0]).variances * rest.squares / scores.squares
-            return self._strongest(replace(scores, allowance=np.maximum(allowance, 1)), blamed)
-        return axis
-
-    def _strongest(self, scores: Scores, blamed: list[Axis]) -> Axis | None:
-        found: list[tuple[bool, float, Axis]] = []
-        for test in self._curve_tests if scores.squares else ():
-            axis = test.axis
-            # The fitted values and products bend with any predictor that does.
-            if axis in blamed or (blamed and axis.kind == "fitted"):
-                continue
-            tests = [(CURVE, test.run(scores))]
-            # A gross outlier drags the fit, and all the other residuals with it.
-            if axis.kind in ("number", "date") and self._wild.signal.size < _GROSS:
-                tests.append((self._correlation_bar(axis), Series(scores, axis).run()))
-            passed = [signal.log_p for bar, signal in tests if bar.passed(signal, axis.rivals, bool(blamed))]
-            found += [(axis.kind == "fitted", log_p, axis) for log_p in passed]
-        for axis in self.axes:
-            if axis.kind == "slopes" and not blamed:
-                signal = slopes_test(scores, axis)
-                found += [(False, signal.log_p, axis)] * CURVE.passed(signal, axis.rivals)
-        return min(found, key=lambda entry: entry[:2])[2] if found else None
-
-    def _explained(self, scores: Scores, axis: Axis) -> tuple[Finding, Scores]:
-        """Whether a pattern is a curve or a correlation, and the residuals without the curve."""
-        remedies = self._remedies
-        if axis.kind == "slopes":
-            line, levels = map(remedies.name, axis.factors)
-            fault = f"The slope along {line} differs between the levels of {levels}"
-            return Finding.of("interaction", fault, remedies.slopes(axis)), scores
-        name, curve, series = remedies.name(axis), best_curve(scores, axis), Series(scores, axis)
-        mend, season = remedies.curve(axis, curve.degree), remedies.season(scores, axis)
-        if axis.kind in ("number", "date") and series.run().size >= self._correlation_bar(axis).size:
-            cure, correlation = remedies.correlation(axis, curve.degree), series.correlation()
-            if series.gain > curve.gain and (axis.kind == "date" or series.forgetful or correlation < 0):
-                fault = (
-                    f"Residuals are correlated along {name} (neighbours have correlation {correlation:.2f}), "
-                    "so the intervals cannot be trusted"
-                )
-                cure = f"{season}, and if some remains, {cure}" if season else cure
-                return Finding.of("correlation", fault, cure), scores
-            # A short series cannot always tell a curve from noise that wanders.
-            if series.gain > curve.gain / (1.5 if axis.kind == "date" else 1) and not remedies.has_ar1(axis):
-                mend += f", or if this is noise that is correlated in time, {cure}"
-        share = f"({min(curve.share, 0.99):.0%} of their variance)"
-        if axis.kind == "product":
-            kind, fault = "interaction", f"follow {name} {share}, so the two interact"
-        elif axis.kind != "fitted" and remedies.has_curve(axis):
-            kind, fault = "basis", f"still follow a curve along {name} {share}, so the basis is too small"
+        Evidence can be compared only on the same rows, so those that are left out still need a density.
+        An outlier's target is uniform over the range of all targets, and picking the outliers has its
+        price. Other rows are picked by their values alone, and are as likely as a typical target.
+        """
+        case, keep = self.case, self._rows.copy()
+        # All of them are left out of the refit, but a trial on a sample needs only some.
+        keep[rows[:10]] = True
+        dropped = np.isin(np.arange(len(keep)), rows) & keep
+        baseline, trial = self._baseline(keep), self._baseline(keep & ~dropped)
+        if baseline is None or trial is None:
+            return None
+        noise, counts = case.state.setup.noise, counts_of(case.block)
+        y, n, k = noise.modelled(case.block), int(keep.sum()), int(dropped.sum())
+        if kind == "outliers":
+            width, picking = np.ptp(y), -special.betaln(k + 1, n - k + 1)
         else:
-            kind, fault = "curve", f"follow a curve along {name} {share}, which the model lacks"
-        first = "refit with these rows included, and if it remains, " * scores.residuals.held_out
-        return Finding.of(kind, f"Residuals {fault}", first + (season or mend)), curve.rest
+            width, picking = math.sqrt(2 * math.pi * math.e) * y[keep & ~dropped].std(), 0.0
+        log_densities = -math.log(width or 1) - noise.log_jacobians(case.block.take(dropped))
+        gain = trial.state.log_evidence + np.sum(counts[dropped] * log_densities) - picking
+        gain -= baseline.state.log_evidence
+        return Verdict(kind, fault, remedy, trial, float(gain), tuple(case.positions[rows].tolist()))
 
-    def _unequal(self, scores: Scores, strict: bool) -> list[Axis]:
-        """The axes along which the spread changes, the clearest first."""
-        if not scores.usable.any():
-            return []
-        sizes = dispersion.size_scores(scores)
-        signals = [(dispersion.spread_test(scores, sizes, a), a) for a in self.axes if not a.factors]
-        passed = [(signal, axis) for signal, axis in signals if SPREAD.passed(signal, axis.rivals, strict)]
-        return [axis for _, axis in sorted(passed, key=lambda pair: pair[0])]
+    # Causes
 
-    def _spread(self, scores: Scores, unequal: list[Axis]) -> Finding:
-        named = [axis for axis in unequal if axis.kind != "fitted"]
-        if not named:
-            sizes = dispersion.size_scores(scores)
-            inputs = [axis for axis in self.axes if axis.kind != "fitted" and not axis.factors]
-            signals = [dispersion.spread_test(scores, sizes, axis) for axis in inputs]
-            ranked = sorted(zip(signals, inputs, strict=True), key=lambda pair: pair[0])
-            named = [axis for rank, (signal, axis) in enumerate(ranked) if not rank or signal.log_p < -2]
-        axis = unequal[0]
-        ratio = dispersion.profile(scores, axis).ratio
-        times = "over 100" if ratio > 100 else f"{ratio:.{int(ratio < 10)}f}"
-        fault = (
-            f"The spread of the residuals is unequal {'across' if axis.kind == 'levels' else 'along'} "
-            f"{self._remedies.name(axis)} (their sd varies by a factor of {times}), "
-            "so some intervals are too narrow and others too wide"
+    def _codes(self) -> Iterator[Verdict | None]:
+        """A trial for each value that may stand for "missing", in all the columns that seem to use it."""
+        case, reading = self.case, self.case.state.setup.reading
+        columns = {wording.column(case, on): column for on, column in case.numbers.items()}
+        columns[target := (reading and reading.target) or "y"] = case.block.target
+        users: dict[float, list[str]] = {}
+        for name, column in columns.items():
+            for code in values.suspected_codes(column, name == target):
+                users.setdefault(code, []).append(name)
+        for code, names in islice(users.items(), case.affordable_trials // 2):
+            rows = np.flatnonzero(np.any([columns[name] == code for name in names], axis=0))
+            fault = (
+                f"The value {code:.10g} in {wording.listed(names)} looks like a code for a missing value "
+                f"(it is in {len(rows):,} row{'s' * (len(rows) > 1)}, far from the other values)"
+            )
+            yield self._tried_without(rows, "code", fault, f"mark {code:.10g} as missing, and fit again")
+
+    def _far_out(self) -> Iterator[Verdict | None]:
+        case = self.case
+        far = ((on, rows) for on, column in case.numbers.items() if len(rows := values.far_out(column)))
+        for on, rows in islice(far, case.affordable_trials // 4):
+            name, them = wording.column(case, on), "it" if len(rows) == 1 else "them"
+            dated = case.columns is not None and case.columns.table.kind(str(on)) == "date"
+            column = case.numbers[on].astype("datetime64[D]") if dated else case.numbers[on]
+            others = np.delete(column, rows)
+            value, low, high = (str(v) if dated else f"{v:.6g}" for v in (column[rows[0]], others.min(), others.max()))
+            fault = (
+                f"{name} is far out in {wording.rows(case, rows)} ({value}, where the others run from "
+                f"{low} to {high}), which gives {them} great leverage on the fit"
+            )
+            verdict = self._tried_without(rows, "leverage", fault, f"correct {them}, or leave {them} out")
+            if verdict and (case.symptoms or (verdict.gain or 0) > _STRONG_GAIN):
+                yield verdict
+
+    def _causes(self) -> Iterator[Verdict | None]:
+        """Trials of the remedies that the symptoms suggest, those of the clearest first."""
+        case, symptoms = self.case, [s for s in self.case.symptoms if s.kind != "calibration"]
+        if not symptoms:
+            return
+        yield self._outliers()
+        each = (remedies.proposals(case, symptom) for symptom in symptoms)
+        distinct = {own.remedy: own for own in chain(remedies.logarithm(case, symptoms[0]), *each)}
+        yield from map(self._tried, islice(distinct.values(), case.affordable_trials - 1))
+
+    def _outliers(self) -> Verdict | None:
+        """Outliers are always a suspect, since they can cause any symptom. Many make heavy tails."""
+        case, baseline = self.case, self._baseline(self._rows)
+        if baseline is None or case.state.setup.noise.part(TAILS):
+            return None
+        suspects = [self._wild]
+        if case.affordable_trials >= 8:
+            suspects.append(np.flatnonzero(self._rows)[masked_outliers(baseline)])
+        sets = {frozenset(rows.tolist()): rows for rows in suspects if len(rows)}
+        dropped = _best(
+            self._tried_without(
+                rows, "outliers", wording.outliers(case, rows), "correct {0}, or leave {0} out".format("it" if len(rows) == 1 else "them")
+            )
+            for rows in sets.values()
         )
-        return Finding.of("spread", fault, self._remedies.spread(named[:4]))
+        return dropped
 
-    def _tails(self) -> Finding:
-        scores = self.scores
-        sizes = abs(scores.standardised) / math.sqrt(scores.squares / scores.dof)
-        share = float(scores.mass @ (sizes > 2.576) / scores.mass.sum())
-        return Finding.of(
-            "tails",
-            f"The residuals have heavy tails ({share:.1%} are outliers beyond the 99% interval), "
-            "so the widest intervals are too narrow",
-            "add the predictor that tells the noisy rows apart, or give those rows smaller weights=",
-        )
+    def _settings(self, symptom: Symptom) -> Verdict | None:
+        """Whether the fault lies in the stated σ or prior, or in the rows being others, and not in the model."""
+        case, setup = self.case, self.case.state.setup
+        if not (setup.noise_sd or setup.stated or case.held_out) or not (free := self._baseline(self._rows)):
+            return None
+        if symptom.kind != "calibration":
+            before, after = (float(raw @ raw) for raw in (case.residuals.raw[self._rows], free.residuals.raw))
+            if free.symptoms or after > (1 - THRESHOLDS["curve"].size) * before:
+                return None
+        if setup.noise_sd and symptom.kind == "calibration":
+            remedy = f"leave out noise_sd= so that it is learned (these rows suggest {free.state.noise_sd:.3g})"
+        elif case.held_out:
+            remedy = "these rows differ from those fitted, so refit on both, or on the ones that matter now"
+        else:
+            remedy = "the prior disagrees with the data, so leave it at its default"
+            remedy += ", and leave out noise_sd=" * bool(setup.noise_sd)
+        return self._described(symptom)._replace(remedy=remedy, trial=free)
 
-    def _outliers(self) -> Finding:
-        _, number, worst, distance = self._wild
-        who = "is an outlier," if number == 1 else f"are {number:,} outliers, the worst"
-        sds, them = "over 1,000" if distance > 1000 else f"{distance:.1f}", "it" if number == 1 else "them"
-        return Finding.of(
-            "outliers",
-            f"There {who} {self._remedies.row(int(self.positions[worst]))}, whose target "
-            f"{self.scores.residuals.block.target[worst]:.6g} lies {sds} sds from its prediction",
-            f"correct {them}, leave {them} out, or give {them} smaller weights=",
-        )
+    def _unexplained(self) -> Verdict | None:
+        """A symptom that no trial relieved, if it is too strong to be chance."""
+        glaring = (s for s in self.case.symptoms if s.is_glaring or s.kind == "calibration")
+        return next(map(self._described, glaring), None)
 
-    def _calibration(self, ratio: float) -> Finding:
-        residuals = self.scores.residuals
-        return Finding.of(
-            "calibration",
-            f"The intervals are too {'narrow' if ratio > 1 else 'wide'} (the residuals are "
-            f"{float(f'{ratio:.2g}'):g} times the size that the model expects)",
-            self._remedies.scale(residuals.held_out, ratio * residuals.state.noise_sd),
-        )
+    def _described(self, symptom: Symptom) -> Verdict:
+        kind, axis = symptom.kind, symptom.axis
+        if kind == "outliers":
+            return Verdict(kind, wording.outliers(self.case, self._wild))
+        if axis and axis.kind in ("product", "slopes"):
+            kind = "interaction"
+        elif axis and kind == "curve" and remedies.bends_along(self.case, axis):
+            kind = "basis"
+        return Verdict(kind, wording.fault(self.case, symptom))
+
+
+def _best(verdicts: Iterator[Verdict | None]) -> Verdict | None:
+    """The one that gains the most, if any gains enough."""
+    better = [verdict for verdict in verdicts if verdict and (verdict.gain or 0) > _LEAST_GAIN]
+    return max(better, key=lambda verdict: verdict.gain or 0, default=None)

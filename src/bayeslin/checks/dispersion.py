@@ -1,7 +1,6 @@
 """Tests of the noise: its spread along an axis, its tails, and its size."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -50,39 +49,25 @@ def spread_test(scores: Scores, sizes: Array, axis: Axis) -> Signal:
     return Signal(log_p + math.log(len(signals) or 1), size)
 
 
-class Profile(NamedTuple):
-    """The residuals' variance in a few stretches of an axis."""
-
-    # The largest sd over the least.
-    ratio: float
-    # Each row's variance over the mean.
-    variances: Array
-
-
-def profile(scores: Scores, axis: Axis) -> Profile:
+def spread_ratio(scores: Scores, axis: Axis) -> float:
+    """The residuals' largest sd over their least, among levels or a few stretches of an axis."""
     weights = scores.mass * scores.usable
     bins = axis.bins(None if axis.kind == "levels" else int(np.clip(weights.sum() // 20, 2, 8)))
     mass = bins.sums(weights)
     variances = bins.sums(weights * scores.standardised**2) / np.maximum(mass, 1e-9)
     solid = variances[mass >= min(5, np.sort(mass)[-2])]
     mean = float(variances @ mass / mass.sum()) or 1
-    return Profile(math.sqrt(solid.max() / max(solid.min(), 1e-12 * mean)), bins.spread(variances / mean, 1))
+    return math.sqrt(solid.max() / max(solid.min(), 1e-12 * mean))
 
 
-class Outliers(NamedTuple):
-    # The size is the share of the residuals' variance that the outliers hold.
-    signal: Signal
-    number: int = 0
-    worst: int = 0
-    # How many sds the worst lies from what the other rows predict.
-    distance: float = 0.0
+def outliers(scores: Scores, log_level: float) -> tuple[Signal, Array]:
+    """Studentised residuals, with Bonferroni's bound: the signal, and the rows beyond it, the worst first.
 
-
-def outliers(scores: Scores, log_level: float) -> Outliers:
-    """Studentised residuals, with Bonferroni's bound."""
+    The size is the share of the residuals' variance that those rows hold.
+    """
     residuals, dof = scores.residuals, scores.dof - 1
     if dof < 2 or not scores.squares:
-        return Outliers(Signal())
+        return Signal(), np.empty(0, int)
     counts = counts_of(residuals.block)
     squares = scores.standardised**2
     left = np.maximum(scores.squares - np.minimum(scores.mass, 1) * squares, 1e-12 * scores.squares)
@@ -92,8 +77,8 @@ def outliers(scores: Scores, log_level: float) -> Outliers:
     elif residuals.block.counts is None:
         # Part of what a row adds to the sum of squares lies in the penalty.
         state = residuals.state
-        unpaid = scores.squares - squares + penalty(state) / state.noise_sd**2
-        noise = np.maximum(noise, unpaid / max(state.objective.level.count - 1, 1))
+        penalised = scores.squares - squares + penalty(state) / state.noise_sd**2
+        noise = np.maximum(noise, penalised / max(state.objective.level.count - 1, 1))
     ratios, log_rows = squares / noise, math.log(np.maximum(counts, 1).sum())
     order = np.argsort(-ratios)
 
@@ -105,7 +90,7 @@ def outliers(scores: Scores, log_level: float) -> Outliers:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if log_p(middle) < log_level else (low, middle)
     share = float(scores.mass[order[:low]] @ squares[order[:low]]) / scores.squares
-    return Outliers(Signal(log_p(0), share), low, int(order[0]), math.sqrt(ratios[order[0]]))
+    return Signal(log_p(0), share), order[:low]
 
 
 def heavy_tails(scores: Scores) -> Signal:

@@ -1,9 +1,8 @@
-"""Tests for what the mean has missed: curves along an axis, and correlation between neighbours."""
+"""Tests for what the mean has missed: curves along an axis, and slopes that differ by level."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from bayeslin.checks.axes import Axis, Bins, smooth_directions
 from bayeslin.checks.deletion import counts_of
 from bayeslin.checks.residuals import Residuals
 from bayeslin.checks.scores import Scores, Signal
-from bayeslin.checks.tails import log_f_tail, log_normal_tail
+from bayeslin.checks.tails import log_f_tail
 from bayeslin.fitting.noise import Query
 from bayeslin.linalg.design import Design, Full, compressed_rows
 from bayeslin.posterior.errors import working_rows
@@ -45,7 +44,7 @@ class CurveTest:
             bins.sums(precision * scores.mass),
             bins.sums(np.sqrt(precision) * scores.mass * scores.values),
         )
-        own = np.maximum(mass, bins.sums(precision * scores.mass**2 * scores.allowance))
+        own = np.maximum(mass, bins.sums(precision * scores.mass**2))
         unit = scores.mass[0] / counts_of(residuals.block)[0]
         covariance = np.diag(own) + self.shared * (unit**2 if residuals.held_out else -unit)
         nests = {min(m, bins.size) for m in _NESTS if m == _NESTS[0] or m <= scores.dof / 3}
@@ -67,6 +66,7 @@ class CurveTest:
 
 
 def _f_test(scores: Scores, squares: Array, variances: Array) -> Signal:
+    """From the residuals' squared sums in some independent directions, and the variances of those sums."""
     found = float((squares / variances).sum())
     taken = found if scores.residuals.held_out else float(squares.sum())
     dof = scores.dof - float(np.minimum(variances, 1).sum())
@@ -80,6 +80,7 @@ def _f_test(scores: Scores, squares: Array, variances: Array) -> Signal:
 
 
 def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
+    """A test for each axis, from one pass over the design matrix."""
     state, block = residuals.state, residuals.block
     binnings = [axis.bins(_BINS) for axis in axes]
     width = state.setup.basis.width
@@ -120,7 +121,7 @@ def slopes_test(scores: Scores, axis: Axis) -> Signal:
     lines = np.sqrt(residuals.errors.precision) * scores.mass * centred
     # Each level is held to its own spread, where that is the larger.
     spreads = bins.sums(scores.mass * scores.standardised**2) / bins.sums(scores.mass)
-    mass = bins.sums(np.maximum(lines**2, weights * centred**2) * scores.allowance)
+    mass = bins.sums(np.maximum(lines**2, weights * centred**2))
     real = mass > 1e-20 * x.max() ** 2 * bins.sums(weights)
     squares = bins.sums(lines * scores.values)[real] ** 2 / mass[real]
     sizes = bins.sums(scores.mass)[real]
@@ -131,17 +132,14 @@ def slopes_test(scores: Scores, axis: Axis) -> Signal:
 
 
 class Curve(NamedTuple):
-    """The polynomial in one axis that best describes the residuals."""
+    """The polynomial in one axis that best describes the residuals, and its share of their variance."""
 
     degree: int
-    # What a polynomial can gain in log likelihood, less its price in the Bayesian information criterion.
-    gain: float
     share: float
-    # The residuals without it.
-    rest: Scores
 
 
 def best_curve(scores: Scores, axis: Axis) -> Curve:
+    """How wiggly and how large the curve along this axis is, which tells how many splines to try."""
     bins, roots = axis.bins(_FINE_BINS), np.sqrt(scores.residuals.errors.precision)
     sizes = np.sqrt(bins.sums(roots**2 * scores.mass))
     count, total = float(scores.mass.sum()), float(scores.mass @ scores.values**2)
@@ -151,65 +149,6 @@ def best_curve(scores: Scores, axis: Axis) -> Curve:
     directions = np.linalg.qr(np.cos(np.outer(angles, orders)) * sizes[:, None])[0]
     weights = bins.sums(roots * scores.mass * scores.values) / sizes @ directions
     left = np.maximum(1 - np.cumsum(weights**2) / total, 1e-15)
-    gains = -(count * np.log(left) + orders * math.log(count)) / 2
-    # The degree is priced lower, since too many basis functions cost little and too few leave the fault.
+    # A degree is priced below the BIC's log N: too many basis functions cost little, and too few leave the fault.
     degree = int((count * np.log(left) + 3.5 * orders)[1:].argmin()) + 1
-    curve = directions[:, : degree + 1] @ weights[: degree + 1] / sizes
-    rest = replace(scores, values=scores.values - roots * bins.spread(curve))
-    return Curve(degree, float(gains[1:].max()), 1 - float(left[degree]), rest)
-
-
-@dataclass(frozen=True, eq=False)
-class Series:
-    """The residuals in order along an axis. Tied rows are pooled, since their order means nothing."""
-
-    scores: Scores
-    axis: Axis
-
-    @cached_property
-    def _pooled(self) -> tuple[Array, Array]:
-        """The series, and the share of each entry's variance that the fit has taken or added."""
-        scores, bins = self.scores, self.axis.bins()
-        mass = scores.mass * scores.usable
-        sizes = bins.sums(mass**2)
-        values = bins.sums(mass * scores.standardised)[sizes > 0] / np.sqrt(sizes[sizes > 0])
-        return values, np.minimum(bins.sums(abs(1 - scores.variances) * scores.usable)[sizes > 0], 0.9)
-
-    def correlation(self, lag: int = 1) -> float:
-        values = self._pooled[0]
-        return float(values[lag:] @ values[:-lag]) / (float(values @ values) or 1)
-
-    @property
-    def gain(self) -> float:
-        """What an AR(1) would gain in log likelihood, less its price."""
-        count = len(self._pooled[0]) or 1
-        return -(count * math.log1p(-(self.correlation() ** 2)) + math.log(count)) / 2
-
-    @property
-    def forgetful(self) -> bool:
-        """Whether, as in an AR(1), the residual before last adds nothing to the last."""
-        first = self.correlation() ** 2
-        return abs(self.correlation(2) - first) / (1 - first) < 0.1 + 3 / math.sqrt(len(self._pooled[0]) or 1)
-
-    def run(self) -> Signal:
-        """The size is the correlation of neighbours, beyond what fitting can cause."""
-        values, shares = self._pooled
-        if len(values) < 8:
-            return Signal()
-        products, total = values[1:] * values[:-1], float(values @ values)
-        # Fitting makes its own rows' residuals alternate, and those of other rows move together.
-        induced = float((shares / (1 - shares)).mean()) * total
-        excess, held_out = float(products.sum()), self.scores.residuals.held_out
-        if excess > 0:
-            excess = max(excess - induced * held_out, 0)
-        else:
-            gaps = np.diff(self.axis.distinct)
-            steps = gaps / np.median(gaps)
-            regular = not self.axis.tied and np.allclose(steps, np.round(steps), rtol=0, atol=1e-6)
-            excess = min(excess + induced * (not held_out), 0) * regular
-        if not excess:
-            return Signal()
-        # The products' own spread allows for unequal variances; a correlation inflates it by 1 + 2ρ².
-        size = abs(excess) / total
-        variance = max(float(products @ products) / (1 + 2 * size**2), total**2 / (len(values) + 2))
-        return Signal(log_normal_tail(abs(excess) / math.sqrt(variance)), size)
+    return Curve(degree, 1 - float(left[degree]))

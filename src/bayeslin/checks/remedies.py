@@ -1,174 +1,249 @@
-"""The change that would mend each fault, in the syntax in which the model was written."""
+"""For each symptom: the causes that could lie behind it, each with the change that would remove it.
+
+Nothing is decided here. `diagnosis` tries the changes, and the evidence picks one.
+"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.bases.basis import Basis, factors_of
+from bayeslin.bases.basis import Basis, factors_of, is_pooled
+from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.linear import Linear
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.rbf import RBF
-from bayeslin.bases.spline import MOST_SPLINES, Spline
+from bayeslin.bases.spline import Spline
+from bayeslin.bases.sum import Sum
+from bayeslin.checks import wording
 from bayeslin.checks.axes import Axis
-from bayeslin.checks.scores import Scores
+from bayeslin.checks.correlation import Series
+from bayeslin.checks.patterns import best_curve
+from bayeslin.checks.recipe import Recipe, Term, ar1_text
+from bayeslin.checks.symptoms import Symptom
+from bayeslin.checks.trials import Case
 from bayeslin.data.block import Input
 from bayeslin.data.expression import Expression
-from bayeslin.fitting.noise import CORRELATION, VARIANCE
-from bayeslin.fitting.setup import Setup
+from bayeslin.fitting.noise import CORRELATION, SCALE, TAILS, VARIANCE, NoiseModel
+from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.varying import Varying
 
+# Calendar cycles, in days.
 _SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
+# The most splines that are tried along one axis, which bounds a trial's cost.
+_MOST_SPLINES = 400
 
 
-@dataclass(frozen=True)
-class Remedies:
-    setup: Setup
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A possible cause, as a finding would put it, and the model to try."""
 
-    @property
-    def _formula(self) -> str | None:
-        return self.setup.reading.formula if self.setup.reading else None
+    kind: str
+    fault: str
+    remedy: str
+    recipe: Recipe
+    # The columns that it brings into the model. Rows that lack them cannot be in its trial.
+    axes: tuple[Axis, ...] = ()
 
-    def name(self, axis: Axis) -> str:
-        if axis.kind == "fitted":
-            return "the fitted values"
-        if axis.kind == "product":
-            return " × ".join(map(self.name, axis.factors))
-        if isinstance(axis.on, int):
-            return self.setup.features[axis.on] if self.setup.features else f"column {axis.on} of x"
-        return axis.on or "x"
 
-    def row(self, position: int) -> str:
-        return f"row {position + 1:,} of the table" if self.setup.reading else f"y[{position}]"
+def proposals(case: Case, symptom: Symptom) -> Iterator[Proposal]:
+    """The changes to the terms or the noise that might remove a symptom."""
+    axis = symptom.axis
+    if axis is None:
+        return
+    if symptom.kind == "spread":
+        yield from _varying_noise(case, symptom, axis)
+    elif symptom.kind == "groups":
+        yield from _group_effects(case, symptom, axis)
+    elif axis.factors:
+        yield from _interactions(case, symptom, *axis.factors)
+    elif symptom.within:
+        yield from _correlated_noise(case, symptom, axis)
+    elif axis.kind != "fitted":
+        # A curve makes neighbours alike, and noise that wanders makes a curve.
+        yield from _curves(case, symptom._replace(kind="curve"), axis)
+        yield from _correlated_noise(case, symptom._replace(kind="correlation"), axis)
 
-    def _call(self, function: str, basis: str, axis: Axis, *options: str) -> str:
-        if self._formula:
-            return f"{function}({', '.join([str(axis.on), *options])})"
-        return f"bl.{basis}({', '.join([*options, *[f'on={axis.on!r}'] * (axis.on is not None)])})"
 
-    def _smooth(self, axis: Axis, k: int = Spline.k) -> str:
-        return self._call("s", "Spline", axis, *[f"k={k}"] * (k != Spline.k))
+def logarithm(case: Case, symptom: Symptom) -> Iterator[Proposal]:
+    """Effects that multiply can cause any symptom, if the target is positive and varies widely."""
+    y = case.block.target
+    if 0 < 1.5 * y.min() < y.max() and not case.state.setup.noise.part(SCALE):
+        recipe = case.recipe.with_log_target()
+        formula = recipe.formula or "np.log(y) in place of y"
+        shown = formula if len(formula) <= 80 else f"{formula.rpartition('~')[0]}~ …"
+        fault = f"The residuals {wording.BRIEFLY[symptom.kind]}, as they do when effects multiply"
+        yield Proposal("transform", fault, f"fit {shown}", recipe)
 
-    def _readers(self, axis: Axis) -> list[tuple[str, Basis]]:
-        """The terms that read this axis, by name."""
-        whole = {Input(axis.on), *[Input(None)] * isinstance(axis.on, int)}
-        basis = self.setup.basis
-        return [(name, t) for name, t in zip(basis.names, basis.terms, strict=True) if whole & set(t.inputs)]
 
-    def has_curve(self, axis: Axis) -> bool:
-        """Whether the model already bends along this axis."""
-        factors = [f for _, term in self._readers(axis) for f in factors_of(term)]
-        own = [factor for factor in factors if Input(axis.on) in factor.inputs]
-        return any(
-            isinstance(factor, Spline | RBF | Fourier)
-            or (isinstance(factor, Polynomial) and factor.width > 2)
-            for factor in own
-        )
+def heavy_tailed_noise(case: Case) -> Iterator[Proposal]:
+    if not case.state.setup.noise.part(TAILS):
+        return
+        yield
 
-    def has_ar1(self, axis: Axis) -> bool:
-        part = self.setup.noise.part(CORRELATION)
-        return part is not None and part.inputs[0].on == axis.on
 
-    def slopes(self, axis: Axis) -> str:
-        line, levels = axis.factors
-        if self._formula:
-            return f"add (0 + {self._term(line)} | {levels.on})"
-        return f"add {self._call('', 'Linear', line)} * {self._pooled(levels)}"
+def _noise_change(case: Case, stage: int, term: Term, part: NoiseModel) -> tuple[str, Recipe]:
+    """The words and the recipe for a new part of the noise."""
+    recipe = case.recipe.with_noise(stage, term.in_formula, part)
+    texts = [f'"{own}"' for own in recipe.noises if isinstance(own, str)]
+    if recipe.formula and len(texts) == len(recipe.noise):
+        return f"pass noise={texts[0] if len(texts) == 1 else '[' + ', '.join(texts) + ']'}", recipe
+    others = set(recipe.noise) - {stage, SCALE}
+    spelled = f'"{term.in_formula}"' if recipe.formula else term.in_python
+    return f"pass noise={spelled}{' in a list with the present noise model' * bool(others)}", recipe
 
-    def _term(self, axis: Axis) -> str:
-        return str(axis.on) if Expression.parse(str(axis.on)).name else f"I({axis.on})"
 
-    def _pooled(self, axis: Axis) -> str:
-        return f"(1 | {axis.on})" if self._formula else self._call("", "Categorical", axis, "pooled=True")
+def _term_change(case: Case, term: Term, replacing: str | None = None) -> tuple[str, Recipe]:
+    """The words and the recipe for a new term."""
+    new = case.recipe.spelling(term)
+    return f"use {new} in place of {replacing}" if replacing else f"add {new}", case.recipe.with_term(term, replacing)
 
-    def curve(self, axis: Axis, degree: int) -> str:
-        """`degree` is that of the polynomial that would describe what is missing."""
-        if axis.kind == "fitted":
-            return "add interactions or smooths, which bl.auto can choose, or transform the target"
-        if axis.kind == "product":
-            if self._formula:
-                a, b = (str(factor.on) for factor in axis.factors)
-                return f"add te({a}, {b})"
-            return "add " + " * ".join(self._smooth(factor, 7) for factor in axis.factors)
-        k, readers = max(Spline.k, 10 * math.ceil(degree / 8)), self._readers(axis)
-        for name, term in readers:
-            if isinstance(term, Spline):
-                more = min(max(k, 2 * term.k), MOST_SPLINES)
-                return f"use {self._smooth(axis, more)} in place of {name}{self._or_prior(name)}"
-        smooth = self._smooth(axis, k)
-        for name, term in readers:
-            if isinstance(term, RBF):
-                return f"give {name} more centres and leave its bandwidth to be learned, or add {smooth}"
-            if isinstance(term, Fourier) and len(readers) == 1:
-                return f"add {smooth}, or raise n to {2 * term.n} in {name}"
-            if isinstance(term, Polynomial) or (isinstance(term, Linear) and term.width == 1):
-                return f"use {smooth} in place of {name}{self._or_prior(name)}"
-        return f"add {smooth}"
 
-    def _or_prior(self, name: str) -> str:
-        prior = self.setup.priors[self.setup.basis.names.index(name)]
-        return "" if prior is None else ", under the default prior"
+def _python(basis: str, axis: Axis, *options: str) -> str:
+    return f"bl.{basis}({', '.join([*options, *[f'on={axis.on!r}'] * (axis.on is not None)])})"
 
-    def season(self, scores: Scores, axis: Axis) -> str | None:
-        """A term for the calendar cycle that holds much of the residuals, if one does."""
-        if axis.kind != "date" or not self._formula:
-            return None
-        known = ~np.isnan(axis.values)
-        times, values = axis.values[known], scores.values[known] - scores.values[known].mean()
-        for text, period in _SEASONS.items():
-            if np.ptp(times) > 3 * period and np.median(np.diff(axis.distinct)) < period / 3:
-                wave = np.exp(2j * np.pi * times / period)
-                if 2 * abs(wave @ values) ** 2 > 0.25 * len(values) * (values @ values):
-                    return f"add season({axis.on}, '{text}')"
-        return None
 
-    def correlation(self, axis: Axis, degree: int) -> str:
-        if self.has_ar1(axis):
-            return f"{self.curve(axis, degree)}, or average the rows over a longer step, to suit one AR(1)"
-        if axis.tied:
-            averaged = f"average the rows of each {self.name(axis)} and {self._ar1(axis)}"
-            return f"add {self._pooled(axis)}, or {averaged}"
-        return self._ar1(axis) + self._beside_present(CORRELATION)
+def _smooth(axis: Axis, k: int = Spline.k) -> Term:
+    options = [f"k={k}"] * (k != Spline.k)
+    text = f"s({', '.join([str(axis.on), *options])})"
+    return Term(text, _python("Spline", axis, *options), lambda: Spline(k, on=axis.on))
 
-    def _beside_present(self, stage: int) -> str:
-        noise = self.setup.noise
-        if noise.is_plain:
-            return ""
-        return (
-            " in place of the present one" if noise.part(stage) else " in a list with the present noise model"
-        )
 
-    def _ar1(self, axis: Axis) -> str:
-        call = self._call("ar1", "AR1", axis)
-        return f'pass noise="{call}"' if self._formula else f"pass noise={call}"
+def _line(axis: Axis) -> Term:
+    plain = not isinstance(axis.on, str) or Expression.parse(axis.on).name
+    return Term(str(axis.on) if plain else f"I({axis.on})", _python("Linear", axis), lambda: Linear(on=axis.on))
 
-    def spread(self, axes: list[Axis]) -> str:
-        """`axes` are those along which the noise should be free to vary."""
-        if not axes:
-            return "give the noisier rows smaller weights="
-        terms = " + ".join(map(self._noise_term, axes))
-        if self.setup.noise.part(VARIANCE):
-            return f"add {terms} to the noise model, or raise its k if it is there"
-        call = f'"~ {terms}"' if self._formula else f"bl.Varying({terms})"
-        return f"pass noise={call}{self._beside_present(VARIANCE)}"
 
-    def _noise_term(self, axis: Axis) -> str:
-        if axis.kind == "levels":
-            return self._pooled(axis)
-        if len(axis.distinct) > 2:
-            return self._smooth(axis)
-        return self._call("C", "Categorical", axis)
+def _pooled(axis: Axis) -> Term:
+    python = _python("Categorical", axis, "pooled=True")
+    return Term(f"(1 | {axis.on})", python, lambda: Categorical(on=axis.on, pooled=True))
 
-    def logarithm(self) -> str:
-        if not self._formula or not self.setup.reading:
-            return "fit np.log(y) in place of y"
-        right = self._formula.partition("~")[2].strip()
-        return f"fit log({self.setup.reading.target}) ~ {right if len(right) <= 60 else '…'}"
 
-    def scale(self, held_out: bool, noise_sd: float) -> str:
-        """`noise_sd` is the one that these rows show."""
-        if self.setup.noise_sd is not None:
-            return f"leave out noise_sd= so that it is learned (these rows suggest {noise_sd:.3g})"
-        if held_out:
-            return "these rows differ from those fitted, so refit on both, or on the ones that matter now"
-        return "the prior disagrees with the data, so widen it or leave it at its default"
+def _product(text: str, a: Term, b: Term) -> Term:
+    first, second = a.basis, b.basis
+    assert first is not None
+    assert second is not None
+    return Term(text, f"{a.in_python} * {b.in_python}", lambda: first() * second())
+
+
+def _terms_of(basis: Sum, *inputs: Input) -> dict[str, Basis]:
+    """The terms that read these inputs and no others, by name."""
+    named = zip(basis.names, basis.terms, strict=True)
+    return {name: term for name, term in named if set(term.inputs) == set(inputs)}
+
+
+def bends_along(case: Case, axis: Axis) -> bool:
+    """Whether the model has a curve along this axis already."""
+    factors = [factor for factor in case.state.setup.basis.factors if Input(axis.on) in factor.inputs]
+    return any(
+        isinstance(factor, Spline | RBF | Fourier) or (isinstance(factor, Polynomial) and factor.width > 2)
+        for factor in factors
+    )
+
+
+def _curves(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
+    """A cycle of the calendar, a smooth, or a smooth with more splines."""
+    kind, fault = "basis" if bends_along(case, axis) else "curve", wording.fault(case, symptom)
+    present = _terms_of(case.state.setup.basis, Input(axis.on))
+    for text, period in _seasons(case, axis):
+        same = {n: t for n, t in present.items() if isinstance(t, Fourier) and math.isclose(t.period, period)}
+        old = next(iter(same), None)
+        # Harmonics faster than every second row cannot be seen.
+        n = min(2 * same[old].n if old else Fourier.n, int(period / np.median(np.diff(axis.distinct)) / 2))
+        if old is None or n > same[old].n:
+            term = Term(f"season({axis.on}, '{text}'{f', n={n}' * (n != Fourier.n)})")
+            yield Proposal(kind, fault, *_term_change(case, term, old), (axis,))
+    k = max(Spline.k, 10 * math.ceil(best_curve(case.scores, axis).degree / 8))
+    if splines := {name: term for name, term in present.items() if isinstance(term, Spline)}:
+        name, spline = next(iter(splines.items()))
+        if spline.k < min(len(axis.distinct), _MOST_SPLINES):
+            for more in {min(max(k, factor * spline.k), _MOST_SPLINES): 0 for factor in (2, 4)}:
+                yield Proposal(kind, fault, *_term_change(case, _smooth(axis, more), name))
+    elif len(axis.distinct) > 2 or not present:
+        lines = [n for n, t in present.items() if isinstance(t, Polynomial | Linear)]
+        old = lines[0] if lines and (axis.on is not None or case.block.numbers[None].size == len(axis.values)) else None
+        for size in dict.fromkeys([k, 2 * k] if k > Spline.k else [k]):
+            yield Proposal(kind, fault, *_term_change(case, _smooth(axis, size), old), (axis,))
+
+
+def _seasons(case: Case, axis: Axis) -> Iterator[tuple[str, float]]:
+    """The cycles that the dates cover at least twice, with several rows in each."""
+    if axis.kind == "date" and case.recipe.formula:
+        step, span = np.median(np.diff(axis.distinct)), np.ptp(axis.distinct)
+        yield from ((text, days) for text, days in _SEASONS.items() if 3 * step < days < span / 1.9)
+
+
+def _interactions(case: Case, symptom: Symptom, line: Axis, other: Axis) -> Iterator[Proposal]:
+    """A slope for each level, or a product of two predictors: straight, or else smooth."""
+    basis, x, by_level = case.state.setup.basis, _line(line), other.kind == "levels"
+    both = _terms_of(basis, Input(line.on), Input(other.on, by_level))
+    changes = []
+    if by_level and not both:
+        own = _terms_of(basis, Input(other.on, levels=True))
+        fixed = [name for name, term in own.items() if not is_pooled(term)]
+        if fixed:
+            levels = Term("", _python("Categorical", other), lambda: Categorical(on=other.on))
+            factor = fixed[0] if fixed[0].startswith("C(") else other.on
+            changes.append(_term_change(case, _product(f"{x.in_formula}:{factor}", x, levels)))
+        elif own and case.recipe.formula:
+            changes.append(_term_change(case, Term(f"({x.in_formula} | {other.on})"), next(iter(own))))
+        else:
+            changes.append(_term_change(case, _product(f"(0 + {x.in_formula} | {other.on})", x, _pooled(other))))
+    elif not by_level:
+        if not both:
+            z = _line(other)
+            changes.append(_term_change(case, _product(f"{x.in_formula}:{z.in_formula}", x, z)))
+        smooth = any(isinstance(f, Spline) for term in both.values() for f in factors_of(term))
+        if not smooth and min(len(line.distinct), len(other.distinct)) > 2:
+            surface = _product(f"te({line.on}, {other.on})", _smooth(line, 7), _smooth(other, 7))
+            changes.append(_term_change(case, surface))
+    for remedy, recipe in changes:
+        yield Proposal("interaction", wording.fault(case, symptom), remedy, recipe)
+
+
+def _group_effects(case: Case, symptom: Symptom, groups: Axis) -> Iterator[Proposal]:
+    if not _terms_of(case.state.setup.basis, Input(groups.on, levels=True)):
+        fault = wording.fault(case, symptom)
+        yield Proposal("groups", fault, *_term_change(case, _pooled(groups)), (groups,))
+
+
+def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Proposal]:
+    groups, present = symptom.within, case.state.setup.noise.part(CORRELATION)
+    part = AR1(time.on, by=groups.on if groups else None)
+    if present and present.inputs == part.inputs:
+        return
+    if not groups:
+        # AR(1) noise can imitate any curve, so along a number it is tried only if the residuals behave like it.
+        series = Series(case.scores, time)
+        plausible = time.kind == "date" or series.forgetful or series.correlation() < 0
+        if not (plausible and Symptom("correlation", series.run(), time).shows):
+            return
+    by = [groups.on] if groups else []
+    term = Term(ar1_text(time.on, *by), _python("AR1", time, *(f"by={on!r}" for on in by)))
+    axes = (time, groups) if groups else (time,)
+    yield Proposal("correlation", wording.fault(case, symptom), *_noise_change(case, CORRELATION, term, part), axes)
+
+
+def _varying_noise(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
+    """Noise whose variance follows the axis, beside whatever it follows already."""
+    present = case.recipe.noise.get(VARIANCE)
+    fitted = case.state.setup.noise.part(VARIANCE)
+    known = {on for on, _ in fitted.inputs} if fitted else set()
+    axes = [own for own in axis.factors or (axis,) if own.on not in known and own.kind != "fitted"]
+    if not axes:
+        return
+    terms = [
+        _pooled(own) if own.kind == "levels" else _smooth(own) if len(own.distinct) > 2 else _line(own)
+        for own in axes
+    ]
+    bases = [term.basis() for term in terms if term.basis]
+    text, python = (" + ".join(term[i] for term in terms) for i in (0, 1))  # type: ignore[misc]
+    if isinstance(present, Varying):
+        if case.recipe.formula:
+            return
+        bases, python = [present.basis, *bases], f"{present.basis!r} + {python}"
+    term = Term(f"{present} + {text}" if isinstance(present, str) else f"~ {text}", f"bl.Varying({python})")
+    change = _noise_change(case, VARIANCE, term, Varying(Sum.of(*bases)))
+    yield Proposal("spread", wording.fault(case, symptom), *change, tuple(axes))

@@ -24,8 +24,6 @@ class Scores:
 
     residuals: Residuals
     values: Array
-    # By how much each row's variance is allowed to exceed the model's.
-    allowance: Array | float = 1.0
 
     @staticmethod
     def of(residuals: Residuals) -> "Scores":
@@ -40,6 +38,7 @@ class Scores:
 
     @cached_property
     def variances(self) -> Array:
+        """The variance of each value if the model is right: 1 − leverage, or 1 + leverage if held out."""
         leverage = self.residuals.leverage
         if self.residuals.held_out:
             return np.asarray(1 + leverage)
@@ -52,10 +51,12 @@ class Scores:
 
     @cached_property
     def standardised(self) -> Array:
+        """Each value over its own sd."""
         return np.asarray(self.values / np.sqrt(np.maximum(self.variances, 1e-3)))
 
     @cached_property
     def squares(self) -> float:
+        """The residual sum of squares, over σ²."""
         return float(self.mass @ (self.values**2 / np.maximum(self.variances, 1)))
 
     @cached_property
