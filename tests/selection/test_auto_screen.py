@@ -10,7 +10,7 @@ from bayeslin.bases.sum import Sum
 from bayeslin.fitting.setup import Setup
 from bayeslin.selection.automatic.columns import sample_of
 from bayeslin.selection.automatic.screen import Additions, Removals
-from bayeslin.selection.automatic.steps import Stepper, Workshop
+from bayeslin.selection.automatic.steps import Stepper, TermCache
 from bayeslin.selection.automatic.terms import Menu
 from bayeslin.readers.tables import open_table
 
@@ -23,7 +23,7 @@ def stepper():
     y = 5 + x + 0.2 * z + 0.3 * u + (g == "a") + 0.7 * e
     sample = sample_of(open_table({"x": x, "z": z, "u": u, "g": g, "y": y}), "y", None, None)
     setup = Setup(Sum.of(bl.Intercept()), noise_sd=0.7, solver="dense")
-    return Stepper(Workshop(sample), Menu(sample.columns), setup, sample.block, 100)
+    return Stepper(TermCache(sample), Menu(sample.columns), setup, sample.block, 100)
 
 
 def naive_evidence(stepper, names, penalty):
@@ -39,7 +39,7 @@ def test_slopes_added_and_removed_in_turn(stepper):
     held = replace(stepper, setup=replace(stepper.setup, held={"linear terms": np.log(3)}))
     steps = np.diff([naive_evidence(stepper, names, 3) for names in ("x", "xz", "xzu")])
 
-    shapes = [stepper.workshop.shape(term) for term in (z, u)]
+    shapes = [stepper.cache.shape(term) for term in (z, u)]
     additions = Additions(held.fit({x.slot: x}).state, stepper.target)
     for shape, step in zip(shapes, steps, strict=True):
         offer = additions.offer(shape)
@@ -56,7 +56,7 @@ def test_a_term_with_its_own_scale_gains_about_what_a_whole_fit_does(stepper):
     x, *_, g = stepper.menu.mains()
     without, with_ = (stepper.fit({term.slot: term for term in terms}).state for terms in ([x], [x, g]))
     gain = with_.log_evidence - without.log_evidence
-    assert Additions(without, stepper.target).offer(stepper.workshop.shape(g)).gain == pytest.approx(
+    assert Additions(without, stepper.target).offer(stepper.cache.shape(g)).gain == pytest.approx(
         gain, abs=0.2
     )
     assert Removals(with_).gain(2, bends_only=False) == pytest.approx(-gain, abs=0.5)

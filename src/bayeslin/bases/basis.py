@@ -43,7 +43,8 @@ class Component(NamedTuple):
     size: float = 0.5
     # A term's penalised components share a scale if they have the same label.
     label: str = ""
-    # Those of one family, such as the same bends for each level, are standardised together.
+    # Those of one family belong together. Penalised ones, such as the same bends for each level, are
+    # standardised together, and plain ones, such as a polynomial's degrees, count as one effect.
     family: int | None = None
     # Whether it is a product's copy of a simpler term, to be left out if the model has that term already.
     marginal: bool = False
@@ -247,7 +248,7 @@ def same(a: Any, b: Any) -> bool:
     if a is b:
         return True
     if is_dataclass(a) and type(a) is type(b):
-        return all(same(getattr(a, field.name), getattr(b, field.name)) for field in fields(a))
+        return all(same(getattr(a, field.name), getattr(b, field.name)) for field in fields(a) if field.compare)
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):

@@ -123,7 +123,7 @@ class Polynomial(Basis):
 
     def components(self) -> Sequence[Component]:
         directions = self.directions().dense
-        lines = [Component("plain", directions[:, [j]]) for j in range(self.constant, self.size)]
+        lines = [Component("plain", directions[:, [j]], family=0) for j in range(self.constant, self.size)]
         return [Component("constant", directions[:, :1], size=1), *lines] if self.constant else lines
 
     def _checked(self, matrix: Array) -> BlockMap:

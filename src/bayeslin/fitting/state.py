@@ -58,7 +58,7 @@ class State:
     # What those choices and the noise's turns cost in log evidence. An update leaves it as it is.
     log_occam: float = 0.0
     # The log evidence, where it is known already.
-    known_evidence: float | None = None
+    known_evidence: float | None = field(default=None, compare=False)
     # Sentences for the summary about how the model was chosen.
     notes: tuple[str, ...] = ()
 

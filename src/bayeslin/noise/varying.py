@@ -61,7 +61,7 @@ class Varying(NoiseModel):
     centre: float = field(default=0.0, kw_only=True, repr=False)
     limits: tuple[float, float] = field(default=(-math.inf, math.inf), kw_only=True, repr=False)
     # Whether the turns are still going on.
-    learning: bool = field(default=False, kw_only=True, repr=False)
+    learning: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.basis, Basis):

@@ -46,19 +46,13 @@ def notes_of(state: State) -> list[str]:
 
 def _inseparable(state: State) -> list[str]:
     """A sentence for each set of columns of which some combination is zero in every row."""
-    coordinates = state.coordinates
-    if not len(aliased := coordinates.aliased):
-        return []
+    coordinates, notes = state.coordinates, []
     # One of each term's is enough, unless they have names of their own.
-    named = {coordinate_name(state.setup, coordinates, at): at for at in aliased[:200].tolist()}
-    picked, notes = np.array(list(named.values())[:_MOST_NAMED]), []
-    # Along such a combination the posterior is as wide as the prior, so it fills these columns of A⁻¹.
-    directions = state.factor.solve(1.0 * (np.arange(len(coordinates.terms))[:, None] == picked))
-    for at, direction in zip(picked.tolist(), directions.T, strict=True):
-        (involved,) = (abs(direction) > 1e-4 * abs(direction[at])).nonzero()
+    named = {coordinate_name(state.setup, coordinates, at): at for at in list(coordinates.inseparable)[:100]}
+    for own, at in list(named.items())[:_MOST_NAMED]:
+        involved = coordinates.inseparable[at]
         firsts = involved[np.unique(coordinates.terms[involved], return_index=True)[1]]
         some = np.union1d(firsts, involved[:50])
-        own = coordinate_name(state.setup, coordinates, at)
         others = [
             name
             for name in dict.fromkeys(coordinate_name(state.setup, coordinates, i) for i in some.tolist())

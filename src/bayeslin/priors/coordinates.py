@@ -1,7 +1,7 @@
 """The prior, as the coordinates of a `linalg.problem.Problem`, with the hyperparameters that set its penalty."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -65,6 +65,8 @@ class Coordinates:
     log_density: float
     # Whether some of it is a prior for estimates only, which cannot serve for the evidence.
     for_estimates: bool
+    # For some aliased coordinates, all those that take part in a combination that is zero in every row.
+    inseparable: dict[int, Array] = field(default_factory=dict)
 
     @property
     def n_flat(self) -> int:
@@ -102,26 +104,28 @@ class Coordinates:
     def evenly_shared(self, factor: Factor, sparse: Array) -> "Coordinates":
         """With an effect that several columns could hold shared among them, so that their order does not matter.
 
-        The flat directions become orthogonal to those that the rows cannot see. That mixes the columns, so
-        `sparse` coordinates are left out of it. `factor` is one of this problem's.
+        The aliased coordinates become directions that the rows cannot see, and the flat ones orthogonal to
+        those. That mixes the columns, so `sparse` coordinates are left out of it. `factor` is one of this problem's.
         """
-        problem, aliased = self.problem, self.aliased[~sparse[self.aliased]]
-        if not 0 < len(aliased) * len(sparse) <= 2**24:
-            return self
+        problem, aliased, size = self.problem, self.aliased, len(sparse)
+        if sparse[aliased].any() or len(aliased) * size > 2**24:
+            aliased = aliased[np.argsort(sparse[aliased], kind="stable")][: max(1, min(2**24 // size, 100))]
         # For a direction n that the rows cannot see, An = Pn, which is zero but at n's aliased coordinate.
-        null = (
-            factor.solve(1.0 * (np.arange(len(sparse))[:, None] == aliased))
-            * factor.penalty.diagonal[aliased]
-        )
-        null[(abs(null) < 1e-9) | (problem.scale_index != FLAT)[:, None]] = 0
-        null[aliased, np.arange(len(aliased))] = 1
-        null = null[:, ~null[sparse].any(axis=0)]
-        plain = null * (problem.expendable > 0)[:, None]  # type: ignore[operator]
-        shares = np.linalg.solve(plain.T @ plain, plain.T) * self.expendable
-        moves, (columns,) = problem.transform.times(null), shares.any(axis=0).nonzero()
-        tiles = [Tile(0, int(at), -moves @ shares[:, [at]]) for at in columns]
+        units = 1.0 * (np.arange(size)[:, None] == aliased)
+        null = factor.solve(units) * factor.penalty.diagonal[aliased]
+        null = null * ((abs(null) > 1e-7) & (problem.scale_index == FLAT)[:, None]) + units
+        inseparable = {at: np.flatnonzero(own) for at, own in zip(aliased.tolist(), null.T, strict=True)}
+        mixed = ~null[sparse].any(axis=0)
+        # In these units each coordinate's effect has about the sd 1 over the rows.
+        assert problem.expendable is not None
+        axes, upper = np.linalg.qr(null[:, mixed] * problem.expendable[:, None])
+        null = problem.transform.times(null[:, mixed] @ np.linalg.inv(upper))
+        shares = axes.T * problem.expendable * self.expendable
+        moves = null * problem.expendable.max() - problem.transform.times(units[:, mixed])
+        tiles = [Tile(0, at, -null @ shares[:, [at]]) for at in np.flatnonzero((abs(shares) > 1e-12).any(axis=0)).tolist()]
+        tiles += [Tile(0, at, own[:, None]) for at, own in zip(aliased[mixed].tolist(), moves.T, strict=True)]
         transform = BlockMap(problem.transform.shape, [*problem.transform.tiles, *tiles])
-        return replace(self, problem=replace(problem, transform=transform))
+        return replace(self, problem=replace(problem, transform=transform), inseparable=inseparable)
 
 
 class Builder:

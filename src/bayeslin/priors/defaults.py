@@ -193,7 +193,7 @@ def _orthogonal(
     if earlier.shape[1]:
         matrix = np.where(after > rounding, residual, matrix)
     # A family is measured by its other members, where this one's rows are too few to show it.
-    unknown = sized(row_squares(matrix.T) * (means @ means)) * (1 if component.family is None else 1e-12)
+    unknown = sized(row_squares(matrix.T) * (means @ means)) * (1e-12 if component.family is not None and component.role == "penalised" else 1)
     fallback = np.where(before > rounding, before, unknown)
     return matrix, np.where(after > rounding, after, np.where(fallback > 0, fallback, 1))
 

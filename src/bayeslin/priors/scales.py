@@ -47,6 +47,7 @@ class Scales:
         )
         # Together the shrunk effects are expected to vary as much as the noise does.
         self._shared = Hyperparameter(SHARED, prior=inverse_gamma(max(count, 1) ** -0.5), unit=builder.unit)
+        self._families: dict[tuple[int, int | None], list[int]] = {}
         self._penalised: dict[str, Hyperparameter] = {}
         # The entries of the scales that plain effects have for the evidence, and those of groups with the
         # coordinates that each governs and those coordinates' mean squares.
@@ -60,6 +61,8 @@ class Scales:
             builder.add(tiles, np.full(count, FLAT), term, expendable=size)
         elif purpose == "shrink":
             builder.add(tiles, np.full(count, builder.entry(self._shared)), term)
+        elif entries := self._families.get((term, component.family)):
+            builder.add(tiles, np.resize(entries, count), term)
         elif count:
             # The columns of sparse input are like a factor's levels: too many, and too thin, for a scale each.
             apart = component.each and not builder.basis.terms[term].sparsity.local
@@ -68,8 +71,10 @@ class Scales:
                 plain_scale_name(builder.basis.names[term]),
             )
             entries = [builder.entry(Hyperparameter(name, prior=prior)) for _ in range(count if apart else 1)]
-            builder.add(tiles, np.resize(entries, count), term)
             self.plain += entries
+            if component.family is not None:
+                self._families[term, component.family] = entries
+            builder.add(tiles, np.resize(entries, count), term)
 
     def hyperprior(self, term: int, n_levels: int) -> Hyperprior:
         """That of a penalised component's scale."""
