@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from bayeslin.display.plots import plot_weights as plot_weights
     from bayeslin.display.report import report as report
     from bayeslin.noise.ar1 import AR1 as AR1
+    from bayeslin.noise.heavy_tails import HeavyTails as HeavyTails
     from bayeslin.noise.varying import Varying as Varying
     from bayeslin.posterior.distribution import Distribution as Distribution
     from bayeslin.priors.g_priors import HyperG as HyperG
@@ -71,6 +72,7 @@ _HOMES = {
     "Fourier": "bases.fourier",
     "GPrior": "priors.stated",
     "HyperG": "priors.g_priors",
+    "HeavyTails": "noise.heavy_tails",
     "Intercept": "bases.intercept",
     "Linear": "bases.linear",
     "Model": "api.model",

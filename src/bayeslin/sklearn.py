@@ -37,6 +37,8 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         As in `Model`, but None means `Shrink()`, which suits prediction. For `Model`'s default, pass {}.
     noise_sd : float, default=None
         The noise's standard deviation. None learns it.
+    noise : noise model, str or list, default=None
+        Such as "t" or bl.Varying(bl.Linear()). With a formula, any text that `bl.fit` takes.
     hyper : {"auto", "laplace", "maximise", "integrate"}, default="auto"
         How what is left out is learned, as in `Model`.
     fit_intercept : bool, default=True
@@ -63,6 +65,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         hyper: Hyper = "auto",
         fit_intercept: bool = True,
         solver: Solver = "auto",
+        noise: Any = None,
     ) -> None:
         self.basis = basis
         self.formula = formula
@@ -71,6 +74,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         self.hyper = hyper
         self.fit_intercept = fit_intercept
         self.solver = solver
+        self.noise = noise
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -108,7 +112,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         return np.asarray(check_array(y, dtype=float, ensure_2d=False, input_name="y", estimator=self))
 
     def _first_fit(self, rows: Any, y: Array, counts: Any, noise_sd: float | None) -> Posterior:
-        options: dict[str, Any] = {"hyper": self.hyper, "solver": self.solver}
+        options: dict[str, Any] = {"hyper": self.hyper, "solver": self.solver, "noise": self.noise}
         prior = Shrink() if self.prior is None else self.prior
         if self.formula is not None:
             if self.basis is not None:

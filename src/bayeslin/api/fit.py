@@ -17,6 +17,7 @@ from bayeslin.fitting.noise import NoiseModel
 from bayeslin.fitting.setup import Hyper, PriorChoice, Solver
 from bayeslin.formula import parse
 from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import Varying
 from bayeslin.readers.tables import open_table
@@ -41,8 +42,8 @@ def fit(
     Args:
         formula: Such as "y ~ s(x) + z + (1 | g)".
         data: A pandas, Polars, Arrow or Dask frame, a dict of columns, a path or glob, or a `File`.
-        noise: "~ s(x)" for noise that varies, "ar1(date)" or "ar1(date | g)" for noise that is correlated in
-            time, or a list of such.
+        noise: "t" for noise with outliers, "~ s(x)" for noise that varies, "ar1(date)" or "ar1(date | g)" for
+            noise that is correlated in time, or a list of such.
         weights: A column's name or an array. A row has variance σ²/weight.
         counts: The same. A row stands for this many copies of itself.
         prior, noise_sd, hyper, solver: As for `Model`.
@@ -74,6 +75,8 @@ def fit(
 
 
 def _noise_model(text: str, table: Table, exclude: list[str]) -> NoiseModel:
+    if text.strip() == "t":
+        return HeavyTails()
     if match := _AR1.fullmatch(text):
         inner = match[1]
         bar = next(
@@ -86,6 +89,6 @@ def _noise_model(text: str, table: Table, exclude: list[str]) -> NoiseModel:
         by = tuple(on for on, _ in groups.inputs)
         return AR1(Expression.parse(inner[:bar]).text, by=by if len(by) > 1 else by[0])
     if not text.lstrip().startswith("~"):
-        raise InputError(f"noise={text!r} is neither a formula such as '~ s(x)' nor 'ar1(time)'.")
+        raise InputError(f"noise={text!r} is not 't', 'ar1(time)' or a formula such as '~ s(x)'.")
     bound = parse(text).bind(table, exclude=exclude)
     return Varying(bound.basis, formula=bound.text)

@@ -9,6 +9,7 @@ from bayeslin.checking import positive_number
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise, NoiseModel
 from bayeslin.fitting.setup import Hyper, Setup, Solver
+from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.priors.stated import Prior
 
 _HYPERS, _SOLVERS = get_args(Hyper), get_args(Solver)
@@ -40,15 +41,16 @@ def make_setup(basis: Any, prior: Any, noise_sd: Any, noise: Any, hyper: Any, so
                 f"prior must be a prior such as bl.Normal(sd=1), or a dict of them by term, not {one!r}."
             )
     parts = [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
+    parts = [HeavyTails() if isinstance(part, str) and part.strip() == "t" else part for part in parts]
     for part in parts:
         if not isinstance(part, NoiseModel):
             advice = (
                 "For a known level, use noise_sd=."
                 if isinstance(part, int | float)
-                else "Text is for bl.fit."
+                else "Text other than 't' is for bl.fit."
             )
             raise InputError(
-                f"noise must be a noise model such as bl.Varying or bl.AR1, not {part!r}. {advice}"
+                f"noise must be a noise model such as bl.HeavyTails, bl.Varying or bl.AR1, not {part!r}. {advice}"
             )
     terms = Sum.of(basis)
     if "Intercept 2" in terms.names:

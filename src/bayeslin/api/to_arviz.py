@@ -11,8 +11,8 @@ from bayeslin.data.block import Block
 from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
 from bayeslin.memory import require_memory
-from bayeslin.posterior.distribution import Seed
-from bayeslin.posterior.draws import Draws
+from bayeslin.posterior.distribution import Seed, log_t_density
+from bayeslin.posterior.draws import Draws, t_multipliers
 from bayeslin.posterior.errors import working_rows
 from bayeslin.posterior.functions import working_query
 from bayeslin.posterior.hyperparameters import drawn_values
@@ -63,13 +63,15 @@ def _by_row(functions: Draws, block: Block, rng: np.random.Generator) -> tuple[A
     """
     state, noise = functions.state, functions.state.setup.noise
     residuals, sds = np.empty((2, block.n_rows, len(functions.noise_sds)))
-    for rows in working_rows(state, state.at_mode, block):
+    for rows in working_rows(state, state.at_mode._replace(noise=noise.gaussian), block):
         residuals[rows.positions] = rows.y[:, None] - functions.at(working_query(state, rows))
         sds[rows.positions] = functions.noise_sds / np.sqrt(
             1 if rows.precision is None else rows.precision[:, None]
         )
-    log_likelihood = -np.log(sds) - (np.log(2 * np.pi) + (residuals / sds) ** 2) / 2
+    tails = noise.tail_doubt
+    log_likelihood = log_t_density((residuals / sds) ** 2, 1, 2 / tails if tails else np.inf) - np.log(sds)
     log_likelihood -= np.reshape(noise.log_jacobians(block), (-1, 1))
+    sds *= t_multipliers(tails, sds.shape, rng)
     replicates = noise.on_target_scale(
         noise.modelled(block)[:, None] - residuals + sds * rng.standard_normal(sds.shape)
     )

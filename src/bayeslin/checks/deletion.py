@@ -22,12 +22,25 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
     counts, factor = counts_of(block), state.factor
     log_precisions = float(np.log(errors.precision) @ counts)
     unweighted = block.weights is None and state.setup.noise.is_plain
+    if state.setup.noise.tail_doubt:
+        # These working rows follow the mean, so they are not those that were summed. Other rows would be outliers.
+        return "weights or predictors" if _misfit(state, block, errors) else None
     if abs((0 if unweighted else log_precisions) - state.tally.census.log_precisions) > 1e-6 * counts.sum():
         return "weights" if state.setup.noise.is_plain else "weights or predictors"
     squares = float(errors.precision * counts @ errors.values**2) + penalty(state)
     statistics = state.tally.statistics(state.setup)
     rounding = statistics.weight * (1e-8 * statistics.variances[-1] + 1e-24 * statistics.origin[-1] ** 2)
     return "predictors" if abs(squares - factor.rss) > 1e-3 * factor.rss + rounding + 1e-280 else None
+
+
+def _misfit(state: State, block: Block, errors: Errors) -> bool:
+    """Whether the rows' real residuals are far from the size that Student-t noise gives them."""
+    squares, freedom = errors.studentised()
+    inverse, counts = state.setup.noise.tail_doubt / 2, counts_of(block) * freedom
+    # A square times its weight has the mean 1.
+    weighted = squares * (1 + inverse) / (state.noise_sd**2 + inverse * squares)
+    learned = state.setup.noise_sd is None and not state.at_rounding_level
+    return learned and abs(counts @ (weighted - 1)) > 0.25 * counts.sum() + 3
 
 
 def penalty(state: State) -> float:
@@ -42,12 +55,15 @@ class Forecast(NamedTuple):
 
     misses: Array
     scales: Array
-    dof: float
+    dof: Array | float
 
 
 def held_out(conditional: Conditional, errors: Errors) -> Forecast:
-    scales = conditional.noise_sd * np.sqrt(1 / errors.precision + errors.variance)
-    return Forecast(errors.values, scales, conditional.dof)
+    noise, dof = errors.discount / errors.precision, conditional.dof
+    totals, tails = noise + errors.variance, conditional.noise.tail_doubt
+    # Satterthwaite's rule, as in a prediction.
+    degrees = 2 / (2 / dof + tails * (noise / totals) ** 2) if tails else dof
+    return Forecast(errors.values + errors.shift, conditional.noise_sd * np.sqrt(totals), degrees)
 
 
 def slack(errors: Errors, block: Block) -> Array:
@@ -59,7 +75,7 @@ def left_out(state: State, conditional: Conditional, errors: Errors, block: Bloc
     """By the Sherman–Morrison identity. NaN where the other rows do not determine a prediction."""
     room = slack(errors, block)
     room[room < LEAST_SLACK] = np.nan
-    without = Errors(errors.values / room, errors.precision, errors.variance / room)
+    without = errors._replace(values=errors.values / room, variance=errors.variance / room)
     share = np.minimum(counts_of(block), 1)
     rss = conditional.factor.rss - share * errors.precision * errors.values * without.values
     return after_deletion(state, conditional, without, rss, share)
@@ -71,7 +87,8 @@ def after_deletion(
     """From each row's errors under the fit without it, and that fit's penalised sum of squares."""
     misses, scales, dof = held_out(conditional, without)
     level = state.objective.level
-    if level.rule != "integrated":
+    # No one row has much say in the scale of a Student-t.
+    if level.rule != "integrated" or conditional.noise.tail_doubt:
         return Forecast(misses, scales, dof)
     exact, scale = level.dof, (level.prior or (0, 0))[1]
     if exact <= 1:
@@ -79,4 +96,4 @@ def after_deletion(
     # The subtraction cannot give less than its own rounding.
     squares = np.maximum(rss, 1e-15 * conditional.factor.rss) + level.floor + 2 * scale
     noise_sds = np.sqrt(squares / (exact - share))
-    return Forecast(misses, scales * noise_sds / conditional.noise_sd, max(dof - 1, min(exact - 1, 3)))
+    return Forecast(misses, scales * noise_sds / conditional.noise_sd, max(conditional.dof - 1, min(exact - 1, 3)))

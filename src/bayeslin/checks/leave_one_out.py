@@ -153,7 +153,8 @@ def _forecast(state: State, conditional: Conditional, errors: Errors, block: Blo
 
 
 def _refitted(state: State, conditional: Conditional, block: Block, row: int) -> tuple[float, float]:
-    setup, others = state.setup, HeldSource(block.take(np.arange(block.n_rows) != row))
+    setup = replace(state.setup, noise=conditional.noise)
+    others = HeldSource(block.take(np.arange(block.n_rows) != row))
     sums = gather(setup, others, make_plan(setup, "dense", block.n_rows).by_qr()).sums
     assert sums is not None
     try:
@@ -172,7 +173,8 @@ def _distribution(state: State, block: Block, forecasts: list[Forecast]) -> Dist
     y = state.setup.noise.modelled(block)
     means = restored(block, np.array([y - forecast.misses for forecast in forecasts]))
     scales = restored(block, np.array([forecast.scales for forecast in forecasts]))
-    parts = StudentT(means, scales, forecasts[0].dof, np.zeros(means.shape[1], bool), _no_joint_draws)
+    dof = restored(block, forecasts[0].dof) if isinstance(forecasts[0].dof, np.ndarray) else forecasts[0].dof
+    parts = StudentT(means, scales, dof, np.zeros(means.shape[1], bool), _no_joint_draws)
     if state.nodes is None:
         return replace(parts, mean=means[0], scale=scales[0])
     # Without a row, the posterior of the hyperparameters is divided by that row's density.

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr
 
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
@@ -48,10 +48,22 @@ class Residuals:
 
     @cached_property
     def standardised(self) -> Array:
-        """Each residual over its own sd; zero for a row that the fit must pass through."""
+        """Each residual over its own sd; zero for a row that the fit must pass through.
+
+        Under Student-t noise, it is the standard normal with the same tail probability.
+        """
+        if self.state.setup.noise.tail_doubt:
+            misses, scales, dof = self.forecast
+            return np.nan_to_num(-np.sign(misses) * ndtri(stdtr(dof, -abs(misses) / scales).clip(1e-300)))
         room = 1 + self.leverage if self.held_out else deletion.slack(self.errors, self.block)
         room = np.where(room < deletion.LEAST_SLACK, np.inf, room)
         return np.asarray(self.errors.values * np.sqrt(self.errors.precision / room) / self.state.noise_sd)
+
+    @cached_property
+    def weights(self) -> Array:
+        """What Student-t noise leaves of each row's pull: 1 on the fit, near 0 for an outlier. Otherwise 1."""
+        squares = (self.raw / self.state.noise_sd) ** 2 * self.errors.precision / self.errors.discount
+        return np.asarray(1 / (1 + squares * self.state.setup.noise.tail_doubt / 2))
 
     @cached_property
     def forecast(self) -> Forecast:

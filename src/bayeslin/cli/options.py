@@ -40,7 +40,10 @@ class ModelOptions(NamedTuple):
     ] = None
     noise_sd: Annotated[float | None, text_option("SD", "The noise level, if it is known.")] = None
     noise: Annotated[
-        str | None, text_option("MODEL", "'~ s(x)' if it varies, or 'ar1(date)' if it is correlated in time.")
+        list[str] | None,
+        text_option(
+            "MODEL", "'t' for outliers, '~ s(x)' if it varies, 'ar1(date)' if it is correlated. May be repeated."
+        ),
     ] = None
     hyper: Annotated[
         str | None, text_option("METHOD", "auto (the default), laplace, maximise or integrate.")

@@ -13,6 +13,7 @@ from bayeslin.data.survey import Survey
 from bayeslin.data.table_source import calendar_columns
 from bayeslin.errors import InputError
 from bayeslin.fitting.choices import settle_choices
+from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.passes import gather, moved, no_rows, survey_of
 from bayeslin.fitting.plan import FAIR, attempts, choose_solver, make_plan, rows_in
 from bayeslin.fitting.setup import Setup
@@ -25,7 +26,7 @@ COMPACT, _COMPACT_IN_TRIAL = 500, 32
 # Up to this many entries, rows that will be read more than once are kept.
 _KEPT_ENTRIES = 2**18
 # The noise's turns are taken on at most this many rows, and then a few more on all of them.
-SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 11, 4
+SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 30, 6
 
 
 def fit(setup: Setup, source: Source) -> State:
@@ -36,7 +37,7 @@ def fit(setup: Setup, source: Source) -> State:
     setup, chosen = settle_choices(setup, survey, lambda trial: fit_placed(trial, source, trial=True))
     state = fit_placed(setup, source)
     cost = 0.0 if setup.hyper == "maximise" else sum(scan.log_occam for scan in chosen.values())
-    return state.but(chosen=chosen, log_occam=state.log_occam + cost)
+    return state.but(chosen={**chosen, **state.chosen}, log_occam=state.log_occam + cost)
 
 
 def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
@@ -62,29 +63,45 @@ def _with_turns(setup: Setup, source: Source, trial: bool) -> State:
     """Fit the mean and refine the noise by turns, if the noise is learned in that way."""
     if not setup.noise.needs_turns:
         return condition(setup, source, trial=trial)
+    noise, source = learned_noise(setup, source)
+    state = condition(replace(setup, noise=noise.finished()), source, trial=trial)
+    return state.but(log_occam=noise.log_occam, chosen=noise.chosen)
+
+
+def learned_noise(setup: Setup, source: Source, earlier: State | None = None) -> tuple[Noise, Source]:
+    """The noise after its turns on these rows, and the rows, which are now in memory if they are few."""
+    if not setup.noise.needs_turns:
+        return setup.noise, source
     # A sample's gaps would break a correlation, and its rows are in memory anyway.
     few = source.n_rows <= SAMPLE_ROWS or setup.noise.is_correlated
     sample = read_all(source) if few else sample_rows(source.blocks(2**15), SAMPLE_ROWS).block
     held = HeldSource(sample)
     quick = replace(setup, hyper="maximise" if setup.hyper == "maximise" else "laplace")
     # A sample may lack a rare level, which a stated flat prior could not do without.
-    early = quick if few else replace(quick, prior=None)
+    early = quick if few or earlier else replace(quick, prior=None)
     noise, state = setup.noise, None
     for own, rows, most in [(early, held, _MOST_TURNS), (quick, source, 0 if few else _MOST_FULL_TURNS)]:
         for turn in range(most):
             # The first turns can move the mean far, and the later ones hardly do.
-            state = condition(replace(own, noise=noise), rows, trial=True, near=state if turn > 1 else None)
+            near = state if turn > 1 or (rows is source and own.prior is early.prior) else None
+            state = condition(replace(own, noise=noise), rows, earlier, trial=True, near=near)
             noise, settled = state.setup.noise.refined(state, sample, rows)
             if settled:
                 break
-    state = condition(replace(setup, noise=noise), held if few else source, trial=trial)
-    return state.but(log_occam=noise.log_occam)
+    return noise, held if few else source
 
 
 def update(state: State, source: Source) -> State:
     """The posterior after more rows. Orders, bandwidths and the shape of the noise stay as they are."""
-    setup, source, _ = _covered(state.setup, source)
+    setup, source = continuing(state, source)
     return following(state, condition(setup, source, state))
+
+
+def continuing(state: State, source: Source) -> tuple[Setup, Source]:
+    """The setup for more rows, with the basis grown and the noise's working rows found for them; and the rows."""
+    setup, source, _ = _covered(state.setup, source)
+    noise, source = learned_noise(replace(setup, noise=setup.noise.resumed(state)), source, state)
+    return replace(setup, noise=noise.finished()), source
 
 
 def following(earlier: State, state: State) -> State:
@@ -172,6 +189,7 @@ def _difference(a: Setup, b: Setup) -> str | None:
             )
     if a.noise.is_correlated:
         return "correlated noise ties each row to those before it. Add the later rows with update."
+    a, b = (replace(own, noise=own.noise.restarted(fixed=True)) for own in (a, b))
     for name in ("prior", "noise_sd", "hyper", "noise", "held"):
         if not same(getattr(a, name), getattr(b, name)):
             return f"their {name} differs. Fit them with the same options."

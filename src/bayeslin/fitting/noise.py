@@ -5,10 +5,12 @@ variance σ²/weight. The parts turn the caller's rows into *working rows* for w
 are all that the solvers see, and turn a distribution of the function back into one of new observations.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
 
 from bayeslin.arrays import Array, Sparse
 from bayeslin.bases.basis import Unseen
@@ -18,6 +20,7 @@ from bayeslin.data.block import Block, Input
 from bayeslin.data.source import Source
 from bayeslin.errors import InputError
 from bayeslin.hyper.hyperparameter import Hyperparameter, Reported
+from bayeslin.hyper.scan import Scan
 from bayeslin.linalg.design import Compressed, Design, Full
 
 T = TypeVar("T")
@@ -48,6 +51,8 @@ class WorkingRows(NamedTuple):
     counts: Array | None
     # Takes a dense or sparse matrix with a row for each of the block's to the working rows. None if they are those.
     mix: Callable[[Array | Sparse], Array | Sparse] | None = None
+    # For rows that stand in for ones that are not Gaussian: the log density of each real row, less its own.
+    log_excess: Array | None = None
 
     def design(self, basis: Sum) -> Design:
         design = basis.rows(self.block)
@@ -61,6 +66,14 @@ class WorkingRows(NamedTuple):
             for part in design.parts
         ]
         return Design(parts, len(self.y), self.mix(design.ones()))
+
+    @property
+    def log_precisions(self) -> float:
+        """Twice what these rows add to the log evidence, apart from their squared residuals."""
+        if self.precision is None:
+            return 0.0
+        logs = np.log(self.precision) + (0 if self.log_excess is None else 2 * self.log_excess)
+        return float(logs.sum() if self.counts is None else logs @ self.counts)
 
     @property
     def total_precision(self) -> Array | None:
@@ -104,7 +117,20 @@ class NoiseModel:
                 rows, slice(number * size, (number + 1) * size), rows.target, rows.weights, rows.counts
             )
 
+    def about(self, fit: Any) -> Self:
+        """For working rows that depend on the function: this part, for rows near this fit's mean."""
+        return self
+
+    def expecting(self, block: Block, forecast: Callable[[], tuple[float, float, float]]) -> Self:
+        """The same for one row of a stream. `forecast` gives the function's mean and variance there, and σ."""
+        return self
+
     # From the function to new observations
+
+    @property
+    def tail_doubt(self) -> float:
+        """2/ν for noise that is Student-t with ν degrees of freedom, and 0 for Gaussian noise."""
+        return 0.0
 
     def observed(self, fit: Any, block: Block, query: Query) -> Query:
         """The query for new observations at these rows, given that of the stage before."""
@@ -149,6 +175,19 @@ class NoiseModel:
         """This part after one turn on the residuals of `fit` in `source`, and whether it has settled."""
         return self, True
 
+    def finished(self) -> Self:
+        """This part once the turns are over."""
+        return self
+
+    def resumed(self, fit: Any) -> Self:
+        """This part, ready for any turns that more rows for `fit` need."""
+        return self
+
+    @property
+    def chosen(self) -> Mapping[str, Scan]:
+        """What the turns have picked from a grid, by name."""
+        return {}
+
     @property
     def log_occam(self) -> float:
         """What the turns have cost in log evidence."""
@@ -188,7 +227,7 @@ class Noise:
     def of(*parts: NoiseModel) -> "Noise":
         ordered = sorted(parts, key=lambda part: part.stage)
         for a, b in zip(ordered, ordered[1:], strict=False):
-            if a.stage == b.stage:
+            if a.stage == b.stage or (a.stage, b.stage) == (TAILS, CORRELATION):
                 raise InputError(
                     f"The noise cannot be both {a.describe()} and {b.describe()}. Keep one of them."
                 )
@@ -214,6 +253,11 @@ class Noise:
         """All but that scale."""
         return Noise(tuple(part for part in self.parts if part.stage != SCALE))
 
+    @cached_property
+    def gaussian(self) -> "Noise":
+        """All but the tails, so that the working rows have the real residuals."""
+        return Noise(tuple(part for part in self.parts if part.stage != TAILS))
+
     @property
     def is_plain(self) -> bool:
         """Whether the working rows have the caller's own columns and weights."""
@@ -221,12 +265,12 @@ class Noise:
 
     @cached_property
     def _last(self) -> NoiseModel:
-        return self.part(CORRELATION) or _INDEPENDENT
+        return self.part(CORRELATION) or self.part(TAILS) or _INDEPENDENT
 
     @property
     def is_correlated(self) -> bool:
         """Whether a working row depends on other rows, so that all must be read together."""
-        return self._last is not _INDEPENDENT
+        return self._last.stage == CORRELATION
 
     def describe(self) -> str:
         return "; ".join(part.describe() for part in self.shape.parts)
@@ -240,6 +284,18 @@ class Noise:
 
     def working_rows(self, block: Block, size: int, given_others: bool = False) -> Iterator[WorkingRows]:
         return self._last.whitened(self.reweighted(block), size, given_others)
+
+    def about(self, fit: Any) -> "Noise":
+        return self._each(lambda part: part.about(fit)) if self.parts else self
+
+    def expecting(self, block: Block, forecast: Callable[[], tuple[float, float, float]]) -> "Noise":
+        if not self.tail_doubt:
+            return self
+        return Noise((*self.parts[:-1], self._last.expecting(self.reweighted(block), forecast)))
+
+    @property
+    def tail_doubt(self) -> float:
+        return self._last.tail_doubt
 
     def observed(self, fit: Any, block: Block, query: Query) -> Query:
         """New observations, given the function with the variance that the rows' weights give their noise."""
@@ -285,6 +341,16 @@ class Noise:
         """After a turn for each part, and ready for the rows to be read again."""
         parts, settled = zip(*(part.refined(fit, sample, source) for part in self.parts), strict=True)
         return Noise(parts).restarted(fixed=False), all(settled)
+
+    def finished(self) -> "Noise":
+        return self._each(lambda part: part.finished())
+
+    def resumed(self, fit: Any) -> "Noise":
+        return self._each(lambda part: part.resumed(fit))
+
+    @property
+    def chosen(self) -> dict[str, Scan]:
+        return {name: scan for part in self.parts for name, scan in part.chosen.items()}
 
     @property
     def log_occam(self) -> float:

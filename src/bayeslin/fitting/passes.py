@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from bayeslin.bases.sum import Sum
 from bayeslin.data.block import Block, concatenate
 from bayeslin.data.source import HeldSource, Source, read_all
@@ -14,7 +12,7 @@ from bayeslin.errors import InputError
 from bayeslin.fitting.noise import WorkingRows
 from bayeslin.fitting.plan import Plan, SumsBuilder, block_rows
 from bayeslin.fitting.setup import Setup
-from bayeslin.fitting.tally import Census, Tally, counted
+from bayeslin.fitting.tally import Census, Tally
 
 
 def survey_of(basis: Sum, source: Source) -> Survey:
@@ -76,7 +74,7 @@ def _add(builder: SumsBuilder, basis: Sum, pieces: Iterator[WorkingRows]) -> flo
     total = 0.0
     for rows in pieces:
         builder.add(rows.design(basis), rows.y, rows.total_precision)
-        total += 0.0 if rows.precision is None else counted(np.log(rows.precision), rows.counts)
+        total += rows.log_precisions
     return total
 
 

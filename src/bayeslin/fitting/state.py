@@ -197,7 +197,7 @@ class State:
             else self.setup.noise.at(point[self.objective.n_penalty :].tolist())
         )
         noise_sd = self.setup.noise_sd or math.sqrt(self.objective.noise_variance(at))
-        return Conditional(point, at.factor, noise_sd, self.dof(averaged), noise)
+        return Conditional(point, at.factor, noise_sd, self.dof(averaged), noise.about(self))
 
     @cached_property
     def at_mode(self) -> Conditional:

@@ -138,8 +138,8 @@ class Varying(NoiseModel):
     def needs_turns(self) -> bool:
         return self.learning
 
-    def restarted(self, fixed: bool) -> Self:
-        return replace(self, learning=False) if fixed else self
+    def finished(self) -> Self:
+        return replace(self, learning=False)
 
     def refined(self, fit: State, sample: Block, source: Source) -> tuple[Self, bool]:
         """One scoring step."""
@@ -227,6 +227,8 @@ class _Residuals(NamedTuple):
     freedom: Array
     # The log variance that the fit gave each row.
     log_variance: Array
+    # By how much a scoring step must be lengthened, as heavy tails leave less information: (ν + 3)/ν.
+    gain: float
 
 
 def _residuals(mean: State, block: Block) -> _Residuals:
@@ -234,11 +236,13 @@ def _residuals(mean: State, block: Block) -> _Residuals:
     log_variance, variances = (
         part._log_variance(block) if isinstance(part, Varying) else np.zeros((2, block.n_rows))
     )
-    freedom = np.maximum(1 - errors.variance * errors.precision, 1e-6)
-    ratios = errors.precision * np.exp(variances) * (errors.values / mean.noise_sd) ** 2 / freedom
+    squares, freedom = errors.studentised()
+    ratios, tails = squares * np.exp(variances) / mean.noise_sd**2, mean.setup.noise.tail_doubt / 2
+    # Under Student-t noise, the score for a log variance is that of a square times the row's weight.
+    ratios *= (1 + tails) / (1 + tails * ratios)
     # Rounding errors say nothing about the noise.
     ratios = np.ones(block.n_rows) if mean.at_rounding_level else ratios + 1e-12
-    return _Residuals(log_variance - variances, ratios, freedom, log_variance)
+    return _Residuals(log_variance - variances, ratios, freedom, log_variance, 1 + 3 * tails)
 
 
 class _Scoring(NamedTuple):
@@ -258,11 +262,11 @@ class _Scoring(NamedTuple):
         if first:
             return _Scoring(level, _LOG_GAUSSIAN, first)
         scatter = float(np.average((_tempered(residuals.ratios / level) - 1) ** 2, weights=weights))
-        return _Scoring(level, max(scatter, _GAUSSIAN), first)
+        return _Scoring(level, max(scatter * residuals.gain, _GAUSSIAN) * residuals.gain, first)
 
     def rows(self, block: Block, residuals: _Residuals) -> Block:
         ratios = residuals.ratios / self.level
-        scores = np.log(ratios + 1e-3) if self.first else _tempered(ratios) - 1
+        scores = np.log(ratios + 1e-3) if self.first else (_tempered(ratios) - 1) * residuals.gain
         return replace(block, y=residuals.eta + scores, weights=residuals.freedom)
 
 
@@ -275,7 +279,7 @@ def variance_scores(mean: State, block: Block) -> tuple[Block, float]:
 
     They score absolute residuals, which show quiet regions and resist outliers better than squares do.
     """
-    eta, ratios, freedom, _ = _residuals(mean, block)
+    eta, ratios, freedom, *_ = _residuals(mean, block)
     weights = freedom * (1 if block.counts is None else block.counts)
     sizes = np.sqrt(ratios)
     scores = 2 * (sizes / np.average(sizes, weights=weights) - 1)

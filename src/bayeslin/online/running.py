@@ -178,15 +178,24 @@ class Running:
             vars(self).update(vars(grown))
             return
         noise = setup.noise.having_seen(block) if setup.noise.is_correlated else setup.noise
-        (rows,) = setup.noise.working_rows(block, 1)
+        (rows,) = setup.noise.expecting(block, lambda: self._function(block)).working_rows(block, 1)
         self._put(block, rows.design(setup.basis))
         precision = 1.0 if rows.precision is None else float(rows.precision[0])
         status = steps.learn(self.work, float(rows.y[0]), precision, count, float(block.target[0]))
         if status == steps.REFUSED:
             raise _too_large()
+        if rows.log_excess is not None:
+            excess = 2 * count * float(rows.log_excess[0])
+            self._census = replace(self._census, log_precisions=self._census.log_precisions + excess)
         if noise is not setup.noise:
             self.setup = replace(setup, noise=noise)
         self.tidy(status, count)
+
+    def _function(self, block: Block) -> tuple[float, float, float]:
+        """The function's mean and variance at a block of one row, and σ."""
+        found = self.predict(block, noise=False)
+        noise_sd = self.setup.noise_sd or float(steps.noise_level(self.work)[0] ** 0.5)
+        return float(found[steps.MEAN]), float(found[steps.SCALE]) ** 2, noise_sd
 
     def tidy(self, status: int, count: float) -> None:
         """What is due after `steps.learn` has taken a row."""

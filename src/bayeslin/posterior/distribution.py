@@ -324,7 +324,9 @@ class Exponentiated(Distribution):
 
     @cached_property
     def _variance(self) -> Array:
-        return np.where(np.isinf(self.log.sd), self.log.scale, self.log.sd) ** 2
+        # The variance of a t with under three degrees of freedom says little of its bulk.
+        sd, scale = self.log.sd, self.log.scale
+        return np.where(np.isinf(sd), scale**2, np.minimum(sd**2, 3 * scale**2))
 
     @cached_property
     def mean(self) -> Array:

@@ -19,6 +19,15 @@ class Errors(NamedTuple):
     values: Array
     precision: Array
     variance: Array
+    # Under heavy tails: the real residual less the working one, and the working precision over the row's own.
+    shift: Array | float = 0.0
+    discount: Array | float = 1.0
+
+    def studentised(self) -> tuple[Array, Array]:
+        """Each row's squared miss from the others' fit, over its variance in units of σ²; and 1 − its leverage."""
+        freedom = np.maximum(1 - self.variance * self.precision, 1e-6)
+        misses = self.values / freedom + self.shift
+        return misses**2 / (self.discount / self.precision + self.variance / freedom), freedom
 
 
 def working_rows(
@@ -32,12 +41,14 @@ def working_rows(
 
 def errors_of(state: State, conditional: Conditional, block: Block, given_others: bool = False) -> Errors:
     """In the order of the block. Correlated rows are each taken given those before it, or `given_others`."""
-    result = np.ones((3, block.n_rows))
+    result = np.ones((5 if conditional.noise.tail_doubt else 3, block.n_rows))
     for rows in working_rows(state, conditional, block, given_others):
         means, variances = moments_of(state, conditional, working_query(state, rows))
-        result[:, rows.positions] = np.broadcast_arrays(
-            rows.y - means, 1.0 if rows.precision is None else rows.precision, variances
-        )
+        precision, real = 1.0 if rows.precision is None else rows.precision, rows.block
+        found = [rows.y - means, precision, variances]
+        if len(result) > len(found):
+            found += [real.target - rows.y, precision / (1.0 if real.weights is None else real.weights)]
+        result[:, rows.positions] = np.broadcast_arrays(*found)
     return Errors(*result)
 
 

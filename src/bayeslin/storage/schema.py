@@ -32,6 +32,7 @@ from bayeslin.hyper.scan import Scan
 from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments
 from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import Varying
 from bayeslin.priors.g_priors import ZellnerSiow
@@ -74,6 +75,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "noise": (Noise, "parts"),
     "log_scale": (LogScale, ""),
     "ar1": (AR1, "on correlation by nugget step learns signed history complete"),
+    "heavy_tails": (HeavyTails, "dof curvature tempering count n_discounted"),
     "varying": (Varying, "basis formula fitted centre limits"),
 }
 KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()}

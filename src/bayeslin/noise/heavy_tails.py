@@ -1,0 +1,308 @@
+"""Student-t noise.
+
+With r a row's residual over the scale s, the log likelihood has the slope ψ = r(ν + 1)/(ν + r²). About a reference
+mean, each row is replaced by Huber's pseudo-observation: a Gaussian row with that slope and the rows' average
+curvature. Turns move the reference to the fit. At rest it is the t's posterior mode, and its standard errors are
+the sandwich ones.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bases.sum import Sum
+from bayeslin.checking import positive_number, settle
+from bayeslin.data.block import Block
+from bayeslin.data.source import Source
+from bayeslin.errors import InputError
+from bayeslin.fitting.noise import TAILS, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.state import State
+from bayeslin.hyper.scan import Scan
+from bayeslin.posterior.distribution import log_t_density
+from bayeslin.posterior.errors import errors_of
+
+# The range of a learned ν, in which a prediction has a variance. Its prior is uniform in 1/ν.
+_FEWEST_DOF, _MOST_DOF = 2.2, 10_000.0
+# Beyond this many scales, a row adds ever less curvature, so that gross outliers add no confidence.
+_FAR = 3.5
+# The summary counts the rows that have less than this weight.
+_DISCOUNTED = 0.1
+# The turns end when the mean moves by less than this many of its sds, and the scale by less than this many of its.
+_SETTLED = 0.1
+# Squared residuals are summed in bins of this width in their logarithm, which start here.
+_BIN, _FIRST_BIN, _N_BINS = 0.125, -60.0, 1000
+
+
+class _Mean(NamedTuple):
+    """A function: `Factor.coefficients` with their basis and origin."""
+
+    basis: Sum
+    coefficients: Array
+    origin: Array
+
+    @staticmethod
+    def of(fit: State) -> "_Mean":
+        return _Mean(fit.setup.basis, fit.factor.coefficients, fit.coordinates.origin)
+
+    def __call__(self, block: Block) -> Array:
+        return np.asarray(self.basis.rows(block).times(self.coefficients, self.origin[:-1]) + self.origin[-1])
+
+    def toward(self, other: "_Mean", share: float) -> "_Mean":
+        own, move = self.coefficients.copy(), other.origin - self.origin
+        own[0] += move[:-1] @ own[1:] - move[-1]
+        return other._replace(coefficients=own + share * (other.coefficients - own))
+
+
+class _Past(NamedTuple):
+    """What the rows before an update have contributed."""
+
+    count: float = 0.0
+    variance: float = 0.0
+    curvature: float = 0.0
+    tempering: float = 1.0
+    n_discounted: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class HeavyTails(NoiseModel):
+    """Student-t noise with the scale σ, under which outliers lose their pull. In `bl.fit`, it is noise="t".
+
+    Args:
+        dof: The degrees of freedom, over 2. If left out, they are learned as the hyperparameter "noise_dof".
+
+    >>> fit = bl.Model(bl.Intercept() + bl.Linear(), noise=bl.HeavyTails()).fit(x, y)
+    """
+
+    dof: float | None = None
+    # The mean of ψ′, and the factor on all weights under which the working rows' σ is the t's scale.
+    curvature: float = field(default=1.0, kw_only=True, repr=False)
+    tempering: float = field(default=1.0, kw_only=True, repr=False)
+    # The residual degrees of freedom behind those, and how many rows have been discounted.
+    count: float = field(default=0.0, kw_only=True, repr=False)
+    n_discounted: float = field(default=0.0, kw_only=True, repr=False)
+    # The rest is not saved. Without a reference mean, as in the first turn, rows are taken as Gaussian.
+    reference: Callable[[Block], Array] | None = field(default=None, kw_only=True, repr=False)
+    scale: float = field(default=0.0, kw_only=True, repr=False)
+    learning: bool = field(default=False, kw_only=True, repr=False)
+    # While the scale is still falling fast, turns reweight the real rows, which is the surer step from afar.
+    rough: bool = field(default=False, kw_only=True, repr=False)
+    edf: float = field(default=0.0, kw_only=True, repr=False)
+    # The log posterior density of log ν, if that is being learned.
+    scan: Scan | None = field(default=None, kw_only=True, repr=False)
+    past: _Past = field(default=_Past(), kw_only=True, repr=False)
+
+    stage = TAILS
+
+    def __post_init__(self) -> None:
+        if self.dof is not None:
+            settle(self, dof=positive_number("dof", self.dof))
+            if self.dof <= 2:
+                raise InputError(f"dof must be over 2, for the noise to have a variance, not {self.dof:g}.")
+
+    def describe(self) -> str:
+        text = "Student-t" + f" with {self.dof or 0:.3g} degrees of freedom" * bool(self.dof)
+        count = round(self.n_discounted)
+        return text + f", {count:,} row{'s' * (count != 1)} discounted to under a tenth" * bool(count)
+
+    @property
+    def tail_doubt(self) -> float:
+        return 2 / self.dof if self.dof else 0.0
+
+    @property
+    def doubt(self) -> float:
+        """The sandwich's variance is less sure than a Gaussian's σ², by about this."""
+        return min(6 * self.tail_doubt / max(self.count, 1), 0.2)
+
+    def observed(self, fit: State, block: Block, query: Query) -> Query:
+        # Doubt about σ thickens the tails further, but must leave a variance.
+        most = max(2 / _FEWEST_DOF, self.tail_doubt) - 2 / fit.at_mode.dof
+        return query._replace(noise_doubt=np.minimum(query.noise_doubt + self.tail_doubt, max(most, 0)))
+
+    # Working rows
+
+    def whitened(self, block: Block, size: int, given_others: bool) -> Iterator[WorkingRows]:
+        for rows in super().whitened(block, size, given_others):
+            if self.reference is None or self.dof is None:
+                yield rows
+                continue
+            means, weights = self.reference(rows.block), 1.0 if rows.precision is None else rows.precision
+            squares = weights * ((rows.y - means) / self.scale) ** 2
+            pulls, shares = _pulls(squares, self.dof)
+            stretch, discount = pulls / (self.curvature * shares), self.tempering * self.curvature * shares
+            stretch, discount = (np.ones(len(pulls)), pulls) if self.rough else (stretch, discount)
+            gaussian = (np.log(discount / (2 * math.pi)) - discount * stretch**2 * squares) / 2
+            yield rows._replace(
+                y=means + stretch * (rows.y - means),
+                precision=weights * discount,
+                log_excess=log_t_density(squares, 1, self.dof) - gaussian,
+            )
+
+    def about(self, fit: State) -> Self:
+        return self if self.learning else replace(self, reference=_Mean.of(fit), scale=fit.noise_sd)
+
+    def expecting(self, block: Block, forecast: Callable[[], tuple[float, float, float]]) -> Self:
+        """The reference is the highest mode of the function at this row, given the row."""
+        (mean, variance, scale), dof = forecast(), self.dof or _MOST_DOF
+        root = (1.0 if block.weights is None else math.sqrt(block.weights[0])) / scale
+        miss, variance = (block.target[0] - mean) * root, max(variance * root**2, 1e-12)
+        # The residual r at a mode solves r + variance·ψ(r) = miss, which is a cubic.
+        found = np.roots([1, -miss, dof + variance * (dof + 1), -miss * dof]).real
+        best = found[np.argmax(log_t_density(found**2, 1, dof) - (miss - found) ** 2 / (2 * variance))]
+        return replace(self, reference=lambda _: block.target - best / root, scale=scale)
+
+    # Learning
+
+    def placed(self, source: Source) -> Sequence[tuple[Self, float]]:
+        return [(replace(self.restarted(fixed=True), learning=True), 1.0)]
+
+    def restarted(self, fixed: bool) -> Self:
+        return type(self)(self.dof) if fixed else self
+
+    def resumed(self, fit: State) -> Self:
+        past = _Past(self.count, fit.noise_sd**2, self.curvature, self.tempering, self.n_discounted)
+        return replace(self.restarted(fixed=True), learning=True, past=past)
+
+    def finished(self) -> Self:
+        return replace(self, learning=False, rough=False)
+
+    @property
+    def needs_turns(self) -> bool:
+        return self.learning
+
+    @property
+    def chosen(self) -> Mapping[str, Scan]:
+        return {} if self.scan is None else {"noise_dof": self.scan}
+
+    @property
+    def log_occam(self) -> float:
+        """What ν costs, and by how much the peak in σ and the coefficients is wider than the working rows make it."""
+        wider = (math.log1p(1.5 * self.tail_doubt) + self.edf * math.log(self.tempering)) / 2
+        if self.scan is None:
+            return wider
+        log_range = math.log(math.log(_MOST_DOF / _FEWEST_DOF))
+        return wider + self.scan.log_occam + log_range + float(_log_prior(np.array(self.scan.best)))
+
+    def refined(self, fit: State, sample: Block, source: Source) -> tuple[Self, bool]:
+        """ν and the scale from leave-one-out residuals, and the reference moved to the fit."""
+        past, unit = self.past, fit.noise_sd**2
+        parts = source.reduce(fit.plan.prediction_rows, partial(_binned, fit), operator.add, True)
+        studentised, raw = (_Squares.of(sum(part[i] for part in parts)) for i in (0, 1))
+        learns, known = self.dof is None or self.scan is not None, fit.setup.noise_sd is not None
+        if fit.at_rounding_level and self.reference is None or not studentised.counts.any():
+            return replace(self, dof=self.dof or _MOST_DOF), True
+        scan = studentised.scan(known) if learns else None
+        dof = scan.best if scan else self.dof or _MOST_DOF
+        ratio = 1.0 if known else studentised.variances(np.array([dof]), past.count, past.variance / unit)[0]
+
+        squares, count = raw.values / ratio, float(studentised.counts.sum())
+        pulls, shares = _pulls(squares, dof)
+        # Few rows can have any mean slope, even a negative one, so it is kept near its expectation.
+        slopes = raw.counts @ (pulls * (dof - squares) / (dof + squares)) + past.count * past.curvature
+        curvature = max(slopes / (raw.counts @ shares + past.count), 0.75 * (dof + 1) / (dof + 3))
+        scatter = raw.counts @ (pulls**2 * squares / shares) / curvature + past.count / past.tempering
+        reference, rough = _Mean.of(fit), bool(unit * ratio < (self.scale**2 or unit) / 4)
+        if isinstance(self.reference, _Mean) and not self.rough:
+            # A row with much leverage and a small residual curves more than the average, and would overshoot.
+            excess = max((dof + 1) / dof / curvature - 1, 0) * min(5 * max(part[3] for part in parts), 1)
+            reference = self.reference.toward(reference, 2 / (2 + excess))
+        after = replace(
+            self,
+            dof=dof,
+            curvature=float(curvature),
+            tempering=1.0 if known else float((count + past.count) / max(scatter, 1e-3 * count)),
+            count=count + past.count,
+            n_discounted=float(raw.counts @ (dof / (dof + squares) < _DISCOUNTED)) + past.n_discounted,
+            reference=reference,
+            scale=math.sqrt(unit * ratio),
+            rough=rough or (known and self.reference is None),
+            edf=fit.edf,
+            scan=scan,
+        )
+        if self.reference is None or self.rough:
+            return after, False
+        moved = sum(part[2] for part in parts) / max(fit.edf, 1)
+        rescaled = math.log(after.scale / self.scale) ** 2 * after.count
+        return after, max(moved, rescaled) < _SETTLED**2 or fit.at_rounding_level
+
+
+def _pulls(squares: Array, dof: float) -> tuple[Array, Array]:
+    """ψ/r, and each row's share of the average curvature."""
+    pulls = (dof + 1) / (dof + squares)
+    return pulls, np.minimum(pulls * (dof + _FAR**2) / (dof + 1), 1)
+
+
+def _log_prior(dof: Array) -> Array:
+    """The density of log ν."""
+    return np.asarray(-np.log(dof * (1 / _FEWEST_DOF - 1 / _MOST_DOF)))
+
+
+def _binned(fit: State, blocks: Iterator[Block]) -> list[tuple[Array, Array, float, float]]:
+    """By block: binned squares of studentised and of raw residuals, the fit's move, and the most leverage."""
+    found, part = [], fit.setup.noise.part(TAILS)
+    for block in (block for block in blocks if block.n_rows):
+        errors, unit = errors_of(fit, fit.at_mode, block), fit.noise_sd**2
+        counts = np.ones(block.n_rows) if block.counts is None else block.counts
+        (squares, freedom), raw, moved = errors.studentised(), errors.values + errors.shift, 0.0
+        if isinstance(part, HeavyTails) and part.reference is not None:
+            steps = fit.setup.noise.modelled(block) - raw - part.reference(block)
+            moved = float(counts * errors.precision @ steps**2) / unit
+        own = _Squares.bins(raw**2 * errors.precision / errors.discount / unit, counts)
+        found.append((_Squares.bins(squares / unit, counts * freedom), own, moved, 1 - freedom.min()))
+    return found
+
+
+class _Squares(NamedTuple):
+    """Squared residuals over σ², in narrow bins: the mean of each, and its number of rows."""
+
+    values: Array
+    counts: Array
+
+    @staticmethod
+    def bins(squares: Array, counts: Array) -> Array:
+        """Totals that add over blocks."""
+        places = ((np.log(squares + 1e-300) - _FIRST_BIN) / _BIN).clip(0, _N_BINS - 1).astype(np.intp)
+        return np.array([np.bincount(places, own, _N_BINS) for own in (squares * counts, counts)])
+
+    @staticmethod
+    def of(bins: Array) -> "_Squares":
+        totals, counts = bins[:, bins[1] > 0]
+        return _Squares(totals / counts, counts)
+
+    def variances(self, dofs: Array, n_past: float = 0.0, past: float = 0.0) -> Array:
+        """The most likely squared scale for each ν, given as well `n_past` rows that had the variance `past`.
+
+        It is at least a hundredth of the median square, as it would vanish if most rows had one value.
+        """
+        total, column = self.counts.sum(), dofs[:, None]
+        sizable = self.counts * (self.values > 1e-20)
+        typical = max(self.values[np.searchsorted(sizable.cumsum(), sizable.sum() / 2)], 1e-20)
+        found = np.full(len(dofs), typical)
+        for _ in range(50):
+            shares = self.values / (column * found[:, None] + self.values)
+            pull, slope = ((column + 1) * own @ self.counts for own in (shares, shares * (1 - shares)))
+            held = n_past * past / found
+            step = np.clip((pull + held - total - n_past) / (slope + held + 1e-300), -1, 1)
+            found, before = np.maximum(found * np.exp(step), typical / 100), found
+            if abs(np.log(found / before)).max() < 1e-8:
+                break
+        return found
+
+    def scan(self, known_scale: bool) -> Scan:
+        """The log posterior density of log ν. Its grid is finer about the top."""
+
+        def density(dofs: Array) -> Array:
+            variances = np.ones(len(dofs)) if known_scale else self.variances(dofs)
+            logs = log_t_density(self.values / variances[:, None], 1, dofs[:, None])
+            return np.asarray((logs - np.log(variances)[:, None] / 2) @ self.counts + _log_prior(dofs))
+
+        dofs = np.geomspace(_FEWEST_DOF, _MOST_DOF, 30)
+        best = int(density(dofs).argmax())
+        dofs = np.union1d(dofs, np.geomspace(*dofs[np.clip([best - 2, best + 2], 0, 29)], 62)[1:-1])
+        dofs = dofs[np.diff(np.log(dofs), prepend=0) > 1e-6]
+        return Scan(dofs, density(dofs), True)
