@@ -30,6 +30,8 @@ class Scores:
     @staticmethod
     def of(residuals: Residuals) -> "Scores":
         errors = residuals.errors
+        if residuals.held_out:
+            return Scores(residuals, residuals.standardised * np.sqrt(1 + residuals.leverage))
         return Scores(residuals, errors.values * np.sqrt(errors.precision) / residuals.state.noise_sd)
 
     @cached_property
@@ -52,6 +54,9 @@ class Scores:
 
     @cached_property
     def standardised(self) -> Array:
+        # Under Student-t noise the values are the rows' pulls on the fit, which do not show their sizes.
+        if self.residuals.state.setup.noise.tail_doubt:
+            return self.residuals.standardised
         return np.asarray(self.values / np.sqrt(np.maximum(self.variances, 1e-3)))
 
     @cached_property

@@ -46,15 +46,19 @@ def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
         setup = replace(setup, basis=basis)
     if setup.noise.is_plain:
         return condition(setup, source, trial=trial)
-    forms = setup.noise.placed(source)
-    states = [_with_turns(replace(setup, noise=noise), source, trial) for noise, _ in forms]
-    if len(states) == 1:
-        return states[0]
+    (noise, probability), *others = setup.noise.placed(source)
+    best = first = _with_turns(replace(setup, noise=noise), source, trial)
+    if not others:
+        return first
     # The forms share the prior on the coefficients, so the one for estimates can weigh them.
-    scores = [
-        state.log_score + math.log(probability) for state, (_, probability) in zip(states, forms, strict=True)
-    ]
-    best = states[scores.index(max(scores))]
+    scores = [first.log_score + math.log(probability)]
+    for noise, probability in others:
+        if (log_factor := noise.ruled_out(first)) is not None:
+            scores.append(first.log_score + log_factor + math.log(probability))
+            continue
+        state = _with_turns(replace(setup, noise=noise), source, trial)
+        scores.append(state.log_score + math.log(probability))
+        best = state if scores[-1] == max(scores) else best
     total = max(scores) + math.log(sum(math.exp(score - max(scores)) for score in scores))
     return best.but(log_occam=best.log_occam + (total - best.log_score) * (setup.hyper != "maximise"))
 

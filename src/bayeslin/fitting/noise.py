@@ -21,7 +21,7 @@ from bayeslin.data.source import Source
 from bayeslin.errors import InputError
 from bayeslin.hyper.hyperparameter import Hyperparameter, Reported
 from bayeslin.hyper.scan import Scan
-from bayeslin.linalg.design import Compressed, Design, Full
+from bayeslin.linalg.design import Compressed, Design, Full, Local, Part
 
 T = TypeVar("T")
 
@@ -51,21 +51,28 @@ class WorkingRows(NamedTuple):
     counts: Array | None
     # Takes a dense or sparse matrix with a row for each of the block's to the working rows. None if they are those.
     mix: Callable[[Array | Sparse], Array | Sparse] | None = None
+    # With `mix`: which of the block's rows these are, and which of the block's it mixes with the row before.
+    links: tuple[Array | slice, Array] | None = None
     # For rows that stand in for ones that are not Gaussian: the log density of each real row, less its own.
     log_excess: Array | None = None
+    # A basis and its design at the block's rows, if that has been worked out already.
+    expanded: tuple[Sum, Design] | None = None
 
     def design(self, basis: Sum) -> Design:
-        design = basis.rows(self.block)
+        design = self.expanded[1] if self.expanded and self.expanded[0] is basis else basis.rows(self.block)
         if self.mix is None:
             return design
+        return Design([self._mixed(part) for part in design.parts], len(self.y), self.mix(design.ones()))
+
+    def _mixed(self, part: Part) -> Part:
+        assert self.mix is not None
+        # Rows of one group share their columns.
+        if isinstance(part, Local) and self.links and not (np.diff(part.start) * self.links[1][1:]).any():
+            return Local(part.start[self.links[0]], part.offsets, self.mix(part.values), part.width)
         # Few columns are quickest dense, whatever their zeros.
-        parts = [
-            Full(self.mix(part.dense()))
-            if part.width <= 64 or isinstance(part, Full)
-            else Compressed(self.mix(part.sparse()))
-            for part in design.parts
-        ]
-        return Design(parts, len(self.y), self.mix(design.ones()))
+        if part.width <= 64 or isinstance(part, Full):
+            return Full(self.mix(part.dense()))
+        return Compressed(self.mix(part.sparse()))
 
     @property
     def log_precisions(self) -> float:
@@ -153,6 +160,10 @@ class NoiseModel:
     def placed(self, source: Source) -> Sequence[tuple[Self, float]]:
         """The forms of this part to try on these rows, each with its prior probability."""
         return [(self, 1.0)]
+
+    def ruled_out(self, fit: Any) -> float | None:
+        """If the fit of an earlier form shows that this one is not worth fitting: its log Bayes factor, roughly."""
+        return None
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Those of the kind "noise", starting at their present values. A part that has any must hold its rows."""
@@ -315,6 +326,9 @@ class Noise:
         for own in [part.placed(source) for part in self.parts]:
             forms = [(Noise((*noise.parts, part)), p * q) for noise, p in forms for part, q in own]
         return forms
+
+    def ruled_out(self, fit: Any) -> float | None:
+        return self._last.ruled_out(fit)
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Only the last stage holds rows, so only it can have any."""

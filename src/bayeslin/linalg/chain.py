@@ -45,14 +45,19 @@ class Chain:
 
     def around(self, rows: Array, ahead: bool) -> tuple[Array, "Chain"]:
         """These rows, given in order, with those before them (and `ahead` of them) that matter, and their chain."""
+        if len(rows) == len(self.variances):
+            return rows, self
         forgetting, last = self._forgetting, len(self.variances) - 1
+        # Of a run of rows, only the ends have anything to add.
+        is_run = len(rows) > 2 and rows[-1] - rows[0] == len(rows) - 1
+        rows = rows[[0, -1]] if is_run else rows
         low = np.maximum(np.searchsorted(forgetting, forgetting[rows] - _FORGOTTEN) - 1, 0)
         high = (
             np.searchsorted(forgetting, forgetting[np.minimum(rows + 1, last)] + _FORGOTTEN).clip(0, last)
             if ahead
             else rows
         )
-        low[1:] = np.maximum(low[1:], high[:-1] + 1)
+        low[1:] = high[:-1] + 1 if is_run else np.maximum(low[1:], high[:-1] + 1)
         counts = high + 1 - low
         window = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
         joined = np.diff(window, prepend=-2) == 1
@@ -96,6 +101,9 @@ def scaled(factors: Array, values: Array | Sparse) -> Array | Sparse:
 
 def _lagged(factors: Array, values: Array | Sparse, transposed: bool = False, lag: int = 1) -> Array | Sparse:
     """B·values or Bᵀ·values, where B has factors[i] at (i, i − lag). The first `lag` factors are 0."""
+    if isinstance(values, np.ndarray):
+        rolled = np.roll(scaled(factors, values), -lag, axis=0) if transposed else np.roll(values, lag, axis=0)
+        return rolled if transposed else scaled(factors, rolled)
     rows = np.arange(len(factors))
     if transposed:
         return scaled(factors, values)[(rows + lag) % len(rows)]

@@ -15,7 +15,8 @@ from bayeslin.checking import finite_array, settle
 from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.source import Source, read_all
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import CORRELATION, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.assembly import tally_at
+from bayeslin.fitting.noise import CORRELATION, Noise, NoiseModel, Query, WorkingRows
 from bayeslin.fitting.state import State
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
 from bayeslin.linalg.chain import Chain, recurrence, scaled
@@ -99,11 +100,17 @@ class AR1(NoiseModel):
         keys = [Block({}, {on: own.labels[on] for on in self._groups}, own.n_rows) for own in blocks]
         times = np.concatenate([own.vector(self.on) for own in blocks])
         series = np.zeros(len(times), np.int64)
-        for labels in concatenate(keys).labels.values():
+        for labels in (concatenate(keys) if keys[1:] else keys[0]).labels.values():
             series = series * len(labels.levels) + labels.codes
-        in_order = ((np.diff(series) > 0) | ((np.diff(series) == 0) & (np.diff(times) >= 0))).all()
-        order = np.arange(len(times)) if in_order else np.lexsort((times, series))
-        return _Merged(order, series[order], times[order], len(times) - block.n_rows)
+        if keys[1:] and self._groups:
+            # Numbered as they first appear, the fitted series keep their order whatever the new levels are called.
+            _, firsts, places = np.unique(series, return_index=True, return_inverse=True)
+            series = firsts[places]
+        n_fitted, steps = len(times) - block.n_rows, np.diff(series)
+        if ((steps > 0) | ((steps == 0) & (times[1:] >= times[:-1]))).all():
+            return _Merged(np.arange(len(times)), series, times, n_fitted)
+        order = np.lexsort((times, series))
+        return _Merged(order, series[order], times[order], n_fitted)
 
     def _over(self, gaps: Array) -> Array:
         """The process's correlation across these gaps of time."""
@@ -142,6 +149,26 @@ class AR1(NoiseModel):
             return [(plain, 1 - _NUGGET_PROBABILITY), (mixed, _NUGGET_PROBABILITY)]
         return [(plain, 1.0)]
 
+    def ruled_out(self, fit: State) -> float | None:
+        """A score test for a nugget, where the rows are enough for it and no two are close in time."""
+        plain = fit.setup.noise.part(CORRELATION)
+        assert isinstance(plain, AR1) and plain.history is not None
+        _, series, times, _ = plain._merged(plain.history, with_history=False)
+        gaps = np.diff(times)[np.diff(series) == 0]
+        squares = plain._over(gaps) ** 2
+        # Half the information that long series would give, after three rows of each for its own line.
+        spare = len(gaps) - 3 * (len(times) - len(gaps))
+        if spare < 1000 or gaps.min() < (self.step or 1) / 2:
+            return None
+        information = spare / 2 * float(np.mean((squares / (1 - squares)) ** 2))
+        if information < 100:
+            return None
+        step = 0.01 / math.sqrt(information)
+        slope = (_height(fit, replace(plain, nugget=step, learns=("nugget",))) - _height(fit)) / step
+        score = slope / math.sqrt(information)
+        log_factor = score**2 / 2 + special.log_ndtr(score) + math.log(2 * math.pi / information) / 2
+        return float(log_factor) if score < 2 and log_factor < 0 else None
+
     def _value(self, name: str, theta: Sequence[float] | Array) -> float:
         return (
             math.tanh(theta[0] / 2)
@@ -155,7 +182,7 @@ class AR1(NoiseModel):
             value, is_correlation = getattr(self, name), name == "correlation"
             theta = 2 * math.atanh(value) if is_correlation and self.signed else float(special.logit(value))
             prior, trials = (
-                (_CORRELATION_PRIOR, (-1.0, 1.0, 3.0, 5.0)) if is_correlation else (Hyperprior(1.0, 1.0), ())
+                (_CORRELATION_PRIOR, (-1.0, theta, 4.0)) if is_correlation else (Hyperprior(1.0, 1.0), ())
             )
             limits = -_WIDEST_THETA - theta, _WIDEST_THETA - theta
             found.append(Hyperparameter(name, "noise", prior, theta, limits, trials=trials))
@@ -232,19 +259,16 @@ class AR1(NoiseModel):
         precisions = chain.precision_entries[0] if given_others else 1 / chain.variances
         for wanted in np.split(new, range(size, len(new), size)):
             window, near = chain.around(wanted, ahead=given_others)
-            rows, places = block.take(order[window]), np.searchsorted(window, wanted)
-            weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+            rows, places = block.take(_run(order[window])), _run(wanted - window[0])
+            places = places if window[-1] - window[0] < len(window) else np.searchsorted(window, wanted)
+            precision, roots = precisions[_run(wanted)], None if rows.weights is None else np.sqrt(rows.weights)
+            after = 1 / precision if given_others else None
+            if roots is not None:
+                precision, after = precision * roots[places] ** 2, (1 if after is None else after) / roots[places]
             operator = near.precision_times if given_others else near.innovations
-            after = 1 / np.sqrt(weights[places]) / (precisions[wanted] if given_others else 1)
-            mix = partial(_mixed, operator, np.sqrt(weights), places, after)
-            yield WorkingRows(
-                rows,
-                order[wanted] - n_fitted,
-                mix(rows.target),
-                weights[places] * precisions[wanted],
-                None,
-                mix,
-            )
+            mix = partial(_mixed, operator, roots, places, after)
+            links = places, near.correlations != 0
+            yield WorkingRows(rows, order[wanted] - n_fitted, mix(rows.target), precision, None, mix, links)
 
     # New observations
 
@@ -325,12 +349,29 @@ class AR1(NoiseModel):
         return np.asarray(own / np.sqrt(np.reshape(variance, (-1, 1))))
 
 
+def _height(fit: State, part: AR1 | None = None) -> float:
+    """The log evidence at the fit's prior scales, up to a constant: with this noise, or with its own."""
+    tally, objective = fit.tally, fit.objective
+    if part is not None:
+        values = tuple(own.start for own in part.hyperparameters())
+        tally = tally_at(replace(fit.setup, noise=Noise((part,))), tally, values)
+    factor = tally.statistics(fit.setup).system(fit.coordinates.problem).factor(fit.mode[: objective.n_penalty])
+    misfit = objective.level.value(factor.rss, objective.log_variance(fit.mode))
+    return float(misfit + (tally.census.log_precisions - factor.log_det) / 2)
+
+
 def _mixed(
     operator: Callable[[Array | Sparse], Array | Sparse],
-    before: Array,
+    before: Array | None,
     rows: Array | slice,
-    after: Array,
+    after: Array | None,
     values: Array | Sparse,
 ) -> Array | Sparse:
     """Some rows of an operator on noise of unit variance, between the scalings that take rows to that and back."""
-    return scaled(after, operator(scaled(before, values))[rows])
+    values = operator(values if before is None else scaled(before, values))[rows]
+    return values if after is None else scaled(after, values)
+
+
+def _run(rows: Array) -> Array | slice:
+    """The same rows as a slice if they are consecutive, which spares a copy."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows

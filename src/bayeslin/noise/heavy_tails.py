@@ -7,7 +7,6 @@ the sandwich ones.
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,6 +23,7 @@ from bayeslin.errors import InputError
 from bayeslin.fitting.noise import TAILS, NoiseModel, Query, WorkingRows
 from bayeslin.fitting.state import State
 from bayeslin.hyper.scan import Scan
+from bayeslin.linalg.design import Design
 from bayeslin.posterior.distribution import log_t_density
 from bayeslin.posterior.errors import errors_of
 
@@ -50,13 +50,14 @@ class _Mean(NamedTuple):
     def of(fit: State) -> "_Mean":
         return _Mean(fit.setup.basis, fit.factor.coefficients, fit.coordinates.origin)
 
-    def __call__(self, block: Block) -> Array:
-        return np.asarray(self.basis.rows(block).times(self.coefficients, self.origin[:-1]) + self.origin[-1])
+    def at(self, design: Design) -> Array:
+        return np.asarray(design.times(self.coefficients, self.origin[:-1]) + self.origin[-1])
 
-    def toward(self, other: "_Mean", share: float) -> "_Mean":
-        own, move = self.coefficients.copy(), other.origin - self.origin
-        own[0] += move[:-1] @ own[1:] - move[-1]
-        return other._replace(coefficients=own + share * (other.coefficients - own))
+    def minus(self, other: "_Mean") -> Array:
+        """The coefficients of the difference, from this one's origin."""
+        step, move = self.coefficients - other.coefficients, self.origin - other.origin
+        step[0] -= move[:-1] @ other.coefficients[1:] - move[-1]
+        return np.asarray(step)
 
 
 class _Past(NamedTuple):
@@ -87,7 +88,7 @@ class HeavyTails(NoiseModel):
     count: float = field(default=0.0, kw_only=True, repr=False)
     n_discounted: float = field(default=0.0, kw_only=True, repr=False)
     # The rest is not saved. Without a reference mean, as in the first turn, rows are taken as Gaussian.
-    reference: Callable[[Block], Array] | None = field(default=None, kw_only=True, repr=False)
+    reference: _Mean | float | None = field(default=None, kw_only=True, repr=False)
     scale: float = field(default=0.0, kw_only=True, repr=False)
     learning: bool = field(default=False, kw_only=True, repr=False)
     # While the scale is still falling fast, turns reweight the real rows, which is the surer step from afar.
@@ -131,7 +132,10 @@ class HeavyTails(NoiseModel):
             if self.reference is None or self.dof is None:
                 yield rows
                 continue
-            means, weights = self.reference(rows.block), 1.0 if rows.precision is None else rows.precision
+            means, weights = self.reference, 1.0 if rows.precision is None else rows.precision
+            if isinstance(means, _Mean):
+                design = means.basis.rows(rows.block)
+                rows, means = rows._replace(expanded=(means.basis, design)), means.at(design)
             squares = weights * ((rows.y - means) / self.scale) ** 2
             pulls, shares = _pulls(squares, self.dof)
             stretch, discount = pulls / (self.curvature * shares), self.tempering * self.curvature * shares
@@ -154,7 +158,7 @@ class HeavyTails(NoiseModel):
         # The residual r at a mode solves r + variance·ψ(r) = miss, which is a cubic.
         found = np.roots([1, -miss, dof + variance * (dof + 1), -miss * dof]).real
         best = found[np.argmax(log_t_density(found**2, 1, dof) - (miss - found) ** 2 / (2 * variance))]
-        return replace(self, reference=lambda _: block.target - best / root, scale=scale)
+        return replace(self, reference=float(block.target[0] - best / root), scale=scale)
 
     # Learning
 
@@ -191,8 +195,8 @@ class HeavyTails(NoiseModel):
     def refined(self, fit: State, sample: Block, source: Source) -> tuple[Self, bool]:
         """ν and the scale from leave-one-out residuals, and the reference moved to the fit."""
         past, unit = self.past, fit.noise_sd**2
-        parts = source.reduce(fit.plan.prediction_rows, partial(_binned, fit), operator.add, True)
-        studentised, raw = (_Squares.of(sum(part[i] for part in parts)) for i in (0, 1))
+        bins, leverage = source.reduce(fit.plan.prediction_rows, partial(_binned, fit), _joined, True)
+        studentised, raw = map(_Squares.of, bins)
         learns, known = self.dof is None or self.scan is not None, fit.setup.noise_sd is not None
         if fit.at_rounding_level and self.reference is None or not studentised.counts.any():
             return replace(self, dof=self.dof or _MOST_DOF), True
@@ -207,10 +211,15 @@ class HeavyTails(NoiseModel):
         curvature = max(slopes / (raw.counts @ shares + past.count), 0.75 * (dof + 1) / (dof + 3))
         scatter = raw.counts @ (pulls**2 * squares / shares) / curvature + past.count / past.tempering
         reference, rough = _Mean.of(fit), bool(unit * ratio < (self.scale**2 or unit) / 4)
+        scale, settled = math.sqrt(unit * ratio), False
         if isinstance(self.reference, _Mean) and not self.rough:
+            step, rescaled = reference.minus(self.reference), math.log(scale / self.scale) ** 2 * count
+            # Where no row has much leverage, each step leaves little of the distance, and the last is still to come.
+            left = max(_distance(fit, step), rescaled) * min(max(10 * leverage, 0.02), 1) ** 2
+            settled = left < _SETTLED**2 or fit.at_rounding_level
             # A row with much leverage and a small residual curves more than the average, and would overshoot.
-            excess = max((dof + 1) / dof / curvature - 1, 0) * min(5 * max(part[3] for part in parts), 1)
-            reference = self.reference.toward(reference, 2 / (2 + excess))
+            excess = max((dof + 1) / dof / curvature - 1, 0) * min(5 * leverage, 1)
+            reference = reference._replace(coefficients=reference.coefficients - step * excess / (2 + excess))
         after = replace(
             self,
             dof=dof,
@@ -219,16 +228,12 @@ class HeavyTails(NoiseModel):
             count=count + past.count,
             n_discounted=float(raw.counts @ (dof / (dof + squares) < _DISCOUNTED)) + past.n_discounted,
             reference=reference,
-            scale=math.sqrt(unit * ratio),
+            scale=scale,
             rough=rough or (known and self.reference is None),
             edf=fit.edf,
             scan=scan,
         )
-        if self.reference is None or self.rough:
-            return after, False
-        moved = sum(part[2] for part in parts) / max(fit.edf, 1)
-        rescaled = math.log(after.scale / self.scale) ** 2 * after.count
-        return after, max(moved, rescaled) < _SETTLED**2 or fit.at_rounding_level
+        return after, bool(settled and not rough)
 
 
 def _pulls(squares: Array, dof: float) -> tuple[Array, Array]:
@@ -242,19 +247,29 @@ def _log_prior(dof: Array) -> Array:
     return np.asarray(-np.log(dof * (1 / _FEWEST_DOF - 1 / _MOST_DOF)))
 
 
-def _binned(fit: State, blocks: Iterator[Block]) -> list[tuple[Array, Array, float, float]]:
-    """By block: binned squares of studentised and of raw residuals, the fit's move, and the most leverage."""
-    found, part = [], fit.setup.noise.part(TAILS)
+def _binned(fit: State, blocks: Iterator[Block]) -> tuple[Array, float]:
+    """The binned squares of the studentised and of the raw residuals, and the greatest leverage."""
+    found, unit = (np.zeros((2, 2, _N_BINS)), 0.0), fit.noise_sd**2
     for block in (block for block in blocks if block.n_rows):
-        errors, unit = errors_of(fit, fit.at_mode, block), fit.noise_sd**2
+        errors = errors_of(fit, fit.at_mode, block)
         counts = np.ones(block.n_rows) if block.counts is None else block.counts
-        (squares, freedom), raw, moved = errors.studentised(), errors.values + errors.shift, 0.0
-        if isinstance(part, HeavyTails) and part.reference is not None:
-            steps = fit.setup.noise.modelled(block) - raw - part.reference(block)
-            moved = float(counts * errors.precision @ steps**2) / unit
-        own = _Squares.bins(raw**2 * errors.precision / errors.discount / unit, counts)
-        found.append((_Squares.bins(squares / unit, counts * freedom), own, moved, 1 - freedom.min()))
+        squares, freedom = errors.studentised()
+        raw = (errors.values + errors.shift) ** 2 * errors.precision / errors.discount
+        bins = [_Squares.bins(squares / unit, counts * freedom), _Squares.bins(raw / unit, counts)]
+        found = _joined(found, (np.array(bins), 1 - freedom.min()))
     return found
+
+
+def _joined(a: tuple[Array, float], b: tuple[Array, float]) -> tuple[Array, float]:
+    return a[0] + b[0], max(a[1], b[1])
+
+
+def _distance(fit: State, step: Array) -> float:
+    """The mean square of a change in the coefficients, in their posterior sds."""
+    sums = fit.tally.statistics(fit.setup)
+    spread = step[1:] @ sums.covariance_times(step[1:, None])[:, 0]
+    squares = sums.weight * (spread + (step[0] + sums.offsets[:-1] @ step[1:]) ** 2)
+    return float(squares / fit.noise_sd**2 / max(fit.edf, 1))
 
 
 class _Squares(NamedTuple):
