@@ -49,6 +49,7 @@ def shapes(rng, n):
         "panel": ("y ~ t + (1 | g)", {"t": np.arange(n) % 4, "g": np.arange(n) // 4, "y": effects[np.arange(n) // 4] + e}, {}),
         "skewed smooth": ("y ~ s(x)", {"x": skewed, "y": np.log1p(skewed) + 0.2 * e}, {}),
         "rounded": ("y ~ x", {"x": np.round(10 * x), "y": np.round(20 + np.round(10 * x) + 3 * e)}, {}),
+        "t": ("y ~ x", {"x": x, "y": x + rng.standard_t(3, n)}, {"noise": "t"}),
         "held out": ("y ~ s(x)", {"x": x, "y": sine + 0.2 * e}, {}),
     }
 

@@ -5,7 +5,7 @@ named, and the search goes on from its trial fit, so that one cause is not repor
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -30,6 +30,8 @@ _MOST_FINDINGS = 3
 _LEAST_GAIN = 1.0
 # What Kass and Raftery call strong evidence. It is asked of a remedy that no test of the residuals called for.
 _STRONG_GAIN = 3.0
+# The search for outliers that mask each other takes about this many fits.
+_TRIALS_FOR_OUTLIERS = 8
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class Verdict(NamedTuple):
     fault: str
     remedy: str = ""
     trial: Case | None = None
+    # What the trial gained in log evidence, and the most that any remedy for this cause gained.
     gain: float | None = None
+    score: float = 0.0
     # The positions in the caller's data of the rows that the remedy leaves out.
     without: tuple[int, ...] = ()
 
@@ -90,8 +94,14 @@ def diagnose(case: Case) -> list[Finding]:
     without: tuple[int, ...] = ()
     # Trials have the default prior and a learned σ, so the first remedy must ask for those too.
     also = ", under the default prior" * bool(setup.stated) + ", without noise_sd=" * bool(setup.noise_sd)
-    while len(findings) < _MOST_FINDINGS and (verdict := Search(case).verdict()):
-        kind, fault, remedy, trial, gain, dropped = verdict
+    for _ in range(_MOST_FINDINGS):
+        if (verdict := Search(case).verdict()) is None:
+            break
+        kind, fault, remedy, trial, gain, _, dropped = verdict
+        if trial and kind == "outliers" and _resists(case, verdict):
+            # They caused the symptoms, but the noise has dealt with them.
+            case = trial
+            continue
         # Once a remedy has been given, whatever it leaves without one is better judged after a real refit.
         if findings and not remedy:
             break
@@ -124,7 +134,15 @@ class Search:
             return Verdict("target", fault, f"use {unsuited.model}")
         if case.symptoms and (settings := self._settings(case.symptoms[0])):
             return settings
-        return _best(chain(self._far_out(), self._causes())) or self._unexplained()
+        verdicts = [verdict for verdict in chain(self._far_out(), self._causes()) if verdict]
+        if (best := _best(verdicts)) is None:
+            return self._unexplained()
+        if best.kind != "leverage" and (far := _best(own for own in verdicts if own.kind == "leverage")):
+            # A smooth, in the mean or the noise, can give a far row a value of its own, and gain by that alone.
+            best = far if best.kind != "transform" and far.score > best.score / 2 else best
+        if best.kind == "correlation" and (groups := _best(own for own in verdicts if own.kind == "groups")):
+            return best._replace(remedy=f"{best.remedy}, or else {groups.remedy}")
+        return best
 
     # Trials
 
@@ -163,9 +181,9 @@ class Search:
         if baseline is None or trial is None:
             return None
         gain = trial.state.log_evidence - baseline.state.log_evidence
-        return Verdict(proposal.kind, proposal.fault, proposal.remedy, trial, gain)
+        return Verdict(proposal.kind, proposal.fault, proposal.remedy, trial, gain, gain)
 
-    def _tried_without(self, rows: Array, kind: str, fault: str, remedy: str) -> Verdict | None:
+    def _tried_without(self, rows: Array, kind: str, fault: str, remedy: str = "") -> Verdict | None:
         """What is gained if these rows have nothing to do with the model.
 
         Evidence can be compared only on the same rows, so those that are left out still need a density.
@@ -180,15 +198,17 @@ class Search:
         if baseline is None or trial is None:
             return None
         noise, counts = case.state.setup.noise, counts_of(case.block)
-        y, n, k = noise.modelled(case.block), int(keep.sum()), int(dropped.sum())
+        y = noise.modelled(case.block)
         if kind == "outliers":
-            width, picking = np.ptp(y), -special.betaln(k + 1, n - k + 1)
+            width, picking = np.ptp(y), _price_of_picking(dropped[keep], [x[keep] for x in case.numbers.values()])
         else:
             width, picking = math.sqrt(2 * math.pi * math.e) * y[keep & ~dropped].std(), 0.0
         log_densities = -math.log(width or 1) - noise.log_jacobians(case.block.take(dropped))
         gain = trial.state.log_evidence + np.sum(counts[dropped] * log_densities) - picking
         gain -= baseline.state.log_evidence
-        return Verdict(kind, fault, remedy, trial, float(gain), tuple(case.positions[rows].tolist()))
+        them = "it" if len(rows) == 1 else "them"
+        remedy = remedy or f"correct {them} or leave {them} out"
+        return Verdict(kind, fault, remedy, trial, float(gain), float(gain), tuple(case.positions[rows].tolist()))
 
     # Causes
 
@@ -222,8 +242,8 @@ class Search:
                 f"{name} is far out in {wording.rows(case, rows)} ({value}, where the others run from "
                 f"{low} to {high}), which gives {them} great leverage on the fit"
             )
-            verdict = self._tried_without(rows, "leverage", fault, f"correct {them}, or leave {them} out")
-            if verdict and (case.symptoms or (verdict.gain or 0) > _STRONG_GAIN):
+            verdict = self._tried_without(rows, "leverage", fault)
+            if verdict and (case.symptoms or verdict.score > _STRONG_GAIN):
                 yield verdict
 
     def _causes(self) -> Iterator[Verdict | None]:
@@ -233,25 +253,34 @@ class Search:
             return
         yield self._outliers()
         each = (remedies.proposals(case, symptom) for symptom in symptoms)
-        distinct = {own.remedy: own for own in chain(remedies.logarithm(case, symptoms[0]), *each)}
+        distinct = {own.remedy: own for own in chain(remedies.logarithms(case), *each)}
         yield from map(self._tried, islice(distinct.values(), case.affordable_trials - 1))
 
     def _outliers(self) -> Verdict | None:
-        """Outliers are always a suspect, since they can cause any symptom. Many make heavy tails."""
+        """Outliers are always a suspect, since they can cause any symptom.
+
+        The fault is "tails" if there are many, and Student-t noise explains them better than stray rows do.
+        That noise is the remedy for both, unless the outliers still drag its fit.
+        """
         case, baseline = self.case, self._baseline(self._rows)
-        if baseline is None or case.state.setup.noise.part(TAILS):
-            return None
         suspects = [self._wild]
-        if case.affordable_trials >= 8:
+        if baseline and case.affordable_trials >= _TRIALS_FOR_OUTLIERS:
             suspects.append(np.flatnonzero(self._rows)[masked_outliers(baseline)])
         sets = {frozenset(rows.tolist()): rows for rows in suspects if len(rows)}
         dropped = _best(
-            self._tried_without(
-                rows, "outliers", wording.outliers(case, rows), "correct {0}, or leave {0} out".format("it" if len(rows) == 1 else "them")
-            )
-            for rows in sets.values()
+            self._tried_without(rows, "outliers", wording.outliers(case, rows)) for rows in sets.values()
         )
-        return dropped
+        if not dropped and not any(symptom.kind in ("outliers", "tails") for symptom in case.symptoms):
+            return None
+        tailed = _best(map(self._tried, remedies.heavy_tailed_noise(case)))
+        if not (dropped and tailed and tailed.trial):
+            return dropped or tailed
+        if tailed.score > dropped.score and len(dropped.without) > wording.MOST_LISTED:
+            return tailed
+        if not _resists(tailed.trial, dropped):
+            return dropped
+        remedy, score = f"{tailed.remedy}, or else {dropped.remedy}", max(tailed.score, dropped.score)
+        return tailed._replace(kind=dropped.kind, fault=dropped.fault, remedy=remedy, score=score)
 
     def _settings(self, symptom: Symptom) -> Verdict | None:
         """Whether the fault lies in the stated σ or prior, or in the rows being others, and not in the model."""
@@ -287,7 +316,28 @@ class Search:
         return Verdict(kind, wording.fault(self.case, symptom))
 
 
-def _best(verdicts: Iterator[Verdict | None]) -> Verdict | None:
-    """The one that gains the most, if any gains enough."""
-    better = [verdict for verdict in verdicts if verdict and (verdict.gain or 0) > _LEAST_GAIN]
-    return max(better, key=lambda verdict: verdict.gain or 0, default=None)
+def _resists(case: Case, dropped: Verdict) -> bool:
+    """Whether a fit with Student-t noise is as if without the outliers: within half an sd, on the other rows."""
+    if not case.state.setup.noise.part(TAILS) or dropped.trial is None:
+        return False
+    _, own, others = np.intersect1d(case.positions, dropped.trial.positions, return_indices=True)
+    clean = dropped.trial.residuals
+    return bool(np.mean((case.residuals.fitted[own] - clean.fitted[others]) ** 2) < np.mean(clean.raw**2) / 4)
+
+
+def _price_of_picking(picked: Array, columns: list[Array]) -> float:
+    """Minus the log prior probability that just these rows are the outliers.
+
+    They may be scattered over all the rows, or lie in one stretch of a predictor, as when an instrument
+    was broken for a while. Then the predictor and the two ends of the stretch are paid for as well.
+    """
+    n, k = len(picked), int(picked.sum())
+    stretches = [int(((x >= x[picked].min()) & (x <= x[picked].max())).sum()) for x in columns]
+    scattered, *bunched = (-float(special.betaln(k + 1, max(m - k, 0) + 1)) for m in (n, *stretches))
+    return min([scattered, *(price + math.log(len(columns) * n * n / 2) for price in bunched)])
+
+
+def _best(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+    """The one that gains the most, if any gains enough. Of two that are the same model, the first."""
+    better = [verdict for verdict in verdicts if verdict and verdict.score > _LEAST_GAIN]
+    return max(better, key=lambda verdict: round(verdict.score, 2), default=None)

@@ -11,6 +11,7 @@ from bayeslin.data.expression import tokenize
 from bayeslin.fitting.noise import CORRELATION, SCALE, TAILS, VARIANCE, NoiseModel
 from bayeslin.fitting.setup import PriorChoice, Setup
 from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import Varying
 
@@ -85,7 +86,9 @@ def _unfitted(part: NoiseModel, as_text: bool) -> str | NoiseModel:
         return ar1_text(time, *groups) if as_text else AR1(time, by=tuple(groups) or None)
     if part.stage == VARIANCE and isinstance(part, Varying):
         return part.formula if as_text and part.formula else Varying(part.basis)
-    return "t" if part.stage == TAILS and as_text else part.restarted(fixed=False)
+    if part.stage == TAILS:
+        return "t" if as_text else HeavyTails()
+    return part
 
 
 def _rewritten(formula: str, new: str, old: str | None) -> str:

@@ -25,13 +25,15 @@ from bayeslin.checks.recipe import Recipe, Term, ar1_text
 from bayeslin.checks.symptoms import Symptom
 from bayeslin.checks.trials import Case
 from bayeslin.data.block import Input
-from bayeslin.data.expression import Expression
+from bayeslin.data.expression import Expression, quote
 from bayeslin.fitting.noise import CORRELATION, SCALE, TAILS, VARIANCE, NoiseModel
 from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.heavy_tails import HeavyTails
+from bayeslin.checks.scores import Signal
 from bayeslin.noise.varying import Varying
 
-# Calendar cycles, in days.
-_SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
+# The calendar's cycles as a formula spells them, with their names and their lengths in days.
+_SEASONS = {"1y": ("yearly", 365.2425), "1w": ("weekly", 7.0), "24h": ("daily", 1.0)}
 # The most splines that are tried along one axis, which bounds a trial's cost.
 _MOST_SPLINES = 400
 
@@ -60,28 +62,37 @@ def proposals(case: Case, symptom: Symptom) -> Iterator[Proposal]:
     elif axis.factors:
         yield from _interactions(case, symptom, *axis.factors)
     elif symptom.within:
+        # Groups that each follow a line of their own look like series, too.
         yield from _correlated_noise(case, symptom, axis)
+        yield from _group_lines(case, axis, symptom.within)
     elif axis.kind != "fitted":
         # A curve makes neighbours alike, and noise that wanders makes a curve.
         yield from _curves(case, symptom._replace(kind="curve"), axis)
         yield from _correlated_noise(case, symptom._replace(kind="correlation"), axis)
 
 
-def logarithm(case: Case, symptom: Symptom) -> Iterator[Proposal]:
-    """Effects that multiply can cause any symptom, if the target is positive and varies widely."""
-    y = case.block.target
-    if 0 < 1.5 * y.min() < y.max() and not case.state.setup.noise.part(SCALE):
-        recipe = case.recipe.with_log_target()
-        formula = recipe.formula or "np.log(y) in place of y"
-        shown = formula if len(formula) <= 80 else f"{formula.rpartition('~')[0]}~ …"
-        fault = f"The residuals {wording.BRIEFLY[symptom.kind]}, as they do when effects multiply"
-        yield Proposal("transform", fault, f"fit {shown}", recipe)
+def logarithms(case: Case) -> Iterator[Proposal]:
+    """For a positive target that varies widely: its logarithm, alone and with those of skewed predictors."""
+    y, setup = case.block.target, case.state.setup
+    symptom = next((own.kind for own in case.symptoms if own.kind in wording.BRIEFLY), None)
+    if not symptom or not 0 < 1.5 * y.min() < y.max() or setup.noise.part(SCALE):
+        return
+    fault = f"The residuals {wording.BRIEFLY[symptom]}, as they do when effects multiply"
+    logged = both = case.recipe.with_log_target()
+    for term in setup.basis.terms:
+        if logged.formula and isinstance(term, Linear) and isinstance(term.on, str):
+            x = case.block.vector(term.on)
+            if Expression.parse(term.on).name and x.min() > 0 and x.max() > 5 * np.median(x):
+                both = both.with_term(Term(f"log({term.on})"), replacing=term.on)
+    for formula, recipe in {own.formula: own for own in (logged, both)}.items():
+        yield Proposal("transform", fault, f"fit {formula or 'np.log(y) in place of y'}", recipe)
 
 
 def heavy_tailed_noise(case: Case) -> Iterator[Proposal]:
+    """Student-t noise, unless the model has it."""
     if not case.state.setup.noise.part(TAILS):
-        return
-        yield
+        change = _noise_change(case, TAILS, Term("t", "bl.HeavyTails()"), HeavyTails())
+        yield Proposal("tails", wording.fault(case, Symptom("tails", Signal())), *change)
 
 
 def _noise_change(case: Case, stage: int, term: Term, part: NoiseModel) -> tuple[str, Recipe]:
@@ -97,7 +108,10 @@ def _noise_change(case: Case, stage: int, term: Term, part: NoiseModel) -> tuple
 
 def _term_change(case: Case, term: Term, replacing: str | None = None) -> tuple[str, Recipe]:
     """The words and the recipe for a new term."""
-    new = case.recipe.spelling(term)
+    new, basis = case.recipe.spelling(term), case.state.setup.basis
+    if replacing and case.recipe.formula and isinstance(old := basis.terms[basis.names.index(replacing)], Linear):
+        # A column's term has the column's bare name, where a formula may need backticks.
+        replacing = old.on if old.on == quote(replacing) else replacing
     return f"use {new} in place of {replacing}" if replacing else f"add {new}", case.recipe.with_term(term, replacing)
 
 
@@ -154,7 +168,8 @@ def _curves(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
         n = min(2 * same[old].n if old else Fourier.n, int(period / np.median(np.diff(axis.distinct)) / 2))
         if old is None or n > same[old].n:
             term = Term(f"season({axis.on}, '{text}'{f', n={n}' * (n != Fourier.n)})")
-            yield Proposal(kind, fault, *_term_change(case, term, old), (axis,))
+            cycle = f"Residuals follow a {_SEASONS[text][0]} cycle along {axis.on}"
+            yield Proposal("basis" if old else "curve", cycle, *_term_change(case, term, old), (axis,))
     k = max(Spline.k, 10 * math.ceil(best_curve(case.scores, axis).degree / 8))
     if splines := {name: term for name, term in present.items() if isinstance(term, Spline)}:
         name, spline = next(iter(splines.items()))
@@ -172,7 +187,7 @@ def _seasons(case: Case, axis: Axis) -> Iterator[tuple[str, float]]:
     """The cycles that the dates cover at least twice, with several rows in each."""
     if axis.kind == "date" and case.recipe.formula:
         step, span = np.median(np.diff(axis.distinct)), np.ptp(axis.distinct)
-        yield from ((text, days) for text, days in _SEASONS.items() if 3 * step < days < span / 1.9)
+        yield from ((text, days) for text, (_, days) in _SEASONS.items() if 3 * step < days < span / 1.9)
 
 
 def _interactions(case: Case, symptom: Symptom, line: Axis, other: Axis) -> Iterator[Proposal]:
@@ -209,6 +224,14 @@ def _group_effects(case: Case, symptom: Symptom, groups: Axis) -> Iterator[Propo
         yield Proposal("groups", fault, *_term_change(case, _pooled(groups)), (groups,))
 
 
+def _group_lines(case: Case, time: Axis, groups: Axis) -> Iterator[Proposal]:
+    """For groups that the model does not read, and so cannot have been tested for slopes."""
+    if case.recipe.formula and time.on in case.block.numbers and groups.on not in case.block.labels:
+        fault = f"Residuals are correlated within the groups of {groups.on}, each with its own line along {time.on}"
+        term = Term(f"({_line(time).in_formula} | {groups.on})")
+        yield Proposal("groups", fault, *_term_change(case, term), (groups,))
+
+
 def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Proposal]:
     groups, present = symptom.within, case.state.setup.noise.part(CORRELATION)
     part = AR1(time.on, by=groups.on if groups else None)
@@ -217,7 +240,8 @@ def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Prop
     if not groups:
         # AR(1) noise can imitate any curve, so along a number it is tried only if the residuals behave like it.
         series = Series(case.scores, time)
-        plausible = time.kind == "date" or series.forgetful or series.correlation() < 0
+        unbroken = np.diff(time.distinct).max() < np.ptp(time.distinct) / 4
+        plausible = time.kind == "date" or (unbroken and (series.forgetful or series.correlation() < 0))
         if not (plausible and Symptom("correlation", series.run(), time).shows):
             return
     by = [groups.on] if groups else []

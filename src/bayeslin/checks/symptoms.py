@@ -131,7 +131,7 @@ def _correlations(scores: Scores, axes: list[Axis], columns: list[Axis]) -> Iter
         log_p, size = Series(scores, axis).run()
         yield Symptom("correlation", Signal(log_p, size - taken), axis)
     times = ordered + [axis for axis in others if axis.kind == "number" and axis.tied]
-    times.sort(key=lambda axis: (axis.kind != "date", not axis.tied))
+    times.sort(key=lambda axis: (not axis.tied, axis.kind != "date", axis.on not in block.numbers))
     panels = [(time, groups) for time in times for groups in groupings if time is not groups][:_MOST_PANELS]
     for time, groups in panels:
         log_p, size = series_by_group_test(scores, time, groups)

@@ -141,7 +141,7 @@ def masked_outliers(case: Case) -> Array:
     setup = replace(own, noise=own.noise.scale, hyper="laplace")
     y = setup.noise.modelled(block)
     roots = 1.0 if block.weights is None else np.sqrt(block.weights)
-    majority = int(0.6 * block.n_rows + 0.4 * case.state.edf) + 1
+    majority = int(max(0.6 * block.n_rows, (block.n_rows + case.state.edf) / 2)) + 1
 
     def distances(rows: Array) -> Array:
         state = conditioning.condition(setup, HeldSource(block.take(np.sort(rows))), trial=True)

@@ -95,6 +95,6 @@ def far_out(values: Array) -> Array:
         ranked, edges = signed[order], np.arange(1, most + 1)
         gaps, others = ranked[edges - 1] - ranked[edges], ranked[edges] - ranked[-1 - most]
         tails = ranked[edges] - ranked[edges + tenth]
-        far = edges[(gaps > np.maximum(others, 10 * tails)) & (others > 0)]
+        far = edges[(gaps > np.maximum(others, 5 * tails)) & (others > 0)]
         found.append(order[: far.max(initial=0)])
     return np.concatenate(found)

@@ -11,17 +11,15 @@ from bayeslin.checks.symptoms import Symptom
 from bayeslin.checks.trials import Case
 from bayeslin.data.block import On
 
-# What residuals do, by the kind of symptom.
+# The symptoms that a logarithm can remove.
 BRIEFLY = {
     "curve": "follow a curve",
     "slopes": "show an interaction",
-    "correlation": "are correlated",
-    "groups": "are alike within groups",
     "spread": "have unequal spread",
     "outliers": "have outliers",
     "tails": "have heavy tails",
 }
-_MOST_LISTED = 8
+MOST_LISTED = 8
 
 
 def column(case: Case, on: On) -> str:
@@ -39,8 +37,8 @@ def name(case: Case, axis: Axis) -> str:
 
 def listed(items: list[str]) -> str:
     """Such as "a, b and c"."""
-    if len(items) > _MOST_LISTED:
-        items = [*items[: _MOST_LISTED - 1], f"{len(items) - _MOST_LISTED + 1:,} more"]
+    if len(items) > MOST_LISTED:
+        items = [*items[: MOST_LISTED - 1], f"{len(items) - MOST_LISTED + 1:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
