@@ -75,7 +75,7 @@ def cut(data, rows):
 
 
 @pytest.mark.parametrize(
-    "formula", ["y ~ x + (1 | g)", "y ~ s(x) + (1 | g) + (1 | h)", "y ~ (x | g)", "y ~ x + C(g)"]
+    "formula", ["y ~ x + (1 | g)", "y ~ s(x, span=(0, 1)) + (1 | g) + (1 | h)", "y ~ (x | g)", "y ~ x + C(g)"]
 )
 def test_many_levels_equal_the_dense_fit_however_they_arrive(formula):
     data = groups(4000, 400)

@@ -104,6 +104,8 @@ def test_forgetting_against_the_textbook_formula():
         ("y ~ poly(x, 3) + (1 | g)", {"noise_sd": 0.4}),
         ("y ~ x + (1 | g)", {"solver": "sparse"}),
         ("y ~ x + (1 | g) + (0 + z | g)", {"solver": "sparse"}),
+        ("y ~ x + (x | g)", {}),
+        ("y ~ x + z", {"prior": bl.Shrink()}),
         ("y ~ rbf(x, n=12)", {"solver": "function"}),
         ("y ~ s(x)", {"weights": "w"}),
         ("log(y) ~ x + z", {}),
@@ -111,9 +113,10 @@ def test_forgetting_against_the_textbook_formula():
         ("y ~ x + z", {"noise": "ar1(t)"}),
     ],
 )
-def test_a_fit_carries_on_with_its_scales_frozen(formula, options):
+@pytest.mark.parametrize("hyper", ["auto", "laplace"])
+def test_a_fit_carries_on_with_its_scales_frozen(formula, options, hyper):
     data = table(90)
-    first = bl.fit(formula, data[:50], **options)
+    first = bl.fit(formula, data[:50], **{"hyper": hyper, **options})
     stream, rows = first.online(), data[50:].to_dict("records")
     assert_same(stream.predict(rows[-1]), first.predict(data[-1:]))
     evidence = first.log_evidence
@@ -125,20 +128,23 @@ def test_a_fit_carries_on_with_its_scales_frozen(formula, options):
         getattr(got, "log", got), getattr(expected, "log", expected), ("mean", "scale", "extrapolated")
     )
     assert fit.n_rows == 89
+    learned = len(fit.state.objective.learned)
+    if hyper == "auto" and (learned or "noise" in options):
+        return
     if np.isfinite(got.dof[0]):
-        assert_allclose(got.dof, 89 - (fit.edf if fit.state.setup.held else fit.state.coordinates.n_flat))
+        assert_allclose(got.dof, 89 - (fit.edf if learned else fit.state.coordinates.n_flat))
     if "maximise" not in options.values() and "log" not in formula:
         # By the chain rule, which holds only if the prior has stayed as it was.
         held = first.online().posterior()
         assert_allclose(held.log_evidence, evidence)
-        if not fit.state.setup.held or "noise_sd" in options:
+        if not learned or "noise_sd" in options:
             assert_allclose(fit.log_evidence, evidence + held.log_density(data[50:-1]))
 
 
 @pytest.mark.parametrize("forget", [1.0, 0.95])
 def test_frozen_scales_against_the_textbook_formula(forget):
     x, y = arrays(80, 4)
-    first = bl.Model(bl.Linear(), bl.Normal()).fit(x[:30], y[:30])
+    first = bl.Model(bl.Linear(), bl.Normal(), hyper="laplace").fit(x[:30], y[:30])
     penalty = (first.noise_sd / first.hyperparameters["Linear"]) ** 2
     p = fed(first.online(forget), x[30:], y[30:]).predict(x[0], noise=False)
     counts = forget ** np.minimum(np.arange(80)[::-1], 50)
@@ -161,7 +167,7 @@ def test_the_noise_goes_on_being_learned_under_an_absolute_prior():
 
 def test_a_new_pooled_level_is_predicted_and_then_learned():
     data = table(60)
-    first = bl.fit("y ~ x + (1 | g)", data, noise_sd=0.4)
+    first = bl.fit("y ~ x + (1 | g)", data, noise_sd=0.4, hyper="laplace")
     stream, row = first.online(), {"x": 0.5, "g": "aa"}
     before = stream.predict(row, noise=False)
     assert_same(before, first.predict(row, noise=False))

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special
 
 import bayeslin as bl
-from bayeslin.hyper.scan import best_between
+from bayeslin.hyper.scan import NO_POSTERIOR, best_between
 
 X = np.linspace(0, 1, 50)
 NOISE = 0.1 * np.random.default_rng(0).normal(size=50)
@@ -80,7 +80,7 @@ def test_integrating_keeps_the_choice_that_laplace_makes():
     )
     assert integrated.hyperparameters["bandwidth"] == laplace.hyperparameters["bandwidth"]
     assert integrated.log_evidence == pytest.approx(laplace.log_evidence, abs=0.1)
-    assert integrated.state.points is not None
+    assert integrated.state.nodes is not None
 
 
 @pytest.mark.parametrize(
@@ -92,15 +92,15 @@ def test_integrating_keeps_the_choice_that_laplace_makes():
         lambda u: 3 * u,
         lambda u: -40 * u,
         lambda u: 0 * u,
-        lambda u: np.where(u > 2, -math.inf, -((u - 0.5) ** 2) * 9),
+        lambda u: np.where(u > 2, NO_POSTERIOR, -((u - 0.5) ** 2) * 9),
     ],
 )
 def test_the_search_finds_the_top_and_the_area_inside_its_limits(curve):
     tried = []
-    top, at, cost = best_between(
+    scan = best_between(
         lambda h: tried.append(h) or float(curve(math.log(h))), (math.exp(-3), math.exp(3))
     )
-    u = np.linspace(-3, 3, 60_001)
+    top, at, cost, u = scan.scores.max(), scan.best, scan.log_occam, np.linspace(-3, 3, 60_001)
     assert top == pytest.approx(curve(u).max(), abs=0.01)
     assert top == pytest.approx(curve(math.log(at)))
     assert cost == pytest.approx(math.log(integrate.trapezoid(np.exp(curve(u) - top), u) / 6), abs=0.1)

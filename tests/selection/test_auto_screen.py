@@ -22,7 +22,7 @@ def stepper():
     g = rng.choice(list("abcdef"), 200)
     y = 5 + x + 0.2 * z + 0.3 * u + (g == "a") + 0.7 * e
     sample = sample_of(open_table({"x": x, "z": z, "u": u, "g": g, "y": y}), "y", None, None)
-    setup = Setup(Sum.of(bl.Intercept()), noise_sd=0.7, solver="dense")
+    setup = Setup(Sum.of(bl.Intercept()), bl.Shrink(), 0.7, "laplace", "dense")
     return Stepper(TermCache(sample), Menu(sample.columns), setup, sample.block, 100)
 
 

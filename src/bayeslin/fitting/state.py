@@ -296,7 +296,9 @@ class State:
         # For a model of log y this scores g·log y, with g the geometric mean, which has the units of y.
         n_improper = coordinates.n_flat - int(coordinates.expendable.sum())
         jacobians = (1 - n_improper / (census.n_rows or 1)) * census.log_jacobians
-        return self._log_integral + coordinates.log_density - jacobians + self.log_occam
+        # A stream's scales are given, and no longer have a prior.
+        held = np.delete(self.objective.log_priors(self.mode), self.objective.free).sum()
+        return float(self._log_integral - held + coordinates.log_density - jacobians + self.log_occam)
 
     @property
     def log_evidence(self) -> float:

@@ -87,10 +87,9 @@ def _highest(function: Callable[[Array], Array], centre: float) -> float:
 def _other_peaks(objective: Objective, at: Evaluation, tried: set[tuple[int, int]]) -> Iterator[Evaluation]:
     """Points from which to climb again, that moving one scale alone can reach. The highest come first."""
     problem, found = at.factor.problem, []
-    coupled = {entry for coupling in problem.couplings for entry in coupling.entries.tolist()}
     for entry in objective.free[objective.free < objective.n_penalty].tolist():
         # A single coefficient gives its scale a single mode, near enough.
-        if entry in coupled or problem.sizes[entry] < 2 or (profile := at.factor.profile(entry)) is None:
+        if not problem.uncoupled[entry] or problem.sizes[entry] < 2 or (profile := at.factor.profile(entry)) is None:
             continue
         values = np.append(objective.lowest[entry] - _GRID[0] + _GRID, at.point[entry])
         heights = objective.along(entry, at.point, profile, values)

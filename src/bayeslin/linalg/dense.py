@@ -207,7 +207,7 @@ class DenseFactor(Factor):
             products = inverse**2
         traces = penalty.chained(penalty.chained(self._adder @ (self._adder @ products).T).T)
         forces = penalty.forces(self.mean, np.arange(len(traces)))
-        log_det, rss = map(penalty.curvature, self._traces)
+        log_det, rss = penalty.curvature(self._traces), penalty.curvature(self._squares)
         log_det -= traces + np.diag(penalty.log_det()[2])
         return log_det, rss - 2 * forces.T @ (inverse @ forces), np.ones(len(traces), bool)
 

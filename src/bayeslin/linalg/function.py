@@ -11,10 +11,11 @@ from bayeslin.caching import cached_property
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import cholesky, invert_upper, row_squares, triangle
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
-from bayeslin.linalg.solver import Factor, Profile, System, require_independent, spectral_profile
+from bayeslin.linalg.solver import FEW_COORDINATES, Factor, Profile, System, require_independent, spectral_profile
 from bayeslin.memory import require_memory
 
 _BLOCK_ENTRIES = 2**19
+_MOST_KERNELS = 8
 # A variance below this share of its prior has lost too many digits to be had by subtraction.
 _CANCELLED = 1e-5
 
@@ -94,19 +95,22 @@ class HeldRows:
 class FunctionSystem(System):
     """One N × N kernel Z̃Z̃ᵀ for each scale, or if precise its root. Z̃ is Z less its flat columns' part.
 
-    A coupling's kernel changes shape with its correlations, so it is made anew for each factor.
+    Some coordinates have no kernel, and are added anew to each factor: a coupling's, whose kernel would change
+    with its correlations, and those of small scales when there are too many for a kernel each.
     """
 
     def __init__(self, rows: HeldRows, problem: Problem) -> None:
         self.problem, self.rows, self.origin = problem, rows, rows.origin[:-1]
         n_rows, scales = len(rows.y), problem.scale_index
         self._roots = np.sqrt(rows.weights)[:, None]
-        edges = {0, len(scales), *range(0, len(scales), _block_width(n_rows))}
-        edges.update((np.flatnonzero(np.diff(scales)) + 1).tolist())
-        self._coupled = [slice(at.min(), at.max() + 1) for at, _ in problem.couplings]
-        for span in self._coupled:
-            edges.difference_update(range(span.start + 1, span.stop))
+        self.has_kernel = problem.uncoupled & ((problem.sizes > FEW_COORDINATES) | (len(problem.sizes) <= _MOST_KERNELS))
+        # For each coordinate: its kernel's number, or -1 if it is flat, or -2 if it has none.
+        self._kernel_index = np.append(np.where(self.has_kernel, np.cumsum(self.has_kernel) - 1, -2), FLAT)
+        kinds = self._kernel_index[scales]
+        edges = {0, len(scales), *(np.flatnonzero(np.diff(kinds)) + 1).tolist()}
+        edges.update(at for at in range(0, len(scales), _block_width(n_rows)) if kinds[at] != -2)
         spans = [slice(low, high) for low, high in pairwise(sorted(edges))]
+        self.direct = [span for span in spans if kinds[span.start] == -2]
         self._flat_spans = [span for span in spans if scales[span.start] == FLAT]
         self.spans = [span for span in spans if scales[span.start] != FLAT]
         self.flat = np.flatnonzero(scales == FLAT)
@@ -123,15 +127,15 @@ class FunctionSystem(System):
 
         # What the flat columns explain of each other column.
         self.explained = np.zeros((len(self.flat), len(scales)))
-        require_memory((6 + problem.n_hyperparameters) * n_rows**2, "The function solver", "Use another.")
-        self.kernels = np.zeros((problem.n_hyperparameters, n_rows, n_rows))
+        require_memory((6 + self.has_kernel.sum()) * n_rows**2, "The function solver", "Use another.")
+        self.kernels = np.zeros((self.has_kernel.sum(), n_rows, n_rows))
         for span in self.spans:
             values = self.columns(rows.design, span)
             values *= self._roots
             self.explained[:, span] = self.basis.T @ values
-            if span not in self._coupled:
+            if span not in self.direct:
                 values -= self.basis @ self.explained[:, span]
-                kernel = self.kernels[scales[span.start]]
+                kernel = self.kernels[kinds[span.start]]
                 kernel[:] = triangle(values.T, kernel) if rows.precise else kernel + values @ values.T
 
     def columns(self, design: Design, span: slice) -> Array:
@@ -161,16 +165,19 @@ class FunctionSystem(System):
         variances, identity = np.exp(-penalty.point), np.eye(len(self.target))
         if without is not None:
             variances[without] = 0
-        coupled = [penalty.coloured(self.training(span), span).T for span in self._coupled]
+        variances = variances[self.has_kernel]
+        direct = [penalty.coloured(self.training(span), span).T for span in self.direct]
         if self.rows.precise:
-            return triangle(*(self.kernels * np.sqrt(variances)[:, None, None]), *coupled, identity)
-        return cholesky(identity + np.tensordot(variances, self.kernels, 1) + sum(c.T @ c for c in coupled))
+            return triangle(*(self.kernels * np.sqrt(variances)[:, None, None]), *direct, identity)
+        return cholesky(identity + np.tensordot(variances, self.kernels, 1) + sum(c.T @ c for c in direct))
 
     def factor(self, point: Array) -> "FunctionFactor":
         return FunctionFactor(self, Penalty(self.problem, point))
 
-    def profile(self, point: Array, scale: int) -> Profile:
-        kernel, target, log_det = self.kernels[scale], self.target, self.flat_log_det
+    def profile(self, point: Array, scale: int) -> Profile | None:
+        if not self.has_kernel[scale]:
+            return super().profile(point, scale)
+        kernel, target, log_det = self.kernels[self._kernel_index[scale]], self.target, self.flat_log_det
         if self.problem.n_hyperparameters > 1:
             upper = self.upper(Penalty(self.problem, point), without=scale)
             inverse = invert_upper(upper)
@@ -237,30 +244,39 @@ class FunctionFactor(Factor):
 
     @cached_property
     def inverse_entries(self) -> tuple[Array, Array]:
-        """Entries of flat coordinates are left at zero, since P has none there."""
+        return self._entries(self._system.spans)
+
+    def _entries(self, spans: list[slice]) -> tuple[Array, Array]:
+        """`inverse_entries` within these spans, and zero elsewhere."""
         problem, (rows, columns, _) = self.problem, self.problem.pairs
         diagonal, on_pairs = np.zeros(len(problem.scale_index)), np.zeros(len(rows))
-        for span, values in self._blocks():
-            learned = self._prior_times(values.T @ self._inverse, span)
+        for span in spans:
+            learned = self._prior_times(self._system.training(span).T @ self._inverse, span)
             diagonal[span] = np.exp(-self.penalty.point)[problem.scale_index[span]] - row_squares(learned)
             if (inside := (span.start <= rows) & (rows < span.stop)).any():
                 covariance = self._prior_times(np.eye(len(learned)), span) - learned @ learned.T
                 on_pairs[inside] = covariance[rows[inside] - span.start, columns[inside] - span.start]
         return diagonal, on_pairs
 
-    def slopes(self) -> tuple[Array, Array]:
-        """From the kernels, which spares a pass over the columns."""
-        if self.problem.couplings:
-            return super().slopes()
-        kernels, dual = self._system.kernels, self._solve(self._system.target)
-        if self._system.rows.precise:
+    @cached_property
+    def _slopes(self) -> tuple[Array, Array]:
+        system, penalty = self._system, self.penalty
+        log_det, rss = np.zeros((2, len(penalty.point)))
+        if system.direct:
+            log_det = penalty.chained(self.problem.totals(*self._entries(system.direct))) - penalty.log_det()[1]
+            rss = penalty.chained(self._squares)
+        # Kernels spare a pass over the columns.
+        kernels, dual, own = system.kernels, self._solve(system.target), system.has_kernel
+        if system.rows.precise:
             traces, squares = ((kernels @ self._inverse) ** 2).sum(axis=(1, 2)), row_squares(kernels @ dual)
         else:
             traces, squares = np.tensordot(kernels, self._inverse @ self._inverse.T), kernels @ dual @ dual
-        return -traces / self.penalty.values, squares / self.penalty.values
+        log_det[own], rss[own] = -traces / penalty.values[own], squares / penalty.values[own]
+        return log_det, rss
 
-    def profile(self, scale: int) -> Profile:
-        return self._system.profile(self.penalty.point, scale)
+    def profile(self, scale: int) -> Profile | None:
+        has_kernel = self._system.has_kernel[scale]
+        return self._system.profile(self.penalty.point, scale) if has_kernel else super().profile(scale)
 
     def _posterior(self, design: Design, joint: bool) -> Array:
         system = self._system

@@ -84,6 +84,14 @@ class Problem:
         return np.bincount(self.scale_index + 1, minlength=self.n_hyperparameters + 1)[1:]
 
     @cached_property
+    def uncoupled(self) -> Array:
+        """Which hyperparameters are scales that belong to no coupling."""
+        mask = self.sizes > 0
+        for coupling in self.couplings:
+            mask[coupling.entries] = False
+        return np.asarray(mask)
+
+    @cached_property
     def pairs(self) -> Array:
         """P's entries below its diagonal, as three rows: their row, their column and their correlation's index."""
         found = [np.empty((3, 0), int)]

@@ -20,6 +20,8 @@ Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 # A scale with more coordinates than this has no profile, unless the solver has its own way to one.
 _MOST_PROFILED = 1000
+# One with at most this many is cheap to treat through its coordinates, in any solver.
+FEW_COORDINATES = 32
 
 
 class Singular(ArithmeticError):
@@ -98,19 +100,40 @@ class Factor(ABC):
         return np.asarray(edf)
 
     @cached_property
-    def _traces(self) -> tuple[Array, Array]:
-        """The derivatives of log |A| and of `rss` by the penalty's values."""
+    def _traces(self) -> Array:
+        """The derivatives of log |A| by the penalty's values."""
+        return self.problem.totals(*self.inverse_entries)
+
+    @cached_property
+    def _squares(self) -> Array:
+        """Those of `rss`."""
         z, (rows, columns, _) = self.mean, self.problem.pairs
-        return self.problem.totals(*self.inverse_entries), self.problem.totals(z * z, z[rows] * z[columns])
+        return self.problem.totals(z * z, z[rows] * z[columns])
+
+    @cached_property
+    def _slopes(self) -> tuple[Array, Array]:
+        return self.penalty.chained(self._traces) - self.penalty.log_det()[1], self.penalty.chained(self._squares)
 
     def slopes(self) -> tuple[Array, Array]:
         """The gradients of `log_det` and of `rss` by the point."""
-        log_det, rss = map(self.penalty.chained, self._traces)
-        return log_det - self.penalty.log_det()[1], rss
+        return self._slopes
 
     def curvatures(self) -> tuple[Array, Array, Array] | None:
-        """Their Hessians among those entries of the point for which that is cheap, and a mask of the entries."""
-        return None
+        """Their Hessians among those entries of the point for which that is cheap, and a mask of the entries.
+
+        Here those are the scales of few coordinates, whose block of A⁻¹ takes one solve for each coordinate.
+        """
+        problem, known = self.problem, self.problem.uncoupled & (self.problem.sizes <= FEW_COORDINATES)
+        (own,) = np.append(known, False)[problem.scale_index].nonzero()
+        if not 0 < len(own) * len(self.mean) <= 2**25:
+            return None
+        roots, adder = np.sqrt(self.penalty.diagonal[own]), 1.0 * (problem.scale_index[own, None] == np.arange(len(known)))
+        shares, pulls = self._inverse_block(own) * roots * roots[:, None], adder * (roots * self.mean[own])[:, None]
+        log_det = np.diag(shares.diagonal() @ adder) - adder.T @ shares**2 @ adder
+        return log_det, np.diag((pulls**2).sum(axis=0)) - 2 * pulls.T @ shares @ pulls, known
+
+    def _inverse_block(self, coordinates: Array) -> Array:
+        return self.solve(1.0 * (np.arange(len(self.mean))[:, None] == coordinates))[coordinates]
 
     def average_information(self, wanted: Array) -> Array:
         """The `wanted` rows of Fᵀ(P⁻¹ − A⁻¹)F, for F = `Penalty.forces`.
@@ -137,10 +160,9 @@ class Factor(ABC):
         (own,) = (self.problem.scale_index == scale).nonzero()
         if len(own) > _MOST_PROFILED or len(own) * len(self.mean) > 2**23:
             return None
-        units, penalty = np.zeros((len(self.mean), len(own))), self.penalty.values[scale]
-        units[own, np.arange(len(own))] = 1
+        penalty = self.penalty.values[scale]
         # Along these axes, the posterior variance is this share of the prior's.
-        shares, axes = np.linalg.eigh(penalty * self.solve(units)[own])
+        shares, axes = np.linalg.eigh(penalty * self._inverse_block(own))
         shares, squares = shares.clip(1e-300, 1)[:, None], penalty * (self.mean[own] @ axes) ** 2
 
         def at(log_penalties: Array) -> tuple[Array, Array]:
