@@ -21,7 +21,8 @@ from tests.checks.right_models import alarms
 def planted_faults(names: list[str], seeds: range) -> None:
     header("Fault", "Named first", "Removed by its remedy")
     results = {name: [outcome(name, seed) for seed in seeds] for name in names}
-    for name, own in [*results.items(), ("All", [one for own in results.values() for one in own])]:
+    results["All"] = [one for own in results.values() for one in own]
+    for name, own in results.items():
         removed = [removed for _, removed in own if removed is not None]
         row(name, f"{np.mean([named for named, _ in own]):.0%}", f"{np.mean(removed):.0%}" if removed else "")
 

@@ -46,7 +46,11 @@ def shapes(rng, n):
         "ar1": ("y ~ x + t", {"x": x, "t": t, "y": x + t / n + ar1_noise(rng, t, 0.7)}, {"noise": "ar1(t)"}),
         "varying": ("y ~ s(x)", {"x": x, "y": sine + 0.1 * np.exp(2 * x) * e}, {"noise": "~ s(x)"}),
         "idle groups": ("y ~ x", {"x": x, "g": g, "pair": pairs, "k": tied, "y": x + e}, {}),
-        "panel": ("y ~ t + (1 | g)", {"t": np.arange(n) % 4, "g": np.arange(n) // 4, "y": effects[np.arange(n) // 4] + e}, {}),
+        "panel": (
+            "y ~ t + (1 | g)",
+            {"t": np.arange(n) % 4, "g": np.arange(n) // 4, "y": effects[np.arange(n) // 4] + e},
+            {},
+        ),
         "skewed smooth": ("y ~ s(x)", {"x": skewed, "y": np.log1p(skewed) + 0.2 * e}, {}),
         "rounded": ("y ~ x", {"x": np.round(10 * x), "y": np.round(20 + np.round(10 * x) + 3 * e)}, {}),
         "t": ("y ~ x", {"x": x, "y": x + rng.standard_t(3, n)}, {"noise": "t"}),

@@ -10,6 +10,7 @@ import bayeslin as bl
 from bayeslin import datasets
 from bayeslin.checks import sample
 from tests import tables
+from tests.checks.faults import followed
 
 
 def rows(n, seed=0):
@@ -40,20 +41,20 @@ FAULTS = {
     ),
     "knots": (
         *(600, lambda d, e: np.sin(70 * d["x"]) + 0.3 * e),
-        *("y ~ s(x)", "basis", "s(x, k=50)", "y ~ s(x, k=50)"),
+        *("y ~ s(x)", "basis", "s(x, k=80) in place of s(x)", "y ~ s(x, k=80)"),
     ),
     "product": (
         *(300, lambda d, e: 4 * d["x"] * d["z"] + 0.5 * e),
-        *("y ~ x + z", "interaction", "te(x, z)", "y ~ x + z + te(x, z)"),
+        *("y ~ x + z", "interaction", "add x:z, or else add te(x, z)", "y ~ x * z"),
     ),
     "slopes": (
         *(300, lambda d, e: d["x"] * d["g"] + 0.3 * e),
-        *("y ~ x + (1 | g)", "interaction", "(0 + x | g)", "y ~ (x | g)"),
+        *("y ~ x + (1 | g)", "interaction", "(x | g) in place of (1 | g)", "y ~ (x | g)"),
     ),
     "trend": (300, lambda d, e: steps(d) / 100 + e, "y ~ x", "curve", "add s(date)", "y ~ x + s(date)"),
     "season": (
         *(200, lambda d, e: np.sin(2 * np.pi * steps(d) / 7) + 0.3 * e),
-        *("y ~ x", "correlation", "season(date, '1w')", "y ~ x + season(date, '1w', n=2)"),
+        *("y ~ x", "curve", "season(date, '1w', n=3)", "y ~ x + season(date, '1w', n=3)"),
     ),
     "unused date": (200, lambda d, e: carried(e, 0.7), "y ~ x", "correlation", '"ar1(date)"', "ar1(date)"),
     "alternating": (200, lambda d, e: carried(e, -0.6), "y ~ date", "correlation", "ar1(date)", "ar1(date)"),
@@ -76,6 +77,10 @@ def test_one_fault_gives_one_finding_whose_remedy_clears_it(name):
     assert remedy in finding.text
     mended = bl.fit(mend, data) if mend.startswith(("y", "log")) else bl.fit(formula, data, noise=mend)
     assert bl.check(mended, data).ok
+    trial, kept = followed(finding.refit, data)
+    assert bl.check(trial, kept).ok
+    gain = trial.log_evidence - bl.fit(formula, data).log_evidence
+    assert finding.refit.log_evidence_gain == pytest.approx(gain, abs=1e-3)
 
 
 def test_two_curves_give_two_findings():
@@ -132,6 +137,7 @@ def test_remedies_for_arrays_name_bases():
     ]:
         (finding,) = bl.check(line.fit(x, y), x, y).findings
         assert remedy in finding.text
+        assert finding.kind not in [left.kind for left in bl.check(finding.refit.model.fit(x, y), x, y)]
 
 
 def test_the_one_bent_column_among_many_is_found():
@@ -157,7 +163,7 @@ def test_a_million_rows_are_sampled_and_trivial_faults_pass():
     data = {"x": x, "y": x + 0.3 * x**2 + noise + 0.03 * np.roll(noise, 1)}
     result = bl.check(bl.fit("y ~ x", data), data)
     assert result.ok
-    assert result.notes == ("Checked 125,000 rows, in stretches of 100 spread evenly over all 1,000,000.",)
+    assert result.notes == ("Checked 200,000 rows, in stretches of 100 picked at random from all 1,000,000.",)
 
 
 @pytest.mark.parametrize("kind", ["csv", "dask"])
@@ -191,7 +197,8 @@ def test_degenerate_rows(formula, n, noise_sd):
     x = np.arange(n) * 1.0
     for data in ({"x": x, "y": 0 * x}, {"x": x, "y": 2 * x + 1}, {"x": 0 * x, "y": x % 2}):
         fit = bl.fit(formula, data, noise_sd=noise_sd)
-        assert {finding.kind for finding in bl.check(fit, data).findings} <= {"calibration"}
+        expected = {"target"} if n == 40 and len(set(data["y"])) == 2 else {"calibration"}
+        assert {finding.kind for finding in bl.check(fit, data).findings} <= expected
         assert bl.check(fit, {"x": [0.0], "y": data["y"][:1]}).notes
         assert len(bl.loo(fit, data)) == n
 
@@ -212,11 +219,12 @@ def test_names_stay_text():
     assert "<b>" not in result._repr_html_()
 
 
-def test_checks_import_no_scipy():
+def test_checks_import_nothing_slow():
     script = (
         "import sys, numpy as np, bayeslin as bl; x = np.linspace(0, 1, 99)\n"
         "data = {'x': x, 'y': 2 + np.sin(6 * x) + x * np.sin(np.arange(99) ** 2) / 3}\n"
-        "assert not bl.check(bl.fit('y ~ x', data), data).ok; assert 'scipy' not in sys.modules"
+        "assert not bl.check(bl.fit('y ~ x', data), data).ok\n"
+        "assert not {'scipy.stats', 'pandas', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -105,7 +105,7 @@ def test_only_the_fits_own_rows_are_taken_in_any_order():
     np.testing.assert_allclose(backward.mean, forward.mean[::-1])
     for x, y, weights, message in [
         (X[:9], Y[:9], WEIGHTS[:9], "it has 14 and these are 9"),
-        (X, Y + 1, WEIGHTS, "other values of the target"),
+        (X, Y + 1, WEIGHTS, "other targets"),
         (X, Y, None, "other weights"),
         (X[::-1], Y, WEIGHTS, "other predictors"),
     ]:

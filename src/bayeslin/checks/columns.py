@@ -1,6 +1,6 @@
-"""The table's own columns at the checked rows: those that trial fits need, and those that the model ignores."""
+"""The table's own columns at the checked rows, for trial fits and for what the model ignores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,11 +10,16 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis
+from bayeslin.data.cells import Cells
 from bayeslin.data.expression import quote
 from bayeslin.data.labels import Labels
 from bayeslin.data.table import Request, Table
 from bayeslin.data.zones import utc_offsets
 from bayeslin.errors import InputError
+from bayeslin.readers.arrow import ColumnType
+from bayeslin.readers.names import Header
+from bayeslin.readers.partition import MemoryPartition
+from bayeslin.readers.partitioned import PartitionedTable
 
 # These bound the cost of reading columns that the model does not need.
 _MOST_SEARCHED, _MOST_DATES, _MOST_GROUPINGS, _FIRST_ROWS = 200, 4, 12, 1000
@@ -27,12 +32,13 @@ class Columns:
     table: Table
     positions: Array
     zone: str
-    # The columns that are not looked at for dates or groups: the target's, the weights and the counts.
+    # The columns that are not looked at for dates or groups: those that the model reads as they are.
     excluded: frozenset[str]
     _held: dict[str, Array | Labels] = field(default_factory=dict)
 
     def _read(self, names: Sequence[str]) -> None:
-        requests = [Request(name, self.table.kind(name)) for name in names if name not in self._held]
+        wanted = dict.fromkeys(map(self.table.resolve, names))
+        requests = [Request(name, self.table.kind(name)) for name in wanted if name not in self._held]
         parts: dict[str, list[Any]] = {name: [] for name, _ in requests}
         start = 0
         for chunk in self.table.chunks(requests, 2**16, self.zone) if requests else ():
@@ -50,54 +56,54 @@ class Columns:
         """Labels for text, and numbers for the rest. Dates count days."""
         self._read(names)
         rows = np.searchsorted(self.positions, positions)
-        return {name: self._held[name][rows] for name in names}
+        return {name: self._held[self.table.resolve(name)][rows] for name in names}
 
-    def as_table(self, names: Sequence[str], positions: Array) -> dict[str, Any]:
-        """A dict that `bl.fit` reads as it would these rows of the table itself."""
-        import pyarrow as pa
+    def as_table(self, names: Sequence[str], positions: Array) -> PartitionedTable:
+        """These rows as a table in memory. Other columns than `names` are read if they are asked for."""
+        self._read(names)
+        table = self.table
 
-        table: dict[str, Any] = {}
-        for name, values in self.values(names, positions).items():
+        def column(at: int) -> Array | Cells:
+            (values,) = self.values([table.names[at]], positions).values()
             if isinstance(values, Labels):
-                codes = pa.array(values.codes, mask=values.codes < 0)
-                table[name] = pa.DictionaryArray.from_arrays(codes, values.levels.astype(str), ordered=True)
-            elif self.table.kind(name) == "date":
-                # By the local clock, which calendar functions read.
-                seconds = values * 86_400 + utc_offsets(values, self.zone)
-                table[name] = np.round(seconds * 1e6).astype("datetime64[us]")
-            elif self.table.kind(name) == "boolean":
-                table[name] = pa.array(values == 1, mask=np.isnan(values))
-            else:
-                table[name] = values
-        return table
+                return Cells(values.codes, values.levels.astype(str).tolist())
+            if table.kind(table.names[at]) != "date":
+                return values
+            # By the local clock, which calendar functions read.
+            seconds = values * 86_400 + utc_offsets(values, self.zone)
+            return np.asarray(np.round(seconds * 1e6).astype("datetime64[us]"))
+
+        def declared(at: int) -> ColumnType:
+            return ColumnType(table.kind(table.names[at]), levels=table.declared_levels(table.names[at]))
+
+        rows = range(len(positions))
+        return PartitionedTable([MemoryPartition(Header(list(table.names)), rows, column, declared=declared)])
 
     @cached_property
     def _dates_and_groupings(self) -> list[str]:
         """The columns of dates, and those of text or whole numbers, which may name groups or count time."""
-        dates: list[str] = []
-        groupings: list[str] = []
+        kinds = {}
         for name in self.table.names[:_MOST_SEARCHED]:
             # The model does not need these columns, so a value that cannot be read is no reason to stop.
             with suppress(InputError):
-                kind = None if name in self.excluded else self.table.kind(name)
-                if kind == "date":
-                    dates.append(name)
-                elif len(groupings) < _MOST_GROUPINGS and (
-                    kind == "text" or (kind == "number" and self._starts_whole(name))
-                ):
-                    groupings.append(name)
-        names = dates[:_MOST_DATES] + groupings
-        for some in [names, *([name] for name in names)]:
-            with suppress(InputError):
-                self._read(some)
-        return [name for name in names if name in self._held]
+                kinds[name] = None if name in self.excluded else self.table.kind(name)
+        whole: list[str] = []
+        _each_or_all(
+            lambda names: whole.extend(self._whole(names)), [n for n in kinds if kinds[n] == "number"]
+        )
+        dates = [name for name in kinds if kinds[name] == "date"][:_MOST_DATES]
+        groupings = [name for name in kinds if kinds[name] == "text" or name in whole][:_MOST_GROUPINGS]
+        _each_or_all(self._read, dates + groupings)
+        return [name for name in dates + groupings if name in self._held]
 
-    def _starts_whole(self, name: str) -> bool:
-        first = next(self.table.chunks([Request(name, "number")], _FIRST_ROWS)).numbers[name]
-        return bool(np.isfinite(first).any() and not (first != np.round(first))[np.isfinite(first)].any())
+    def _whole(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns whose first rows hold only whole numbers."""
+        chunks = self.table.chunks([Request(name, "number") for name in names], _FIRST_ROWS)
+        first = next(chunks).numbers
+        return [name for name in names if not (abs(first[name] - np.round(first[name])) > 0).any()]
 
     def axes(self, positions: Array) -> list[Axis]:
-        """An axis for each column of dates, text or whole numbers, whether or not the model reads it."""
+        """An axis for each column of dates, text or whole numbers that is not `excluded`."""
         axes = []
         for name, values in self.values(self._dates_and_groupings, positions).items():
             if isinstance(values, Labels):
@@ -107,3 +113,13 @@ class Columns:
                 finite = np.where(np.isfinite(values), values, np.nan)
                 axes.append(Axis("date" if kind == "date" else "number", finite, quote(name)))
         return [axis for axis in axes if len(axis.distinct) > 1]
+
+
+def _each_or_all(read: Callable[[Sequence[str]], None], names: list[str]) -> None:
+    """Read the columns in one pass or, if that fails, each that can be read."""
+    try:
+        read(names) if names else None
+    except InputError:
+        for name in names:
+            with suppress(InputError):
+                read([name])

@@ -15,6 +15,7 @@ from bayeslin.checks.recipe import Recipe
 from bayeslin.checks.residuals import residuals_of, rows_for
 from bayeslin.checks.sample import draw_sample
 from bayeslin.checks.trials import LEAST_DOF, Case
+from bayeslin.data.expression import Expression
 from bayeslin.data.table_source import TableSource
 from bayeslin.text import printable
 
@@ -72,8 +73,9 @@ def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, coun
         notes.append("These are not the rows that were fitted, so they were checked as held out.")
     columns = None
     if isinstance(source, TableSource):
-        roles = frozenset(map(source.table.resolve, columns_of(list(source.roles.values()))))
-        columns = Columns(source.table, sample.positions, source.reading.zone, roles)
+        plain = [Expression.parse(str(on)).name for on, _ in state.setup.inputs]
+        read = map(source.table.resolve, [*columns_of(list(source.roles.values())), *filter(None, plain)])
+        columns = Columns(source.table, sample.positions, source.reading.zone, frozenset(read))
     case = Case(Recipe.of(state.setup), state, sample.block, sample.positions, columns, residuals.held_out)
     vars(case).update(residuals=residuals)
     rounding = 1e-9 * float(abs(residuals.fitted).max())

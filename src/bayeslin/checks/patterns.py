@@ -149,6 +149,6 @@ def best_curve(scores: Scores, axis: Axis) -> Curve:
     directions = np.linalg.qr(np.cos(np.outer(angles, orders)) * sizes[:, None])[0]
     weights = bins.sums(roots * scores.mass * scores.values) / sizes @ directions
     left = np.maximum(1 - np.cumsum(weights**2) / total, 1e-15)
-    # A degree is priced below the BIC's log N: too many basis functions cost little, and too few leave the fault.
+    # A degree costs less than the BIC's log N: spare splines do little harm, and too few leave the fault.
     degree = int((count * np.log(left) + 3.5 * orders)[1:].argmin()) + 1
     return Curve(degree, 1 - float(left[degree]))

@@ -61,7 +61,9 @@ class Recipe:
         if self.formula:
             return replace(self, formula=_rewritten(self.formula, term.in_formula, replacing))
         assert term.basis is not None
-        kept = [own for name, own in zip(self.basis.names, self.basis.terms, strict=True) if name != replacing]
+        kept = [
+            own for name, own in zip(self.basis.names, self.basis.terms, strict=True) if name != replacing
+        ]
         return replace(self, basis=Sum.of(*kept, term.basis()))
 
     def with_noise(self, stage: int, text: str, part: NoiseModel) -> "Recipe":

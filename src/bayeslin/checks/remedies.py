@@ -22,6 +22,7 @@ from bayeslin.checks.axes import Axis
 from bayeslin.checks.correlation import Series
 from bayeslin.checks.patterns import best_curve
 from bayeslin.checks.recipe import Recipe, Term, ar1_text
+from bayeslin.checks.scores import Signal
 from bayeslin.checks.symptoms import Symptom
 from bayeslin.checks.trials import Case
 from bayeslin.data.block import Input
@@ -29,7 +30,6 @@ from bayeslin.data.expression import Expression, quote
 from bayeslin.fitting.noise import CORRELATION, SCALE, TAILS, VARIANCE, NoiseModel
 from bayeslin.noise.ar1 import AR1
 from bayeslin.noise.heavy_tails import HeavyTails
-from bayeslin.checks.scores import Signal
 from bayeslin.noise.varying import Varying
 
 # The calendar's cycles as a formula spells them, with their names and their lengths in days.
@@ -46,7 +46,7 @@ class Proposal:
     fault: str
     remedy: str
     recipe: Recipe
-    # The columns that it brings into the model. Rows that lack them cannot be in its trial.
+    # The columns that it is about. Rows that lack them cannot be in its trial.
     axes: tuple[Axis, ...] = ()
 
 
@@ -109,10 +109,16 @@ def _noise_change(case: Case, stage: int, term: Term, part: NoiseModel) -> tuple
 def _term_change(case: Case, term: Term, replacing: str | None = None) -> tuple[str, Recipe]:
     """The words and the recipe for a new term."""
     new, basis = case.recipe.spelling(term), case.state.setup.basis
-    if replacing and case.recipe.formula and isinstance(old := basis.terms[basis.names.index(replacing)], Linear):
+    if (
+        replacing
+        and case.recipe.formula
+        and isinstance(old := basis.terms[basis.names.index(replacing)], Linear)
+    ):
         # A column's term has the column's bare name, where a formula may need backticks.
         replacing = old.on if old.on == quote(replacing) else replacing
-    return f"use {new} in place of {replacing}" if replacing else f"add {new}", case.recipe.with_term(term, replacing)
+    return f"use {new} in place of {replacing}" if replacing else f"add {new}", case.recipe.with_term(
+        term, replacing
+    )
 
 
 def _python(basis: str, axis: Axis, *options: str) -> str:
@@ -127,7 +133,9 @@ def _smooth(axis: Axis, k: int = Spline.k) -> Term:
 
 def _line(axis: Axis) -> Term:
     plain = not isinstance(axis.on, str) or Expression.parse(axis.on).name
-    return Term(str(axis.on) if plain else f"I({axis.on})", _python("Linear", axis), lambda: Linear(on=axis.on))
+    return Term(
+        str(axis.on) if plain else f"I({axis.on})", _python("Linear", axis), lambda: Linear(on=axis.on)
+    )
 
 
 def _pooled(axis: Axis) -> Term:
@@ -178,7 +186,11 @@ def _curves(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
                 yield Proposal(kind, fault, *_term_change(case, _smooth(axis, more), name))
     elif len(axis.distinct) > 2 or not present:
         lines = [n for n, t in present.items() if isinstance(t, Polynomial | Linear)]
-        old = lines[0] if lines and (axis.on is not None or case.block.numbers[None].size == len(axis.values)) else None
+        old = (
+            lines[0]
+            if lines and (axis.on is not None or case.block.numbers[None].size == len(axis.values))
+            else None
+        )
         for size in dict.fromkeys([k, 2 * k] if k > Spline.k else [k]):
             yield Proposal(kind, fault, *_term_change(case, _smooth(axis, size), old), (axis,))
 
@@ -205,7 +217,9 @@ def _interactions(case: Case, symptom: Symptom, line: Axis, other: Axis) -> Iter
         elif own and case.recipe.formula:
             changes.append(_term_change(case, Term(f"({x.in_formula} | {other.on})"), next(iter(own))))
         else:
-            changes.append(_term_change(case, _product(f"(0 + {x.in_formula} | {other.on})", x, _pooled(other))))
+            changes.append(
+                _term_change(case, _product(f"(0 + {x.in_formula} | {other.on})", x, _pooled(other)))
+            )
     elif not by_level:
         if not both:
             z = _line(other)
@@ -215,7 +229,7 @@ def _interactions(case: Case, symptom: Symptom, line: Axis, other: Axis) -> Iter
             surface = _product(f"te({line.on}, {other.on})", _smooth(line, 7), _smooth(other, 7))
             changes.append(_term_change(case, surface))
     for remedy, recipe in changes:
-        yield Proposal("interaction", wording.fault(case, symptom), remedy, recipe)
+        yield Proposal("interaction", wording.fault(case, symptom), remedy, recipe, (line, other))
 
 
 def _group_effects(case: Case, symptom: Symptom, groups: Axis) -> Iterator[Proposal]:
@@ -227,7 +241,7 @@ def _group_effects(case: Case, symptom: Symptom, groups: Axis) -> Iterator[Propo
 def _group_lines(case: Case, time: Axis, groups: Axis) -> Iterator[Proposal]:
     """For groups that the model does not read, and so cannot have been tested for slopes."""
     if case.recipe.formula and time.on in case.block.numbers and groups.on not in case.block.labels:
-        fault = f"Residuals are correlated within the groups of {groups.on}, each with its own line along {time.on}"
+        fault = f"Residuals are correlated within the groups of {groups.on}, which differ along {time.on}"
         term = Term(f"({_line(time).in_formula} | {groups.on})")
         yield Proposal("groups", fault, *_term_change(case, term), (groups,))
 
@@ -238,7 +252,7 @@ def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Prop
     if present and present.inputs == part.inputs:
         return
     if not groups:
-        # AR(1) noise can imitate any curve, so along a number it is tried only if the residuals behave like it.
+        # AR(1) noise can imitate any curve, so along a number the residuals must also behave like it.
         series = Series(case.scores, time)
         unbroken = np.diff(time.distinct).max() < np.ptp(time.distinct) / 4
         plausible = time.kind == "date" or (unbroken and (series.forgetful or series.correlation() < 0))
@@ -247,7 +261,9 @@ def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Prop
     by = [groups.on] if groups else []
     term = Term(ar1_text(time.on, *by), _python("AR1", time, *(f"by={on!r}" for on in by)))
     axes = (time, groups) if groups else (time,)
-    yield Proposal("correlation", wording.fault(case, symptom), *_noise_change(case, CORRELATION, term, part), axes)
+    yield Proposal(
+        "correlation", wording.fault(case, symptom), *_noise_change(case, CORRELATION, term, part), axes
+    )
 
 
 def _varying_noise(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:

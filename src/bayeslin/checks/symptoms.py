@@ -1,4 +1,4 @@
-"""What the residuals show. A symptom is not yet a cause: outliers can look like a curve, and a curve like either."""
+"""What the residuals show. A symptom is not yet a cause: outliers, for one, can look like a curve."""
 
 import math
 from collections.abc import Iterator
@@ -91,7 +91,9 @@ def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:
         sizes = dispersion.size_scores(scores)
         for axis in axes:
             if not axis.factors:
-                yield _for_the_fit(Symptom("spread", dispersion.spread_test(scores, sizes, axis), axis), axes, scores)
+                yield _with_inputs(
+                    Symptom("spread", dispersion.spread_test(scores, sizes, axis), axis), axes, scores
+                )
     if any(symptom.shows for symptom in extremes):
         scores = scores.clipped()
     if not scores.squares:
@@ -104,8 +106,8 @@ def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:
     yield from _correlations(scores, axes, columns)
 
 
-def _for_the_fit(symptom: Symptom, axes: list[Axis], scores: Scores) -> Symptom:
-    """Noise cannot be modelled along the fitted values, so their factors become the inputs that it follows best."""
+def _with_inputs(symptom: Symptom, axes: list[Axis], scores: Scores) -> Symptom:
+    """Noise cannot follow the fitted values, so they get as `factors` the inputs that it follows best."""
     if symptom.axis is None or symptom.axis.kind != "fitted" or not symptom.shows:
         return symptom
     sizes = dispersion.size_scores(scores)

@@ -17,6 +17,7 @@ from bayeslin.checks.residuals import Residuals
 from bayeslin.checks.scores import Scores
 from bayeslin.checks.symptoms import Symptom, symptoms_of
 from bayeslin.data.block import Block, On
+from bayeslin.data.expression import quote
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import HeldSource, read_all
 from bayeslin.errors import InputError
@@ -71,9 +72,12 @@ class Case:
         """The numeric predictors as the caller has them: x, where the model reads log(x)."""
         if self.columns is None:
             return predictors(self.block)
-        names = columns_of(list(self.block.numbers))
-        found = self.columns.values([n for n in names if self.columns.table.kind(n) != "text"], self.positions)
-        return {name: values for name, values in found.items() if not isinstance(values, Labels)}
+        block, kind = self.block, self.columns.table.kind
+        names = [name for name in columns_of(list(block.numbers)) if kind(name) != "text"]
+        read = self.columns.values(
+            [name for name in names if quote(name) not in block.numbers], self.positions
+        )
+        return {name: np.asarray(read[name]) if name in read else block.vector(quote(name)) for name in names}
 
     @property
     def affordable_trials(self) -> int:
@@ -94,7 +98,7 @@ class Case:
                 warnings.simplefilter("ignore")
                 by = self._by_formula if recipe.formula else self._by_basis
                 state, rows = by(recipe, block, positions)
-                usable = rows.n_rows == block.n_rows and math.isfinite(state.log_evidence)
+                usable = np.array_equal(rows.target, block.target) and math.isfinite(state.log_evidence)
         except (InputError, Imprecise):
             return None
         return Case(recipe, state, rows, positions, self.columns) if usable else None
@@ -102,10 +106,7 @@ class Case:
     def _by_formula(self, recipe: Recipe, block: Block, positions: Array) -> tuple[State, Block]:
         assert recipe.formula is not None
         assert self.columns is not None
-        names = [*parse(recipe.formula).columns, *columns_of([on for on, _ in self.state.setup.inputs])]
-        names += columns_of([axis.on for axis in self.table_axes])
-        spelled = dict.fromkeys(map(self.columns.table.resolve, names))
-        table = self.columns.as_table(list(spelled), positions)
+        table = self.columns.as_table(parse(recipe.formula).columns, positions)
         state = fit(
             recipe.formula,
             table,
@@ -151,7 +152,7 @@ def masked_outliers(case: Case) -> Array:
     try:
         for sizes in (abs(case.residuals.raw) * roots, abs(y - np.median(y))):
             for _ in range(3):
-                sizes = distances(np.argsort(sizes)[:majority])  # noqa: PLW2901
+                sizes = distances(np.argsort(sizes)[:majority])
             ends.append(sizes)
         sizes = min(ends, key=lambda sizes: np.sort(sizes)[:majority].sum())
         sizes = distances(np.flatnonzero(sizes <= _far(sizes)))

@@ -1,4 +1,4 @@
-"""Faults that show in the values themselves: the kind of target, missing-value codes and far-out predictors."""
+"""Faults that show in the values: the kind of target, missing-value codes and far-out predictors."""
 
 import re
 from typing import NamedTuple
@@ -37,12 +37,14 @@ def unsuited_target(residuals: Residuals) -> Unsuited | None:
         return Unsuited(fault, "logistic regression (a binomial GLM)")
     zeros = float(shares[distinct == 0].sum())
     # Ratings, such as 1 to 7, are whole numbers too, but have no zero.
-    counted = (distinct == np.round(distinct)).all() and (distinct[0] == 0 or 0 < distinct[0] < distinct[-1] - 7)
+    counted = (distinct == np.round(distinct)).all() and (
+        distinct[0] == 0 or 0 < distinct[0] < distinct[-1] - 7
+    )
     if counted and shares[distinct < 10].sum() > 0.5 and not residuals.state.setup.noise.scale.parts:
         sds = residuals.state.noise_sd / np.sqrt(residuals.errors.precision)
         if (negative := np.average(special.ndtr(-residuals.fitted / sds), weights=counts)) > 0.01:
             return Unsuited(
-                f"holds small counts ({zeros:.0%} are zeros, and the fit expects {negative:.0%} to be negative)",
+                f"holds small counts ({zeros:.0%} are zeros; the fit puts {negative:.0%} below zero)",
                 "Poisson or negative binomial regression" + ", perhaps zero-inflated" * (zeros > 2 * _PILE),
             )
     top = int(shares.argmax())
@@ -89,12 +91,10 @@ def far_out(values: Array) -> Array:
     if len(values) < LEAST_ROWS:
         return np.empty(0, int)
     most, tenth = min(1 + len(values) // 20, 20), max(len(values) // 10, 3)
-    found = []
-    for signed in (values, -values):
-        order = np.argsort(-signed)
-        ranked, edges = signed[order], np.arange(1, most + 1)
+    ordered, edges, found = np.sort(values), np.arange(1, most + 1), np.zeros(len(values), bool)
+    for sign, ranked in ((1, ordered[::-1]), (-1, -ordered)):
         gaps, others = ranked[edges - 1] - ranked[edges], ranked[edges] - ranked[-1 - most]
         tails = ranked[edges] - ranked[edges + tenth]
         far = edges[(gaps > np.maximum(others, 5 * tails)) & (others > 0)]
-        found.append(order[: far.max(initial=0)])
-    return np.concatenate(found)
+        found |= sign * values > ranked[far.max(initial=0)]
+    return np.flatnonzero(found)

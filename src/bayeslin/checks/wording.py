@@ -81,7 +81,8 @@ def fault(case: Case, symptom: Symptom) -> str:
         times = "over 100" if ratio > 100 else f"{ratio:.{int(ratio < 10)}f}"
         return (
             f"The spread of the residuals is unequal {'across' if axis.kind == 'levels' else 'along'} "
-            f"{along} (their sd varies by a factor of {times}), so some intervals are too narrow and others too wide"
+            f"{along} (their sd varies by a factor of {times}), "
+            "so some intervals are too narrow and others too wide"
         )
     if symptom.kind == "slopes":
         line, levels = (name(case, factor) for factor in axis.factors)

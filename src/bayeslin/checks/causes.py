@@ -1,0 +1,298 @@
+"""From symptoms to a cause: the remedy for each possible one is tried, and the evidence picks."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayeslin.arrays import Array
+from bayeslin.checks import dispersion, remedies, values, wording
+from bayeslin.checks.deletion import counts_of
+from bayeslin.checks.remedies import Proposal
+from bayeslin.checks.sample import STRETCH
+from bayeslin.checks.symptoms import THRESHOLDS, Symptom
+from bayeslin.checks.trials import MOST_ROWS, Case, masked_outliers
+from bayeslin.data.block import On
+from bayeslin.fitting.noise import TAILS
+
+# In log evidence: a remedy must gain this much, which is beyond the error of Laplace's approximation.
+_LEAST_GAIN = 1.0
+# What Kass and Raftery call strong evidence. It is asked of a remedy that no symptom called for.
+_STRONG_GAIN = 3.0
+# The search for outliers that mask each other takes about this many fits.
+_TRIALS_FOR_OUTLIERS = 8
+
+
+class Verdict(NamedTuple):
+    """A cause, with its remedy and that remedy's trial fit if it has them."""
+
+    kind: str
+    fault: str
+    remedy: str = ""
+    trial: Case | None = None
+    # What the trial gained in log evidence, and the most that any remedy for this cause gained.
+    gain: float | None = None
+    score: float = 0.0
+    # The positions in the caller's data of the rows that the remedy leaves out.
+    without: tuple[int, ...] = ()
+    missing: tuple[tuple[str, float], ...] = ()
+    # The columns that the remedy is about.
+    axes: frozenset[On] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The search for one fit's main fault."""
+
+    case: Case
+    # Whether the case is the trial of an earlier finding's remedy. Only glaring symptoms are then pursued.
+    follows: bool = False
+    _baselines: dict[bytes, Case | None] = field(default_factory=dict)
+
+    def verdict(self) -> Verdict | None:
+        case = self.case
+        # Codes come first, since they can disguise the kind of target.
+        if code := _best(self._codes()):
+            return code
+        if unsuited := values.unsuited_target(case.residuals):
+            fault = f"The target {unsuited.fault}, which Gaussian noise does not suit"
+            return Verdict("target", fault, f"use {unsuited.model}")
+        if case.symptoms and (settings := self._settings(case.symptoms[0])):
+            return settings
+        verdicts = [verdict for verdict in chain(self._far_out(), self._causes()) if verdict]
+        if (best := _best(verdicts)) is None:
+            return self._unexplained()
+        if best.kind != "leverage" and (far := _best(own for own in verdicts if own.kind == "leverage")):
+            # A smooth, in the mean or the noise, can gain just by giving a far row a value of its own.
+            best = far if best.kind != "transform" and far.score > best.score / 2 else best
+        # Evidence seldom tells these apart by much, and the field may prefer either.
+        akin = {"correlation": "groups", "interaction": "interaction"}.get(best.kind)
+        if second := _best(
+            own for own in verdicts if own is not best and own.kind == akin and own.axes <= best.axes
+        ):
+            return best._replace(remedy=f"{best.remedy}, or else {second.remedy}")
+        return best
+
+    # Trials
+
+    @cached_property
+    def _wild(self) -> Array:
+        """The rows that are outliers under the fit itself, the worst first."""
+        return dispersion.outliers(self.case.scores, math.log(THRESHOLDS["outliers"].level))[1]
+
+    @cached_property
+    def _rows(self) -> Array:
+        """A mask of the rows for trials. Of many: whole groups or stretches, and the worst outliers."""
+        case = self.case
+        if case.block.n_rows <= MOST_ROWS:
+            return np.ones(case.block.n_rows, bool)
+        groupings = (s.within or (s.axis if s.kind in ("groups", "slopes") else None) for s in case.symptoms)
+        groups = next((axis for axis in groupings if axis and len(axis.distinct) > STRETCH), None)
+        units = groups.bins().codes if groups else np.arange(case.block.n_rows) // STRETCH
+        keys = np.random.default_rng(0).random(units.max() + 1)[units]
+        keys[self._wild[:10]] = -1
+        keep = np.zeros(len(keys), bool)
+        keep[np.argsort(keys, kind="stable")[:MOST_ROWS]] = True
+        return keep
+
+    def _baseline(self, keep: Array) -> Case | None:
+        """The present model, fitted to these rows as trials are."""
+        if self.follows and keep.all():
+            return self.case
+        if (key := keep.tobytes()) not in self._baselines:
+            affordable = self.case.affordable_trials >= 2
+            self._baselines[key] = self.case.refitted(self.case.recipe, keep) if affordable else None
+        return self._baselines[key]
+
+    def _tried(self, proposal: Proposal) -> Verdict | None:
+        """The proposal, with what its model gains over the present one."""
+        keep = self._rows & ~np.isnan(sum(axis.values for axis in proposal.axes))
+        baseline = self._baseline(keep)
+        trial = baseline and self.case.refitted(proposal.recipe, keep)
+        if baseline is None or trial is None:
+            return None
+        gain = trial.state.log_evidence - baseline.state.log_evidence
+        return Verdict(
+            proposal.kind,
+            proposal.fault,
+            proposal.remedy,
+            trial,
+            gain,
+            gain,
+            axes=frozenset(a.on for a in proposal.axes),
+        )
+
+    def _tried_without(self, rows: Array, kind: str, fault: str, remedy: str = "") -> Verdict | None:
+        """What is gained if these rows have nothing to do with the model.
+
+        Evidence can be compared only on the same rows, so those that are left out still need a density.
+        An outlier's target is uniform over the range of all targets, and picking the outliers has its
+        price. Other rows are picked by their values alone, and are as likely as a typical target.
+        """
+        case, keep = self.case, self._rows.copy()
+        # All of them are left out of the refit, but a trial on a sample needs only some.
+        keep[rows[:10]] = True
+        dropped = np.isin(np.arange(len(keep)), rows) & keep
+        baseline, trial = self._baseline(keep), self._baseline(keep & ~dropped)
+        if baseline is None or trial is None:
+            return None
+        noise, counts = case.state.setup.noise, counts_of(case.block)
+        y = noise.modelled(case.block)
+        if kind == "outliers":
+            width, picking = (
+                np.ptp(y),
+                _price_of_picking(dropped[keep], [x[keep] for x in case.numbers.values()]),
+            )
+        else:
+            width, picking = math.sqrt(2 * math.pi * math.e) * y[keep & ~dropped].std(), 0.0
+        log_densities = -math.log(width or 1) - noise.log_jacobians(case.block.take(dropped))
+        gain = trial.state.log_evidence + np.sum(counts[dropped] * log_densities) - picking
+        gain -= baseline.state.log_evidence
+        them = "it" if len(rows) == 1 else "them"
+        remedy = remedy or f"correct {them} or leave {them} out"
+        return Verdict(
+            kind, fault, remedy, trial, float(gain), float(gain), tuple(case.positions[rows].tolist())
+        )
+
+    # Causes
+
+    def _codes(self) -> Iterator[Verdict | None]:
+        """A trial for each value that may stand for "missing", in all the columns that seem to use it."""
+        case, reading = self.case, self.case.state.setup.reading
+        columns = {wording.column(case, on): column for on, column in case.numbers.items()}
+        columns[target := (reading and reading.target) or "y"] = case.block.target
+        users: dict[float, list[str]] = {}
+        for name, column in columns.items():
+            for code in values.suspected_codes(column, name == target):
+                users.setdefault(code, []).append(name)
+        for code, names in islice(users.items(), case.affordable_trials // 2):
+            rows = np.flatnonzero(np.any([columns[name] == code for name in names], axis=0))
+            fault = (
+                f"The value {code:.10g} in {wording.listed(names)} looks like a code for a missing value "
+                f"(it is in {100 * len(rows) / case.block.n_rows:.2g}% of the rows)"
+            )
+            verdict = self._tried_without(rows, "code", fault, f"mark {code:.10g} as missing, and fit again")
+            yield verdict and verdict._replace(missing=tuple((name, code) for name in names))
+
+    def _far_out(self) -> Iterator[Verdict | None]:
+        case = self.case
+        far = ((on, rows) for on, column in case.numbers.items() if len(rows := values.far_out(column)))
+        for on, rows in islice(far, case.affordable_trials // 4):
+            name, them = wording.column(case, on), "it" if len(rows) == 1 else "them"
+            dated = case.columns is not None and case.columns.table.kind(str(on)) == "date"
+            column = case.numbers[on].astype("datetime64[D]") if dated else case.numbers[on]
+            others = np.delete(column, rows)
+            value, low, high = (
+                str(v) if dated else f"{v:.6g}" for v in (column[rows[0]], others.min(), others.max())
+            )
+            fault = (
+                f"{name} is far out in {wording.rows(case, rows)} ({value}, where the others run from "
+                f"{low} to {high}), which gives {them} great leverage on the fit"
+            )
+            verdict = self._tried_without(rows, "leverage", fault)
+            if verdict and (case.symptoms or verdict.score > _STRONG_GAIN):
+                yield verdict
+
+    def _causes(self) -> Iterator[Verdict | None]:
+        """Trials of the remedies that the symptoms suggest, those of the clearest first."""
+        case, symptoms = self.case, [s for s in self.case.symptoms if s.kind != "calibration"]
+        symptoms = [symptom for symptom in symptoms if symptom.is_glaring or not self.follows]
+        if not symptoms:
+            return
+        yield self._outliers()
+        each = (remedies.proposals(case, symptom) for symptom in symptoms)
+        distinct = {own.remedy: own for own in chain(remedies.logarithms(case), *each)}
+        yield from map(self._tried, islice(distinct.values(), max(case.affordable_trials - 1, 0)))
+
+    def _outliers(self) -> Verdict | None:
+        """Outliers are always a suspect, since they can cause any symptom.
+
+        The fault is "tails" if there are many, and Student-t noise explains them better than stray rows do.
+        That noise is the remedy for both, unless the outliers still drag its fit.
+        """
+        case, baseline = self.case, self._baseline(self._rows)
+        suspects = [self._wild]
+        if baseline and case.affordable_trials >= _TRIALS_FOR_OUTLIERS:
+            suspects.append(np.flatnonzero(self._rows)[masked_outliers(baseline)])
+        sets = {frozenset(rows.tolist()): rows for rows in suspects if len(rows)}
+        dropped = _best(
+            self._tried_without(rows, "outliers", wording.outliers(case, rows)) for rows in sets.values()
+        )
+        if not dropped and not any(symptom.kind in ("outliers", "tails") for symptom in case.symptoms):
+            return None
+        tailed = _best(map(self._tried, remedies.heavy_tailed_noise(case)))
+        if not (dropped and tailed and tailed.trial):
+            return dropped or tailed
+        if tailed.score > dropped.score and len(dropped.without) > wording.MOST_LISTED:
+            return tailed
+        if not resists(tailed.trial, dropped):
+            return dropped
+        remedy, score = f"{tailed.remedy}, or else {dropped.remedy}", max(tailed.score, dropped.score)
+        return tailed._replace(kind=dropped.kind, fault=dropped.fault, remedy=remedy, score=score)
+
+    def _settings(self, symptom: Symptom) -> Verdict | None:
+        """Whether the fault lies only in the stated σ or prior, or in the rows being other rows."""
+        case, setup = self.case, self.case.state.setup
+        if not (setup.noise_sd or setup.stated or case.held_out) or not (free := self._baseline(self._rows)):
+            return None
+        if symptom.kind != "calibration":
+            before, after = (float(raw @ raw) for raw in (case.residuals.raw[self._rows], free.residuals.raw))
+            if free.symptoms or after > (1 - THRESHOLDS["curve"].size) * before:
+                return None
+        if setup.noise_sd and symptom.kind == "calibration":
+            remedy = (
+                f"leave out noise_sd= so that it is learned (these rows suggest {free.state.noise_sd:.3g})"
+            )
+        elif case.held_out:
+            remedy = "these rows differ from those fitted, so refit on both, or on the ones that matter now"
+        else:
+            remedy = "the prior disagrees with the data, so leave it at its default"
+            remedy += ", and leave out noise_sd=" * bool(setup.noise_sd)
+        return self._described(symptom)._replace(remedy=remedy, trial=free)
+
+    def _unexplained(self) -> Verdict | None:
+        """A symptom that no trial relieved, if it is too strong to be chance."""
+        glaring = (s for s in self.case.symptoms if s.is_glaring or s.kind == "calibration")
+        return next(map(self._described, glaring), None)
+
+    def _described(self, symptom: Symptom) -> Verdict:
+        kind, axis = symptom.kind, symptom.axis
+        if kind == "outliers":
+            return Verdict(kind, wording.outliers(self.case, self._wild))
+        if axis and axis.kind in ("product", "slopes"):
+            kind = "interaction"
+        elif axis and kind == "curve" and remedies.bends_along(self.case, axis):
+            kind = "basis"
+        return Verdict(kind, wording.fault(self.case, symptom))
+
+
+def resists(case: Case, dropped: Verdict) -> bool:
+    """Whether a fit has Student-t noise, and lies within half an sd of the fit without the outliers."""
+    if not case.state.setup.noise.part(TAILS) or dropped.trial is None:
+        return False
+    _, own, others = np.intersect1d(case.positions, dropped.trial.positions, return_indices=True)
+    clean = dropped.trial.residuals
+    return bool(np.mean((case.residuals.fitted[own] - clean.fitted[others]) ** 2) < np.mean(clean.raw**2) / 4)
+
+
+def _price_of_picking(picked: Array, columns: list[Array]) -> float:
+    """Minus the log prior probability that just these rows are the outliers.
+
+    They may be scattered over all the rows, or lie in one stretch of a predictor, as when an instrument
+    was broken for a while. Then the predictor and the two ends of the stretch are paid for as well.
+    """
+    n, k = len(picked), int(picked.sum())
+    stretches = [int(((x >= x[picked].min()) & (x <= x[picked].max())).sum()) for x in columns]
+    scattered, *bunched = (-float(special.betaln(k + 1, max(m - k, 0) + 1)) for m in (n, *stretches))
+    return min([scattered, *(price + math.log(len(columns) * n * n / 2) for price in bunched)])
+
+
+def _best(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+    """The one that gains the most, if any gains enough. Of two that are the same model, the first."""
+    better = [verdict for verdict in verdicts if verdict and verdict.score > _LEAST_GAIN]
+    return max(better, key=lambda verdict: round(verdict.score, 2), default=None)
