@@ -165,10 +165,10 @@ class Search:
         """A trial for each value that may stand for "missing", in all the columns that seem to use it."""
         case, reading = self.case, self.case.state.setup.reading
         columns = {wording.column(case, on): column for on, column in case.numbers.items()}
-        columns[target := (reading and reading.target) or "y"] = case.block.target
+        columns[(reading and reading.target) or "y"] = case.block.target
         users: dict[float, list[str]] = {}
         for name, column in columns.items():
-            for code in values.suspected_codes(column, name == target):
+            for code in values.suspected_codes(column):
                 users.setdefault(code, []).append(name)
         for code, names in islice(users.items(), case.affordable_trials // 2):
             rows = np.flatnonzero(np.any([columns[name] == code for name in names], axis=0))

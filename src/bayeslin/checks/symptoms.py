@@ -75,7 +75,10 @@ def symptoms_of(scores: Scores, columns: list[Axis]) -> list[Symptom]:
     calibration = Symptom("calibration", Signal(scale.log_p, abs(math.log(scale.size))))
     # Residuals far below the stated noise are the prior's pull, and their shape means nothing.
     found = [s for s in _tests(scores, columns) if s.shows] if scale.size > 0.25 else []
-    return sorted(found, key=lambda symptom: symptom.log_p) or [calibration] * calibration.shows
+    if calibration.shows:
+        # Any other fault leaves residuals larger than a stated σ, but a faint one cannot be to blame.
+        found = [symptom for symptom in found if symptom.is_glaring]
+    return sorted(found, key=lambda symptom: symptom.log_p) + [calibration] * calibration.shows
 
 
 def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:

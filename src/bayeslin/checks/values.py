@@ -12,7 +12,7 @@ from bayeslin.checks.residuals import Residuals
 
 # With fewer rows, Gaussian values that were rounded can look like anything.
 LEAST_ROWS = 10
-# The share of the rows from which equal targets at one end are a feature of the target, and not a code.
+# The share of the rows from which zeros, or targets at a limit, are a feature of the data and not a code.
 _PILE = 0.1
 # Codes are traditionally written with nines: 99, -999, 9998, 999.9.
 _NINES = re.compile(r"-9|-?9+[789](\.9+)?")
@@ -59,7 +59,7 @@ def unsuited_target(residuals: Residuals) -> Unsuited | None:
     return None
 
 
-def suspected_codes(values: Array, is_target: bool) -> list[float]:
+def suspected_codes(values: Array) -> list[float]:
     """The least and the greatest value, if they stand apart from the rest and look like codes for "missing".
 
     Such a value is written with nines, or it repeats and is either the only negative one or far more
@@ -71,14 +71,14 @@ def suspected_codes(values: Array, is_target: bool) -> list[float]:
     found = []
     for ordered, counts in ((distinct, sizes), (distinct[::-1], sizes[::-1])):
         code, rest = float(ordered[0]), ordered[1:]
-        if is_target and code == 0 and counts[0] >= _PILE * len(values):
+        if code == 0 and counts[0] >= _PILE * len(values):
             continue
         gap, tail = abs(code - rest[0]), abs(rest[0] - rest[max(len(rest) // 10, 1)])
         lone_negative = code < 0 <= rest.min() and code.is_integer()
         common = counts[0] >= 3 * counts[1:].mean() or (counts[0] > 1 and counts[1:].max() == 1)
         if _NINES.fullmatch(f"{code:.10g}"):
             found += [code] * bool(gap > (tail if counts[0] > 1 else np.ptp(rest)))
-        elif counts[0] > 1 and (lone_negative or common):
+        elif counts[0] > 1 and (lone_negative or (common and len(rest) >= LEAST_ROWS)):
             found += [code] * bool(gap > tail)
     return found
 
