@@ -171,3 +171,13 @@ def test_the_last_refit_holds_every_remedy():
     found = findings("y ~ x + z", data)
     assert [finding.kind for finding in found] == ["code", "curve"]
     assert bl.check(*followed(found[-1].refit, data)).ok
+
+
+def test_a_code_that_does_no_harm_is_named_unless_the_model_knows_it():
+    data, _ = table()
+    data["y"] -= 2 * data["x"]
+    data["x"][::25] = -999
+    (finding,) = findings("y ~ x + z", data)
+    assert finding.kind == "code"
+    assert finding.refit is None or finding.refit.log_evidence_gain > 0
+    assert not findings("y ~ x + I(x == -999) + z", data)

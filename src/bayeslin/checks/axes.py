@@ -60,6 +60,13 @@ class Axis:
         """Whether any two rows have the same value."""
         return bool((self._sorted[2] > 1).any())
 
+    @property
+    def on_grid(self) -> bool:
+        """Whether every gap between values is a whole number of steps, as with times."""
+        gaps = np.diff(self.distinct)
+        steps = gaps / np.median(gaps)
+        return bool(np.allclose(steps, np.round(steps), rtol=0, atol=1e-6))
+
     def bins(self, most: int | None = None) -> Bins:
         """One for each value, or `most` of about equal size that keep ties together."""
         distinct, codes, sizes = self._sorted

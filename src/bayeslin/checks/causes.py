@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
     fault: str
     remedy: str = ""
     trial: Case | None = None
-    # What the trial gained in log evidence, and the most that any remedy for this cause gained.
+    # What the trial gained in log evidence, and the log odds by which this cause is ranked.
     gain: float | None = None
     score: float = 0.0
     # The positions in the caller's data of the rows that the remedy leaves out.
@@ -57,7 +57,8 @@ class Search:
     def verdict(self) -> Verdict | None:
         case = self.case
         # Codes come first, since they can disguise the kind of target.
-        if code := _best(self._codes()):
+        codes = list(filter(None, self._codes()))
+        if code := _best(codes):
             return code
         if unsuited := values.unsuited_target(case.residuals):
             fault = f"The target {unsuited.fault}, which Gaussian noise does not suit"
@@ -66,7 +67,7 @@ class Search:
             return settings
         verdicts = [verdict for verdict in chain(self._far_out(), self._causes()) if verdict]
         if (best := _best(verdicts)) is None:
-            return self._unexplained()
+            return self._unexplained() or next(filter(None, map(self._harmless_code, codes)), None)
         if best.kind != "leverage" and (far := _best(own for own in verdicts if own.kind == "leverage")):
             # A smooth, in the mean or the noise, can gain just by giving a far row a value of its own.
             best = far if best.kind != "transform" and far.score > best.score / 2 else best
@@ -117,15 +118,8 @@ class Search:
         if baseline is None or trial is None:
             return None
         gain = trial.state.log_evidence - baseline.state.log_evidence
-        return Verdict(
-            proposal.kind,
-            proposal.fault,
-            proposal.remedy,
-            trial,
-            gain,
-            gain,
-            axes=frozenset(a.on for a in proposal.axes),
-        )
+        score, axes = gain + proposal.log_odds, frozenset(axis.on for axis in proposal.axes)
+        return Verdict(proposal.kind, proposal.fault, proposal.remedy, trial, gain, score, axes=axes)
 
     def _tried_without(self, rows: Array, kind: str, fault: str, remedy: str = "") -> Verdict | None:
         """What is gained if these rows have nothing to do with the model.
@@ -149,7 +143,12 @@ class Search:
                 _price_of_picking(dropped[keep], [x[keep] for x in case.numbers.values()]),
             )
         else:
-            width, picking = math.sqrt(2 * math.pi * math.e) * y[keep & ~dropped].std(), 0.0
+            sd = y[keep & ~dropped].std()
+            if kind == "code" and len(rows) > 1:
+                # Other predictors may still tell something of these targets.
+                misses = case.residuals.raw[dropped]
+                sd = min(sd, max(math.sqrt(np.mean(misses**2)), trial.residuals.raw.std()))
+            width, picking = math.sqrt(2 * math.pi * math.e) * sd, 0.0
         log_densities = -math.log(width or 1) - noise.log_jacobians(case.block.take(dropped))
         gain = trial.state.log_evidence + np.sum(counts[dropped] * log_densities) - picking
         gain -= baseline.state.log_evidence
@@ -191,7 +190,7 @@ class Search:
                 str(v) if dated else f"{v:.6g}" for v in (column[rows[0]], others.min(), others.max())
             )
             fault = (
-                f"{name} is far out in {wording.rows(case, rows)} ({value}, where the others run from "
+                f"{name} is far out in {wording.rows(case, rows, 'x')} ({value}, where the others run from "
                 f"{low} to {high}), which gives {them} great leverage on the fit"
             )
             verdict = self._tried_without(rows, "leverage", fault)
@@ -259,6 +258,24 @@ class Search:
         """A symptom that no trial relieved, if it is too strong to be chance."""
         glaring = (s for s in self.case.symptoms if s.is_glaring or s.kind == "calibration")
         return next(map(self._described, glaring), None)
+
+    def _harmless_code(self, code: Verdict) -> Verdict | None:
+        """A code that does the fit no harm is still named if it is beyond doubt, and the model ignores it.
+
+        It must repeat, lie further from the other values than those do from each other, and have
+        ordinary targets.
+        """
+        case, (name, value) = self.case, code.missing[0]
+        rows, y = np.isin(case.positions, code.without), case.block.target
+        columns = {wording.column(case, on): column for on, column in case.numbers.items()}
+        if name not in columns or rows.sum() < 2 or any("==" in str(on) for on, _ in case.state.setup.inputs):
+            return None
+        others = columns[name][~rows]
+        far = abs(others - value).min() > np.ptp(others)
+        ordinary = y[~rows].min() < np.median(y[rows]) < y[~rows].max()
+        if not (far and ordinary and (code.gain or 0) > -_STRONG_GAIN):
+            return None
+        return code if (code.gain or 0) > 0 else Verdict(code.kind, code.fault)
 
     def _described(self, symptom: Symptom) -> Verdict:
         kind, axis = symptom.kind, symptom.axis

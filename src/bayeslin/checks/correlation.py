@@ -51,9 +51,8 @@ class Series:
         if excess > 0:
             excess = max(excess - induced * held_out, 0)
         else:
-            gaps = np.diff(self.axis.distinct)
-            steps = gaps / np.median(gaps)
-            regular = not self.axis.tied and np.allclose(steps, np.round(steps), rtol=0, atol=1e-6)
+            # Only evenly spaced rows can alternate.
+            regular = self.axis.on_grid and not self.axis.tied
             excess = min(excess + induced * (not held_out), 0) * regular
         if not excess:
             return Signal()

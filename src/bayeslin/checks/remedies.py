@@ -36,6 +36,8 @@ from bayeslin.noise.varying import Varying
 _SEASONS = {"1y": ("yearly", 365.2425), "1w": ("weekly", 7.0), "24h": ("daily", 1.0)}
 # The most splines that are tried along one axis, which bounds a trial's cost.
 _MOST_SPLINES = 400
+# Of unevenly spaced numbers, perhaps one column in a hundred is a time.
+_LOG_ODDS_OF_TIME = math.log(0.01)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,8 @@ class Proposal:
     recipe: Recipe
     # The columns that it is about. Rows that lack them cannot be in its trial.
     axes: tuple[Axis, ...] = ()
+    # Its log prior odds against other causes.
+    log_odds: float = 0.0
 
 
 def proposals(case: Case, symptom: Symptom) -> Iterator[Proposal]:
@@ -260,10 +264,10 @@ def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Prop
             return
     by = [groups.on] if groups else []
     term = Term(ar1_text(time.on, *by), _python("AR1", time, *(f"by={on!r}" for on in by)))
-    axes = (time, groups) if groups else (time,)
-    yield Proposal(
-        "correlation", wording.fault(case, symptom), *_noise_change(case, CORRELATION, term, part), axes
-    )
+    change = _noise_change(case, CORRELATION, term, part)
+    timelike = groups or time.kind == "date" or time.on_grid
+    axes, log_odds = (time, groups) if groups else (time,), 0.0 if timelike else _LOG_ODDS_OF_TIME
+    yield Proposal("correlation", wording.fault(case, symptom), *change, axes, log_odds)
 
 
 def _varying_noise(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:

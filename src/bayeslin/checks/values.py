@@ -73,7 +73,9 @@ def suspected_codes(values: Array) -> list[float]:
         code, rest = float(ordered[0]), ordered[1:]
         if code == 0 and counts[0] >= _PILE * len(values):
             continue
-        gap, tail = abs(code - rest[0]), abs(rest[0] - rest[max(len(rest) // 10, 1)])
+        # It stands apart if the gap is as wide as the nearest tenth of the others, or ten of their gaps.
+        near = max(len(rest) // 10, 1)
+        gap, tail = abs(code - rest[0]), abs(rest[0] - rest[near]) * min(1, 10 / near)
         lone_negative = code < 0 <= rest.min() and code.is_integer()
         common = counts[0] >= 3 * counts[1:].mean() or (counts[0] > 1 and counts[1:].max() == 1)
         if _NINES.fullmatch(f"{code:.10g}"):

@@ -42,11 +42,11 @@ def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
-def rows(case: Case, picked: Array) -> str:
+def rows(case: Case, picked: Array, array: str = "y") -> str:
     """Rows of a table count from 1, as in its other messages, and entries of an array from 0."""
     positions = case.positions[picked].tolist()
     if case.columns is None:
-        return listed([f"y[{position}]" for position in positions])
+        return listed([f"{array}[{position}]" for position in positions])
     numbers = listed([str(position + 1) for position in positions])
     return f"row{'s' * (len(positions) > 1)} {numbers} of the table"
 
