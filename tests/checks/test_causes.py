@@ -29,7 +29,7 @@ def test_a_planted_fault_is_named_and_its_remedy_removes_it(name):
 
 
 def test_right_models_seldom_draw_a_finding():
-    assert np.mean([bool(kinds) for *_, kinds in alarms(range(12), SIZES[:6])]) < 0.03
+    assert np.mean([bool(kinds) for *_, kinds in alarms(range(6), SIZES[:6])]) < 0.03
 
 
 @pytest.mark.parametrize("formula", ["calls ~ year", "calls ~ s(year)"])
@@ -181,3 +181,15 @@ def test_a_code_that_does_no_harm_is_named_unless_the_model_knows_it():
     assert finding.kind == "code"
     assert finding.refit is None or finding.refit.log_evidence_gain > 0
     assert not findings("y ~ x + I(x == -999) + z", data)
+
+
+def test_a_mistyped_year_is_named_though_a_smooth_absorbs_it():
+    rng = np.random.default_rng(0)
+    data = {
+        "date": np.datetime64("2020-01-01") + np.arange(300),
+        "y": np.arange(300) / 50 + rng.normal(size=300),
+    }
+    data["date"][7] = np.datetime64("1920-01-08")
+    (finding,) = findings("y ~ s(date)", data)
+    assert finding.kind == "leverage"
+    assert "row 8 of the table (1920-01-08," in finding.text

@@ -43,6 +43,8 @@ class Verdict(NamedTuple):
     missing: tuple[tuple[str, float], ...] = ()
     # The columns that the remedy is about.
     axes: frozenset[On] = frozenset()
+    # Whether it is to be named even if it does the fit no harm.
+    evident: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ class Search:
             return settings
         verdicts = [verdict for verdict in chain(self._far_out(), self._causes()) if verdict]
         if (best := _best(verdicts)) is None:
-            return self._unexplained() or next(filter(None, map(self._harmless_code, codes)), None)
+            return self._unexplained() or _harmless([*codes, *verdicts])
         if best.kind != "leverage" and (far := _best(own for own in verdicts if own.kind == "leverage")):
             # A smooth, in the mean or the noise, can gain just by giving a far row a value of its own.
             best = far if best.kind != "transform" and far.score > best.score / 2 else best
@@ -176,7 +178,13 @@ class Search:
                 f"(it is in {100 * len(rows) / case.block.n_rows:.2g}% of the rows)"
             )
             verdict = self._tried_without(rows, "code", fault, f"mark {code:.10g} as missing, and fit again")
-            yield verdict and verdict._replace(missing=tuple((name, code) for name in names))
+            evident = any(self._evident(columns[name], rows) for name in names)
+            yield verdict and verdict._replace(missing=tuple((name, code) for name in names), evident=evident)
+
+    def _evident(self, column: Array, rows: Array) -> bool:
+        # A model that compares values may have given these a term of their own.
+        compares = any("==" in str(on) for on, _ in self.case.state.setup.inputs)
+        return not compares and values.is_beyond_doubt(column, rows, self.case.block.target)
 
     def _far_out(self) -> Iterator[Verdict | None]:
         case = self.case
@@ -194,8 +202,9 @@ class Search:
                 f"{low} to {high}), which gives {them} great leverage on the fit"
             )
             verdict = self._tried_without(rows, "leverage", fault)
-            if verdict and (case.symptoms or verdict.score > _STRONG_GAIN):
-                yield verdict
+            evident = self._evident(case.numbers[on], rows)
+            if verdict and (evident or case.symptoms or verdict.score > _STRONG_GAIN):
+                yield verdict._replace(evident=evident)
 
     def _causes(self) -> Iterator[Verdict | None]:
         """Trials of the remedies that the symptoms suggest, those of the clearest first."""
@@ -259,24 +268,6 @@ class Search:
         glaring = (s for s in self.case.symptoms if s.is_glaring or s.kind == "calibration")
         return next(map(self._described, glaring), None)
 
-    def _harmless_code(self, code: Verdict) -> Verdict | None:
-        """A code that does the fit no harm is still named if it is beyond doubt, and the model ignores it.
-
-        It must repeat, lie further from the other values than those do from each other, and have
-        ordinary targets.
-        """
-        case, (name, value) = self.case, code.missing[0]
-        rows, y = np.isin(case.positions, code.without), case.block.target
-        columns = {wording.column(case, on): column for on, column in case.numbers.items()}
-        if name not in columns or rows.sum() < 2 or any("==" in str(on) for on, _ in case.state.setup.inputs):
-            return None
-        others = columns[name][~rows]
-        far = abs(others - value).min() > np.ptp(others)
-        ordinary = y[~rows].min() < np.median(y[rows]) < y[~rows].max()
-        if not (far and ordinary and (code.gain or 0) > -_STRONG_GAIN):
-            return None
-        return code if (code.gain or 0) > 0 else Verdict(code.kind, code.fault)
-
     def _described(self, symptom: Symptom) -> Verdict:
         kind, axis = symptom.kind, symptom.axis
         if kind == "outliers":
@@ -307,6 +298,14 @@ def _price_of_picking(picked: Array, columns: list[Array]) -> float:
     stretches = [int(((x >= x[picked].min()) & (x <= x[picked].max())).sum()) for x in columns]
     scattered, *bunched = (-float(special.betaln(k + 1, max(m - k, 0) + 1)) for m in (n, *stretches))
     return min([scattered, *(price + math.log(len(columns) * n * n / 2) for price in bunched)])
+
+
+def _harmless(verdicts: list[Verdict]) -> Verdict | None:
+    """The first evident fault in the values, with its remedy only if that gains anything."""
+    for verdict in verdicts:
+        if verdict.evident and verdict.score > -_STRONG_GAIN:
+            return verdict if verdict.score > 0 else Verdict(verdict.kind, verdict.fault)
+    return None
 
 
 def _best(verdicts: Iterable[Verdict | None]) -> Verdict | None:

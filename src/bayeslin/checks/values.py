@@ -100,3 +100,18 @@ def far_out(values: Array) -> Array:
         far = edges[(gaps > np.maximum(others, 5 * tails)) & (others > 0)]
         found |= sign * values > ranked[far.max(initial=0)]
     return np.flatnonzero(found)
+
+
+def is_beyond_doubt(values: Array, rows: Array, y: Array) -> bool:
+    """Whether these rows' values of a predictor are wrong on their face, whatever they do to a fit.
+
+    Their targets are ordinary, yet they lie twice the range of the other values away from those, or
+    twenty times if those are skewed and there is no repeated code to go by.
+    """
+    others, targets = np.delete(values, rows), np.delete(y, rows)
+    width, low = np.ptp(others), others.min()
+    skewed = not low + width / 3 < np.median(others) < low + 2 * width / 3
+    repeated = len(rows) > 1 and np.ptp(values[rows]) == 0
+    gap = max(low - values[rows].min(), values[rows].max() - low - width)
+    far = gap > (20 if skewed and not repeated else 2) * width > 0
+    return bool(far and targets.min() <= np.median(y[rows]) <= targets.max())
