@@ -19,6 +19,7 @@ nav:
       - formulas.md
       - priors.md
       - noise.md
+      - calibration.md
   - Choose and check:
       - choosing.md
       - auto.md

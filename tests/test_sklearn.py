@@ -66,7 +66,7 @@ def test_maximised_evidence_is_bayesian_ridge():
 
 
 def test_intervals_and_sparse_input():
-    expected = bl.Model(bl.Intercept() + bl.Linear()).fit(X, Y)
+    expected = bl.Model(bl.Intercept() + bl.Linear(), bl.Shrink()).fit(X, Y)
     for fitted_on in (X, sparse.coo_matrix(X)):
         ours = BayesianRegressor().fit(fitted_on, Y)
         for new in (X, sparse.csc_array(X)):
@@ -98,7 +98,7 @@ def test_partial_fit_from_one_row_equals_fit(options):
     ],
 )
 def test_formulas_read_a_frames_columns(frame, options, formula):
-    expected = bl.fit(formula, FRAME.assign(out=CURVE)).predict(FRAME)
+    expected = bl.fit(formula, FRAME.assign(out=CURVE), prior=bl.Shrink()).predict(FRAME)
     ours = BayesianRegressor(**options).fit(frame, CURVE)
     assert_allclose(ours.predict(frame, return_std=True), [expected.mean, expected.sd], rtol=1e-6)
     assert list(ours.feature_names_in_) == ["x", "y", "g"]
@@ -110,7 +110,13 @@ def test_pipelines_searches_clones_and_pickles():
     assert isinstance(search.best_estimator_[-1].basis, bl.Spline)
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
     held_out = cross_val_predict(BayesianRegressor(formula="s(x) + g"), FRAME, CURVE, cv=3)[:40]
-    assert_allclose(held_out, bl.fit("out ~ s(x) + g", FRAME.assign(out=CURVE)[40:]).predict(FRAME[:40]).mean)
+    expected = bl.fit("out ~ s(x) + g", FRAME.assign(out=CURVE)[40:], prior=bl.Shrink())
+    assert_allclose(held_out, expected.predict(FRAME[:40]).mean)
+
+
+def test_an_empty_prior_gives_least_squares():
+    expected = np.linalg.lstsq(np.column_stack([np.ones(len(X)), X]), Y, rcond=None)[0]
+    assert_allclose(BayesianRegressor(prior={}).fit(X, Y).coef_, expected[1:])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 import bayeslin as bl
 from bayeslin import datasets
-from bayeslin.selection import auto_columns
+from bayeslin.selection.automatic import columns as auto_columns
 from tests import tables
 
 N = 400

@@ -112,9 +112,11 @@ class Product(Basis):
     def _many_levels(self) -> int | None:
         """Which factor, if any, has so many levels that they are worked on one by one."""
         widths = [factor.width * isinstance(factor, Categorical) for factor in self.factors]
-        curves = self._curved and not self.shared and self.width >= _MANY_CURVE_COLUMNS
-        many = self._shaped and max(widths) >= (_MANY_CURVES if curves else FEW_LEVELS + 1)
-        return widths.index(max(widths)) if many else None
+        levels = max(widths)
+        if not self._shaped or levels < _MANY_CURVES or self.width > levels * _MOST_ORTHOGONALISED:
+            return None
+        curves = not self.shared and self.width >= _MANY_CURVE_COLUMNS and self._curved
+        return widths.index(levels) if curves or levels > FEW_LEVELS else None
 
     def by_level(self) -> Levels | None:
         if (at := self._many_levels) is None:
@@ -219,7 +221,8 @@ class Product(Basis):
         if len(smooths) > 1:
             labels = [str(f.inputs[0].on) for f, pick in pairs if pick.role == "penalised"] + labels
         # Taken level by level, components differ only in the labelled pick.
-        family = hash(tuple(None if pick.label else (pick.role, np.shape(pick.directions)) for pick in picks))
+        shapes = [None if pick.directions is None else pick.directions.shape for pick in picks]
+        family = hash(tuple(None if p.label else (p.role, shape) for p, shape in zip(picks, shapes, strict=True)))
         return Component(
             max(roles, key=_ROLES.index),
             reduce(np.kron, [np.eye(f.width) if p.directions is None else p.directions for f, p in pairs]),

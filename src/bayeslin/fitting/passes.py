@@ -68,7 +68,7 @@ def tally_of(setup: Setup, plan: Plan, blocks: Iterable[Block], standardise: boo
         census = census.merge(own)
     if builder is None:
         return Tally(census, None, concatenate(held) if held else None, plan.precise)
-    return Tally(census, builder.build(), standard=plain and plain.build())
+    return Tally(census, builder.build(), standard=plain.build() if plain else None)
 
 
 def _add(builder: SumsBuilder, basis: Sum, pieces: Iterator[WorkingRows]) -> float:

@@ -233,10 +233,8 @@ class FunctionFactor(Factor):
 
     def solve(self, right: Array) -> Array:
         system, z = self._system, np.zeros(right.shape)
-        through_flat, seen = (
-            system.flat_inverse.T @ right[system.flat],
-            np.zeros((len(system.target), z.shape[1])),
-        )
+        through_flat = system.flat_inverse.T @ right[system.flat]
+        seen = np.zeros((len(system.target), right.shape[1]))
         for span, values in self._blocks():
             z[span] = self._prior_times(right[span] - system.explained[:, span].T @ through_flat, span)
             seen += values @ z[span]

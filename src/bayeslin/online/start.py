@@ -51,7 +51,9 @@ def frozen(state: State) -> State:
             name for name, prior in zip(setup.basis.names, setup.priors, strict=True) if prior is None
         ]
         stated = {tuple(setup.basis.names[i] for i in indices): prior for prior, indices in setup.stated}
-        setup = replace(setup, prior={tuple(unstated): Shrink(), **stated} if stated else Shrink())
+        priors: dict[str | tuple[str, ...], Prior] = {tuple(unstated): Shrink()}
+        priors.update(stated.items())
+        setup = replace(setup, prior=priors if stated else Shrink())
     setup = replace(setup, held=held, hyper=hyper, solver="auto" if setup.solver == "auto" else "dense")
     tally = moved(tally, setup.basis, setup, make_plan(setup, "dense", 0)).rooted()
     start = State.infer(setup, replace(tally, standard=tally.standard or tally.sums))

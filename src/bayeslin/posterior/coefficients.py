@@ -15,7 +15,7 @@ from bayeslin.fitting.noise import Query
 from bayeslin.fitting.state import State
 from bayeslin.linalg.blockmap import BlockMap, Tile, joined
 from bayeslin.linalg.design import Compressed, Design, Full, compressed_rows, selection
-from bayeslin.linalg.factors import root_of_gram, row_squares
+from bayeslin.linalg.factors import row_squares
 from bayeslin.posterior.distribution import Delegating, Distribution
 from bayeslin.posterior.draws import Draws
 from bayeslin.posterior.functions import mean_coefficients
@@ -153,7 +153,8 @@ class Coefficients(Delegating):
         low, high, unseen = self.span.start, self.span.stop, []
         for term, where, rows in self.readout.overlaps(low, high):
             seen, features = rows.sparse(), np.zeros((len(self), rows.shape[0]))
-            features[where] = root_of_gram(np.eye(rows.shape[0]) - (seen @ seen.T).toarray()).T
+            values, vectors = np.linalg.eigh(np.eye(rows.shape[0]) - (seen @ seen.T).toarray())
+            features[where] = vectors * np.sqrt(values.clip(0))
             unseen.append((term, Unseen(compressed_rows(features), [], np.zeros(rows.shape[0], int))))
         return joint_covariance(self._state, Query(self.readout.design(low, high), unseen))
 

@@ -146,7 +146,7 @@ def _of_scan(scan: Scan) -> Distribution:
     if not scan.continuous or len(scan.values) < 2:
         masses = np.cumsum(np.exp(scan.scores - scan.scores.max()))
         return Tabulated(scan.values, masses / masses[-1], continuous=False)
-    grid = np.linspace(*np.log(scan.values[[0, -1]]), 20_001)
+    grid = np.linspace(math.log(scan.values[0]), math.log(scan.values[-1]), 20_001)
     return Tabulated(np.exp(grid), cumulative(np.interp(grid, np.log(scan.values), scan.scores)))
 
 
@@ -175,7 +175,7 @@ def _marginal(state: State, quantity: Reported) -> Distribution:
     if len(learned := objective.learned):
         direction[learned] = state.mode_covariance @ (gradient[:-1] + gradient[-1] * follows)[learned]
     direction[-1] = follows @ direction[:-1] + integrated * gradient[-1] * 2 / count
-    if not (sd := math.sqrt(max(gradient @ direction, 0))):
+    if not (sd := math.sqrt(max(float(gradient @ direction), 0))):
         return Tabulated(np.array([quantity.at(state.mode, state.noise_sd)]), np.ones(1), continuous=False)
     direction /= sd
     # Where the other hyperparameters hardly move, their part is Gaussian and needs no factorisation.
@@ -194,7 +194,7 @@ def _marginal(state: State, quantity: Reported) -> Distribution:
         except Imprecise:
             return -math.inf
         excess = (point[-1] - math.log(objective.noise_variance(at))) * integrated
-        return at.value - count / 2 * (excess + math.exp(-excess))
+        return float(at.value - count / 2 * (excess + math.exp(-excess)))
 
     grid, heights = tabulate(height)
     coarse = grid[::20]

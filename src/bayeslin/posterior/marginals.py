@@ -60,7 +60,8 @@ def _query(ask: Ask, conditional: Conditional) -> Query:
 
 def marginals_of(state: State, conditionals: Sequence[Conditional], ask: Ask, n_rows: int = 0) -> Marginals:
     """`conditionals` are the state's. `n_rows` tells how many rows will be asked in all."""
-    query, found = _query(ask, conditionals[0]), []
+    query = _query(ask, conditionals[0])
+    found: list[list[Array]] = []
     for conditional in conditionals:
         if found and len(state.mode) > state.objective.n_penalty:
             query = _query(ask, conditional)
@@ -83,7 +84,8 @@ def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_r
     means, variances = moments_of(state, conditional, query, n_rows)
     totals, variance = variances + query.noise_variance, conditional.noise_sd**2
     shares = variances / np.where(totals > 0, totals, 1)
-    dof, spread, averaged, doubt = conditional.dof, 0.0, variances, 0.0
+    dof, averaged = conditional.dof, variances
+    spread = doubt = np.zeros(len(totals))
     if state.doubt is not None:
         dof, covariance, rows = _base_dof(state), state.doubt.covariance, shares >= _NEGLIGIBLE_SHARE
         if rows.any():

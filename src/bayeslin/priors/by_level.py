@@ -51,11 +51,8 @@ def add_group(scales: Scales, i: int, levels: Levels) -> None:
     floor = np.where(total.diagonal() > 0, 1e-10 * total.diagonal(), 1)
     whitening = invert_upper(cholesky(total + np.diag(floor))) * builder.unit
 
-    names, effects, pairs = (
-        term.effect_terms(),
-        term.effect_names(),
-        list(zip(*np.tril_indices(size, -1), strict=True)),
-    )
+    names, effects = term.effect_terms(), term.effect_names()
+    pairs = [(j, k) for j in range(size) for k in range(j)]
     names += [f"cor({effects[k]}, {effects[j]} | {term.name})" for j, k in pairs]
     own = [
         Hyperparameter(f"{name}, standardised", prior=scales.hyperprior(i, n_levels)) for name in names[:size]

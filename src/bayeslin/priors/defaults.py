@@ -97,7 +97,7 @@ def _add_columns(scales: Scales, i: int, component: Component) -> list[Tile]:
     # At most one column has no coordinate.
     gap = int(sds.argmin()) if not sds.all() else len(sds)
     tiles = [Tile(row, 0, sds[:gap]), Tile(row + gap + 1, gap, sds[gap + 1 :])]
-    scales.add_plain(i, tiles, np.count_nonzero(sds), component)
+    scales.add_plain(i, tiles, int(np.count_nonzero(sds)), component)
     return [] if term.sparsity.local else [Tile(row, 0, sds)]
 
 
@@ -193,7 +193,8 @@ def _orthogonal(
     if earlier.shape[1]:
         matrix = np.where(after > rounding, residual, matrix)
     # A family is measured by its other members, where this one's rows are too few to show it.
-    unknown = sized(row_squares(matrix.T) * (means @ means)) * (1e-12 if component.family is not None and component.role == "penalised" else 1)
+    in_family = component.family is not None and component.role == "penalised"
+    unknown = sized(row_squares(matrix.T) * (means @ means)) * (1e-12 if in_family else 1)
     fallback = np.where(before > rounding, before, unknown)
     return matrix, np.where(after > rounding, after, np.where(fallback > 0, fallback, 1))
 

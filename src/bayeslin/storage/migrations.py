@@ -59,7 +59,7 @@ def _setup(keys: dict[str, Any]) -> None:
             prior[rest] = Record("shrink", {})
     elif any(own.keys.get("pooled") for own in _records(tuple(terms.values()))):
         prior = {tuple(terms): prior}
-    parts = () if keys.get("noise") is None else (keys["noise"],)
+    parts: tuple[Any, ...] = () if keys.get("noise") is None else (keys["noise"],)
     if keys.get("reading") and keys["reading"].keys.get("log_target"):
         for rows in (own for own in _records(parts) if own.kind == "rows"):
             rows.keys["y"] = np.log(rows.keys["y"])
