@@ -151,7 +151,7 @@ def test_powers(text, powers):
         ("log(x", "never closed"),
         ("`x", "never closed"),
         ("log(dose mg)", r"'mg' \(character 10 .*backticks"),
-        ("1 + scale(x)", r"Unknown function scale\(\) \(character 5"),
+        ("1 + logit(x)", r"Unknown function logit\(\) \(character 5"),
         ("os.system(x)", "Unknown function"),
         ("__import__('os')", "cannot use the text"),
         ("x[0]", "Unexpected"),

@@ -356,7 +356,7 @@ def _bends(picks: Sequence[Component]) -> bool:
 
 def _level_names(factor: Basis) -> list[str]:
     assert isinstance(factor, Categorical)
-    return [str(level) for level in factor.levels.tolist()]
+    return [str(level) for level in factor.ordered_levels.tolist()]
 
 
 def _is_columnwise(factor: Basis) -> bool:

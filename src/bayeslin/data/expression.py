@@ -1,105 +1,19 @@
 """Arithmetic on named columns. The text is parsed and looked up in a fixed table, and never run."""
 
-import ast
-import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial, reduce
-from typing import Any, Literal, NamedTuple, TypeAlias
+from functools import lru_cache
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.functions import CALENDAR, FUNCTIONS, OPERATIONS
-from bayeslin.data.labels import Labels, level_name
+from bayeslin.data.compiler import Compiler, Measure, Step, constant, is_constant, run
+from bayeslin.data.functions import CALENDAR, SUMMARIES
+from bayeslin.data.labels import Labels
+from bayeslin.data.tokens import CONSTANTS, Token, number_text, quote, tokenize
 from bayeslin.errors import InputError
 
-MAX_TOKENS = 2_000
-MAX_DEPTH = 200
-MAX_POWER = 100
-
-# Any character beyond ASCII is a letter here: \w leaves out the marks that Thai or Hindi need.
-_LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f\s])"
-_NAME = re.compile(rf"\.?{_LETTER}(?:[0-9.]|{_LETTER})*+")
-_TOKEN = re.compile(
-    rf"(?P<name>{_NAME.pattern})"
-    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    r"|(?P<quoted>`(?:[^`]|``)*+`)"
-    r"""|(?P<string>'[^']*'|"[^"]*")"""
-    r"|(?P<symbol>\*\*|//|%%|[<>=!]=|\S)"
-)
-# What `ast` is given for the operators that Python spells in another way, or ranks in another order than R.
-_SYNONYMS = {"^": "**", "%%": "@", "&": "and", "|": "or", "!": "not"}
-
-_OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(9)
-_OPERATORS: dict[type[ast.AST], tuple[str, int]] = {
-    ast.Or: ("|", _OR),
-    ast.And: ("&", _AND),
-    ast.Lt: ("<", _COMPARISON),
-    ast.LtE: ("<=", _COMPARISON),
-    ast.Gt: (">", _COMPARISON),
-    ast.GtE: (">=", _COMPARISON),
-    ast.Eq: ("==", _COMPARISON),
-    ast.NotEq: ("!=", _COMPARISON),
-    ast.Add: ("+", _SUM),
-    ast.Sub: ("-", _SUM),
-    ast.Mult: ("*", _PRODUCT),
-    ast.Div: ("/", _PRODUCT),
-    ast.FloorDiv: ("//", _PRODUCT),
-    ast.Mod: ("%", _PRODUCT),
-    ast.MatMult: ("%", _PRODUCT),
-    ast.Pow: ("**", _POWER),
-}
-_SYMBOLS = {"(", ")", ","} | {symbol for symbol, _ in _OPERATORS.values()}
-_NO_KEYWORDS = "Compare with ==. These functions take no keywords, but for log(x, base=2)."
-# Each token takes this many characters of the text given to `ast`, so an offset names its token.
-_WIDTH = 4
-
-# One step of a postfix program: push a column, a number, or whether a column has a level; or apply an
-# operation to the stack.
-_Step: TypeAlias = tuple[Literal["column", "number", "level", "apply"], Any]
-
-
-class Token(NamedTuple):
-    kind: str  # name, quoted (in backticks), number, string or symbol
-    value: str  # without its quotes
-    start: int
-    source: str
-
-    def error(self, problem: str, advice: str = "") -> InputError:
-        """An error that says where in the source this token is."""
-        low, high = max(self.start - 60, 0), self.start + 60
-        excerpt = "…" * (low > 0) + self.source[low:high] + "…" * (high < len(self.source))
-        return InputError(f"{problem} (character {self.start + 1} of {excerpt!r}). {advice}".rstrip())
-
-    def unexpected(self) -> InputError:
-        advice = "Put a column name with spaces or symbols in backticks: `dose (mg)`."
-        if self.kind == "symbol" and self.value in "`'\"":
-            return self.error(f"This {self.value} is never closed")
-        return self.error(f"Unexpected {self.value[:60]!r}", advice)
-
-
-def tokenize(text: str) -> list[Token]:
-    tokens = []
-    for match in _TOKEN.finditer(text):
-        kind, value = str(match.lastgroup), match.group()
-        if kind == "quoted":
-            value = value[1:-1].replace("``", "`")
-        elif kind == "string":
-            value = value[1:-1]
-        tokens.append(Token(kind, value, match.start(), text))
-    return tokens
-
-
-def quote(name: str) -> str:
-    """The text of the expression that is just this column."""
-    return name if name != "pi" and _NAME.fullmatch(name) else "`" + name.replace("`", "``") + "`"
-
-
-def number_text(value: float) -> str:
-    """The shortest text that reads back as `value`."""
-    return repr(float(value)).removesuffix(".0")
+__all__ = ["Expression", "Token", "constant", "number_text", "quote", "tokenize"]
 
 
 @dataclass(frozen=True)
@@ -110,7 +24,7 @@ class Expression:
     columns: tuple[str, ...] = field(compare=False, repr=False)
     # The exponent of each column, if the expression is a constant times a product of their powers.
     powers: dict[str, int] | None = field(compare=False, repr=False)
-    program: tuple[_Step, ...] = field(compare=False, repr=False)
+    program: tuple[Step, ...] = field(compare=False, repr=False)
 
     @staticmethod
     @lru_cache(maxsize=16_384)
@@ -124,10 +38,10 @@ class Expression:
     def from_tokens(tokens: Sequence[Token]) -> "Expression":
         if len(tokens) == 1 and tokens[0].kind in ("name", "quoted"):
             return Expression.column(tokens[0].value)
-        part = _Compiler(tokens).compile()
-        if not part.columns and any(map(_is_pi, tokens)):
+        part = Compiler(tokens).compile()
+        if not part.columns and any(map(is_constant, tokens)):
             # With no other column beside it, as in log(pi), pi can only be a column.
-            part = _Compiler([t._replace(kind="quoted") if _is_pi(t) else t for t in tokens]).compile()
+            part = Compiler([t._replace(kind="quoted") if is_constant(t) else t for t in tokens]).compile()
         if not part.columns:
             raise tokens[0].error(f"{part.text} uses no column", "A name such as `2024` needs backticks.")
         return Expression(part.text, part.columns, part.powers, part.program)
@@ -171,14 +85,21 @@ class Expression:
 
     def rename(self, names: Mapping[str, str]) -> "Expression":
         """The same arithmetic on other columns. With "pi" among the keys, the constant is a column too."""
-        if all(names.get(c, c) == c for c in self.columns) and not ("pi" in names and "pi" in self.text):
+        hidden = any(name in names and name in self.text for name in CONSTANTS)
+        if all(names.get(c, c) == c for c in self.columns) and not hidden:
             return self
         tokens = tokenize(self.text)
         for i, token in enumerate(tokens):
-            called = i + 1 < len(tokens) and tokens[i + 1][:2] == ("symbol", "(")
+            called = i + 1 < len(tokens) and tokens[i + 1][:2] in (("symbol", "("), ("symbol", "="))
             if token.kind in ("name", "quoted") and token.value in names and not called:
                 tokens[i] = token._replace(kind="quoted", value=names[token.value])
         return Expression.from_tokens(tokens)
+
+    def frozen(self, measure: Measure) -> "Expression":
+        """With numbers for what mean(), sd() and scale() take from all the rows."""
+        if not any(action == "apply" and value in SUMMARIES for action, value in self.program):
+            return self
+        return Expression.parse(Compiler(tokenize(self.text), measure).compile().text)
 
     def evaluate(self, columns: Mapping[str, Array | Labels], zone: str = "UTC") -> Array:
         """The value in each row. NaN and inf pass through silently, and a bare column is not copied.
@@ -187,230 +108,4 @@ class Expression:
         """
         if (name := self.name) is not None:
             return np.asarray(columns[name], dtype=np.float64)
-        return _run(self.program, columns, zone)
-
-
-def constant(tokens: Sequence[Token]) -> float:
-    """The value of arithmetic on numbers alone, such as 365.25/7 or 2*pi."""
-    part = _Compiler(tokens).compile()
-    if part.columns:
-        raise tokens[0].error(f"Expected a number, not {part.text}")
-    value = float(_run(part.program, {}))
-    if not math.isfinite(value):
-        raise tokens[0].error(f"{part.text} is not a finite number")
-    return value
-
-
-def _is_pi(token: Token) -> bool:
-    return token.kind == "name" and token.value == "pi"
-
-
-def _run(program: Sequence[_Step], columns: Mapping[str, Array | Labels], zone: str = "UTC") -> Array:
-    stack: list[Array] = []
-    with np.errstate(all="ignore"):
-        for action, value in program:
-            if action == "apply":
-                apply, n, _ = OPERATIONS[value]
-                stack[-n:] = [apply(stack[-1], zone) if value in CALENDAR else apply(*stack[-n:])]
-            elif action == "level":
-                stack.append(_has_level(columns[value[0]], *value))
-            else:
-                stack.append(np.asarray(columns[value] if action == "column" else value, dtype=np.float64))
-    return stack[0]
-
-
-def _has_level(labels: Array | Labels, name: str, level: str) -> Array:
-    if not isinstance(labels, Labels):
-        raise InputError(f"Column {name!r} holds no text, so it cannot be compared with {level!r}.")
-    return np.append(labels.levels.astype(str) == level, np.nan)[labels.codes]
-
-
-def _remainder_first(node: ast.expr) -> ast.expr:
-    """a*b %% c regrouped as a*(b %% c), since R's %% binds more tightly than * and /."""
-    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)):
-        return node
-    # A left side in parentheses starts after the whole does.
-    left = _remainder_first(node.left) if node.left.col_offset == node.col_offset else None
-    if not (isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mult | ast.Div | ast.FloorDiv | ast.Mod)):
-        return node
-    remainder = ast.copy_location(ast.BinOp(left.right, node.op, node.right), node)
-    return ast.copy_location(ast.BinOp(left.left, left.op, remainder), node)
-
-
-class _Part(NamedTuple):
-    """A compiled subexpression. `powers` is empty for a constant."""
-
-    text: str
-    precedence: int
-    program: tuple[_Step, ...]
-    powers: dict[str, int] | None
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        names = (
-            v[0] if action == "level" else v for action, v in self.program if action in ("column", "level")
-        )
-        return tuple(dict.fromkeys(names))
-
-    def binding(self, precedence: int) -> str:
-        """The text, in parentheses if it binds less tightly than `precedence`."""
-        return self.text if self.precedence >= precedence else f"({self.text})"
-
-
-def _powers(operation: str, parts: Sequence[_Part]) -> dict[str, int] | None:
-    """The exponents of the result, if it is a monomial."""
-    first, last = parts[0].powers, parts[-1].powers
-    if first is None or last is None:
-        return None
-    if not (first or last) or operation in ("I", "negate") or (operation == "/" and not last):
-        return first
-    if operation == "*":
-        return {name: first.get(name, 0) + last.get(name, 0) for name in first | last}
-    if operation == "**" and not last:
-        exponent = float(_run(parts[-1].program, {}))
-        if exponent > 0 and exponent.is_integer():
-            return {name: power * int(exponent) for name, power in first.items()}
-    return None
-
-
-@dataclass(frozen=True)
-class _Compiler:
-    """`ast` sees only the shape of the text, with `_` for every name and number.
-
-    So keywords and dots in names mean nothing to it, and it cannot fold two Unicode names into one.
-    """
-
-    tokens: Sequence[Token]
-
-    def compile(self) -> _Part:
-        if len(self.tokens) > MAX_TOKENS:
-            raise self.tokens[0].error(
-                f"An expression may hold {MAX_TOKENS:,} names, numbers and operators at most",
-                "Compute it as a column of the table.",
-            )
-        shape = "".join(self._shape(token).ljust(_WIDTH) for token in self.tokens)
-        try:
-            return self._part(ast.parse(shape, mode="eval").body, 0)
-        except SyntaxError as error:
-            raise self._syntax_error(error) from None
-        except (RecursionError, MemoryError):
-            raise self._too_deep() from None
-
-    def _shape(self, token: Token) -> str:
-        if token.kind != "symbol":
-            return "_"
-        if token.value not in _SYMBOLS and token.value not in _SYNONYMS and token.value != "=":
-            raise token.unexpected()
-        return _SYNONYMS.get(token.value, token.value)
-
-    def _syntax_error(self, error: SyntaxError) -> InputError:
-        index = ((error.offset or 0) - 1) // _WIDTH
-        if equals := next((token for token in self.tokens if token[:2] == ("symbol", "=")), None):
-            return equals.error("Unexpected '='", _NO_KEYWORDS)
-        if not 0 <= index < len(self.tokens):
-            return self.tokens[-1].error("The expression ends too soon")
-        if "too many nested" in error.msg:
-            return self._too_deep()
-        if "never closed" in error.msg:
-            return self.tokens[index].error("This ( is never closed")
-        # For two operands in a row, Python points at the first; the second is the surprise.
-        if "comma" in error.msg:
-            operands = [token.kind != "symbol" for token in self.tokens]
-            later = range(index + 1, len(operands))
-            index = next((i for i in later if operands[i] and operands[i - 1]), index)
-        return self.tokens[index].unexpected()
-
-    def _too_deep(self) -> InputError:
-        return self.tokens[0].error(
-            f"An expression may nest or chain {MAX_DEPTH} operations at most",
-            "Compute it as a column of the table.",
-        )
-
-    def _part(self, node: ast.expr, depth: int) -> _Part:
-        if depth > MAX_DEPTH:
-            raise self._too_deep()
-        token = self._token(node)
-        match _remainder_first(node):
-            case ast.Name():
-                return self._operand(token)
-            case ast.UnaryOp(ast.UAdd(), operand):
-                return self._part(operand, depth + 1)
-            case ast.UnaryOp(ast.USub(), operand):
-                part = self._part(operand, depth + 1)
-                return self._apply(token, "negate", [part], "-" + part.binding(_SIGN), _SIGN)
-            case ast.UnaryOp(ast.Not(), operand):
-                part = self._part(operand, depth + 1)
-                return self._apply(token, "!", [part], "!" + part.binding(_ATOM), _NOT)
-            case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [right]) if any(
-                map(self._is_text, [left, right])
-            ):
-                return self._level_test(left, right, isinstance(op, ast.Eq))
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                return self._binary(token, op, self._part(left, depth + 1), self._part(right, depth + 1))
-            case ast.BoolOp(op, operands):
-                return reduce(partial(self._binary, token, op), (self._part(o, depth + 1) for o in operands))
-            case ast.Compare():
-                raise token.error("Comparisons cannot be chained", "Join them with &, as in 0 < x & x < 1.")
-            case ast.Call(ast.Name(), arguments, keywords) if token.kind == "name":
-                if keywords and [token.value, *(self._token(k).value for k in keywords)] != ["log", "base"]:
-                    raise self._token(keywords[0]).error("Unexpected '='", _NO_KEYWORDS)
-                nodes = [*arguments, *(keyword.value for keyword in keywords)]
-                return self._call(token, [self._part(argument, depth + 1) for argument in nodes])
-        raise token.error("This is not arithmetic on columns", "Is an operator missing, or a comma astray?")
-
-    def _token(self, node: ast.expr | ast.keyword) -> Token:
-        return self.tokens[node.col_offset // _WIDTH]
-
-    def _is_text(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Name) and self._token(node).kind == "string"
-
-    def _level_test(self, left: ast.expr, right: ast.expr, equal: bool) -> _Part:
-        column, text = (right, left) if self._is_text(left) else (left, right)
-        name, level = self._token(column), level_name(self._token(text).value)
-        if not isinstance(column, ast.Name) or name.kind not in ("name", "quoted"):
-            raise name.error("Only a column can be compared with text", 'Write it as in g == "a".')
-        mark = "'" if '"' in level else '"'
-        program: tuple[_Step, ...] = (("level", (name.value, level)),)
-        written = f"{quote(name.value)} {'==' if equal else '!='} {mark}{level}{mark}"
-        return _Part(written, _COMPARISON, program if equal else (*program, ("apply", "!")), None)
-
-    def _binary(self, token: Token, operator: ast.AST, a: _Part, b: _Part) -> _Part:
-        symbol, level = _OPERATORS[type(operator)]
-        sides = {_POWER: (_ATOM, _SIGN), _COMPARISON: (_SUM, _SUM)}.get(level, (level, level + 1))
-        joint = f" {symbol} " if level <= _SUM else symbol
-        return self._apply(token, symbol, [a, b], a.binding(sides[0]) + joint + b.binding(sides[1]), level)
-
-    def _operand(self, token: Token) -> _Part:
-        if token.kind == "string":
-            raise token.error(
-                f"Arithmetic cannot use the text {token.value[:60]!r}",
-                'Quote a column name with backticks. Compare a column with text as in g == "a".',
-            )
-        if _is_pi(token):
-            return _Part("pi", _ATOM, (("number", math.pi),), {})
-        if token.kind != "number":
-            return _Part(quote(token.value), _ATOM, (("column", token.value),), {token.value: 1})
-        value = float(token.value)
-        if math.isinf(value):
-            raise token.error("This number is too large for a float")
-        return _Part(number_text(value), _ATOM, (("number", value),), {})
-
-    def _call(self, token: Token, parts: list[_Part]) -> _Part:
-        name, text = token.value, f"{token.value}({', '.join(part.text for part in parts)})"
-        if name not in FUNCTIONS:
-            raise token.error(f"Unknown function {name[:60]}()", f"Arithmetic has {', '.join(FUNCTIONS)}.")
-        if name == "log" and len(parts) == 2:
-            return self._apply(token, "log to a base", parts, text, _ATOM)
-        if FUNCTIONS[name].folds and len(parts) > 2:
-            return reduce(lambda a, b: self._apply(token, name, [a, b], text, _ATOM), parts)
-        if len(parts) != FUNCTIONS[name].n_arguments:
-            wanted = ("one argument", "two arguments", "three arguments")[FUNCTIONS[name].n_arguments - 1]
-            raise token.error(f"{name}() takes {wanted}, not {len(parts)}")
-        return self._apply(token, name, parts, text, _ATOM)
-
-    def _apply(self, token: Token, operation: str, parts: list[_Part], text: str, level: int) -> _Part:
-        powers = _powers(operation, parts)
-        if powers and max(powers.values()) > MAX_POWER:
-            raise token.error(f"A column may be raised to the power {MAX_POWER} at most")
-        program = sum((part.program for part in parts), ())
-        return _Part(text, level, (*program, ("apply", operation)), powers)
+        return run(self.program, columns, zone)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.zones import utc_offsets
+from bayeslin.errors import InputError
 
 _SECONDS_A_DAY = 86_400
 # Past this, whole seconds are no longer exact in a float64.
@@ -68,8 +69,17 @@ CALENDAR: dict[str, Function] = {
     "hour": _calendar(lambda t: _count(t, "h") % 24),
 }
 
+
+def _needs_all_rows(values: Array) -> Array:
+    raise InputError("mean(), sd() and scale() can only be used in a formula. Here, write the numbers.")
+
+
+# A formula replaces these by numbers when it first meets a table.
+SUMMARIES = dict.fromkeys(["mean", "sd", "scale"], Function(_needs_all_rows))
+
 FUNCTIONS: dict[str, Function] = {
     "I": Function(np.asarray),
+    "as.numeric": Function(np.asarray),
     "log": Function(np.log),
     "log2": Function(np.log2),
     "log10": Function(np.log10),
@@ -83,12 +93,29 @@ FUNCTIONS: dict[str, Function] = {
     "tanh": Function(np.tanh),
     "floor": Function(np.floor),
     "ceil": Function(np.ceil),
+    "ceiling": Function(np.ceil),
+    "round": Function(np.round),
+    "sign": Function(np.sign),
     "min": Function(np.minimum, 2),
     "max": Function(np.maximum, 2),
     "pmin": Function(np.minimum, 2, folds=True),
     "pmax": Function(np.maximum, 2, folds=True),
     "ifelse": Function(_ifelse, 3),
     **CALENDAR,
+    **SUMMARIES,
+}
+
+# What to write for functions that people bring from R and patsy.
+INSTEAD = {
+    "center": "Write scale(x, scale=FALSE).",
+    "standardize": "Write scale(x).",
+    "as.integer": "Write floor(x).",
+    "dummy": 'Write I(g == "b").',
+    "cut": "For steps, write I(x > 10) or C(floor(x/10)); for a curve, s(x).",
+    "is.na": "Rows with a missing value are left out. Add a column that marks the gaps, and fill them in.",
+    "Q": "Put the column's name in backticks.",
+    "c": "For the levels of g, write C(g). Other values must be a column of the table.",
+    **dict.fromkeys(["median", "lag", "diff", "rank", "cumsum"], "Compute it as a column of the table."),
 }
 
 OPERATIONS: dict[str, Function] = {
@@ -110,5 +137,6 @@ OPERATIONS: dict[str, Function] = {
     "|": _test(np.logical_or),
     "!": Function(lambda a: _keeping_nan(a == 0, a, a)),
     "log to a base": Function(lambda x, base: np.log(x) / np.log(base), 2),
+    "scale by": Function(lambda x, centre, sd: (x - centre) / sd, 3),
     **FUNCTIONS,
 }

@@ -1,6 +1,6 @@
 """A formula's tree becomes a list of distinct terms."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
@@ -35,7 +35,11 @@ class Expander:
     # Whether a term has no smooth in it, and whether some terms have more than one column between them.
     are_plain: Callable[[Term], bool]
     have_several_columns: Callable[[Sequence[Term]], bool]
+    # Whether a factor has levels.
+    is_categorical: Callable[[Factor], bool]
+    factors: Mapping[str, Factor]
     _formed: int = 0
+    _after_bar: bool = False
 
     def terms(self, tree: Addition) -> list[Term]:
         """The terms in the order written, except that each follows those that it contains."""
@@ -51,6 +55,8 @@ class Expander:
 
     def _expand(self, node: Node) -> _Terms:
         match node:
+            case Factor(parts=parts) if parts:
+                return self._add({}, [self._random_effect(node)])
             case Factor():
                 return self._add({}, [(Slot(self.key(node)),)])
             case Dot():
@@ -63,10 +69,13 @@ class Expander:
                     else:
                         self._add(terms, self._expand(part).values())
                 return terms
-            case Interaction(operator, operands):
+            case Interaction(operators, operands):
                 terms = self._expand(operands[0])
-                for operand in operands[1:]:
-                    terms = self._combine(operator, terms, self._expand(operand))
+                for operator, operand in zip(operators, operands[1:], strict=True):
+                    others = self._expand(operand)
+                    if operator.value == "/" and not self._after_bar:
+                        self._require_levels(operator, [*terms.values(), *others.values()])
+                    terms = self._combine(operator.value, terms, others)
                 return terms
             case Power(base, order):
                 terms = first = self._expand(base)
@@ -76,17 +85,40 @@ class Expander:
             case Group(effects, groups, correlated):
                 left: list[Term] = [()] if effects.intercept else []
                 left += self._expand(effects).values()
+                self._after_bar = True
                 right = [tuple(Slot(s.key, True) for s in term) for term in self._expand(groups).values()]
+                self._after_bar = False
                 joint = tuple(term for term in left if correlated and self.are_plain(term))
                 if not self.have_several_columns(joint):
                     return self._add({}, _products(left, right))
                 terms = self._add({}, [(first._replace(effects=joint), *rest) for first, *rest in right])
                 return self._add(terms, _products([term for term in left if term not in joint], right))
 
+    def _random_effect(self, factor: Factor) -> Term:
+        """mgcv's s(x, g, bs="re") is (0 + x | g). A column alone names groups, whatever it holds."""
+        parts = [*factor.parts, *filter(None, [factor.by])]
+        pooled = [self.is_categorical(part) for part in parts]
+        pooled[0] |= len(factor.parts) == 1
+        if not any(pooled):
+            raise factor.token.error(
+                f"No column of {factor.text} holds text, so the groups are in doubt",
+                "Write (1 | a:b) or (0 + x | g).",
+            )
+        return tuple(dict.fromkeys(Slot(self.key(p), own) for p, own in zip(parts, pooled, strict=True)))
+
+    def _require_levels(self, slash: Token, terms: Sequence[Term]) -> None:
+        """R nests numbers too, but whoever writes x/z of those means their ratio."""
+        if not any(self.is_categorical(self.factors[slot.key]) for term in terms for slot in term):
+            raise slash.error(
+                "This / stands between numbers",
+                "For their ratio, write I(a/b). For levels of b within those of a, write C(a)/C(b).",
+            )
+
     def _combine(self, operator: str, left: _Terms, right: _Terms) -> _Terms:
         if operator == "/":
-            everything = tuple(dict.fromkeys(slot for term in left.values() for slot in term))
-            return self._add(dict(left), _products([everything], list(right.values())))
+            return self._add(dict(left), _products([_everything(left)], list(right.values())))
+        if operator == "%in%":
+            return self._add({}, _products(left.values(), [_everything(right)]))
         terms = self._add(dict(left), right.values()) if operator == "*" else {}
         return self._add(terms, _products(left.values(), list(right.values())))
 
@@ -112,6 +144,10 @@ class Expander:
                 "This - takes out a term that is not there",
                 "For a difference, write I(a - b). A name such as `a-b` needs backticks.",
             )
+
+
+def _everything(terms: _Terms) -> Term:
+    return tuple(dict.fromkeys(slot for term in terms.values() for slot in term))
 
 
 def _products(left: Iterable[Term], right: Sequence[Term]) -> Iterable[Term]:

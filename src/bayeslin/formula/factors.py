@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bayeslin.data.expression import Expression, Token
 from bayeslin.data.functions import FUNCTIONS
-from bayeslin.formula import limits, values
+from bayeslin.formula import foreign, limits, values
 from bayeslin.formula.values import Reader, Tokens, is_symbol
 
 
@@ -23,6 +23,12 @@ class Factor:
     token: Token
     options: tuple[Option, ...] = ()
     by: "Factor | None" = None
+    # For s(x, g, bs="re"): its inputs, each as a factor of its own.
+    parts: tuple["Factor", ...] = ()
+
+    def option(self, name: str) -> Any:
+        """Its value, or None if it is not given."""
+        return next((option.value for option in self.options if option.name == name), None)
 
     @property
     def text(self) -> str:
@@ -37,11 +43,14 @@ class Factor:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is a slope, a factor, or a polynomial of a given degree."""
-        fixed_degree = any(
-            option.name == "degree" and isinstance(option.value, int) for option in self.options
-        )
-        return not self.function or self.is_levels or fixed_degree
+        """Whether it is a slope, a factor, or a curve of a given degree with no penalty."""
+        return self.function in ("", "ns") or self.is_levels or isinstance(self.option("degree"), int)
+
+    @property
+    def holds_line(self) -> bool:
+        """Whether it is a curve in one column that can be any straight line."""
+        is_curve = self.function in ("s", "te", "ti", "t2", "ns") and len(self.inputs) == 1
+        return is_curve and not self.by and self.option("bs") != "cc"
 
     def expressions(self) -> Iterator[Expression]:
         yield from self.inputs
@@ -64,35 +73,64 @@ class _Signature(NamedTuple):
     positional: str | None = None
 
 
-def _by(tokens: Tokens) -> Factor:
+def _column_or_levels(tokens: Tokens) -> Factor:
     if tokens[0].kind == "name" and tokens[0].value in _LEVELS and len(tokens) > 1:
         arguments, end = values.bracketed(tokens, 1) if is_symbol(tokens[1], "(") else ([], 0)
-        if len(arguments) == 1 and end == len(tokens):
-            return Factor(tokens[0].value, (Expression.from_tokens(arguments[0]),), tokens[0])
+        if end == len(tokens):
+            return call(tokens, arguments)
     return arithmetic(tokens)
+
+
+def _basis_name(tokens: Tokens) -> str:
+    first = tokens[0]
+    if len(tokens) > 1 or first.kind != "string":
+        raise first.error("bs= needs a name in quotes", "Write bs='cr', or leave it out.")
+    if first.value not in foreign.BASES:
+        advice = foreign.OTHER_BASES.get(first.value, "Leave bs out for a cubic spline: s(x), or te(x, z).")
+        raise first.error(f"There is no bs={first.value[:60]!r}", advice)
+    return first.value
+
+
+def _penalty_order(tokens: Tokens) -> int:
+    if values.number(tokens) != 2:
+        raise tokens[0].error("The penalty is always on the second derivative", "Leave m out.")
+    return 2
+
+
+def _quoted_level(tokens: Tokens) -> str:
+    # R counts levels by a bare number, which is easily taken for the level of that name.
+    if tokens[0].kind == "number":
+        raise tokens[0].error("relevel() needs the level's name", "Put it in quotes: relevel(g, ref='2').")
+    return values.level(tokens)
 
 
 def _by_option(by: Factor) -> Option:
     return Option("by", None, f"by={by.text}")
 
 
-_LEVELS = ("C", "factor", "as.factor")
+_LEVELS = ("C", "factor", "as.factor", "relevel")
 _K = values.whole("k", limits.MAX_SPLINE_COLUMNS)
+_SMOOTH: dict[str, Reader] = {
+    "k": values.one_or_several(_K),
+    "by": _column_or_levels,
+    "span": values.pairs,
+    "shared": values.flag,
+    "bs": values.one_or_several(_basis_name),
+    "id": values.level,
+    "fx": values.flag,
+    "m": values.one_or_several(_penalty_order),
+}
 _SIGNATURES = {
-    "s": _Signature(
-        "s(x, k=20)",
+    "s": _Signature("s(x, k=20)", {**_SMOOTH, "k": _K, "knots": values.several(values.number)}, range(1, 5)),
+    **{name: _Signature(f"{name}(x, z, k=7)", _SMOOTH, range(1, 5)) for name in ("te", "ti", "t2")},
+    "ns": _Signature(
+        "ns(x, df=4)",
         {
-            "k": _K,
-            "by": _by,
-            "span": values.pair,
-            "knots": values.several(values.number),
-            "shared": values.flag,
+            "df": values.whole("df", limits.MAX_DEGREE),
+            "knots": values.one_or_several(values.number),
+            "Boundary.knots": values.pair,
         },
-    ),
-    "te": _Signature(
-        "te(x, z, k=7)",
-        {"k": values.one_or_several(_K), "by": _by, "span": values.pairs, "shared": values.flag},
-        range(2, 5),
+        positional="df",
     ),
     "rbf": _Signature(
         "rbf(x, n=100)",
@@ -100,13 +138,13 @@ _SIGNATURES = {
             "n": values.whole("n", limits.MAX_CENTRES),
             "bandwidth": values.one_or_several(values.number),
             "span": values.pairs,
-            "by": _by,
+            "by": _column_or_levels,
             "shared": values.flag,
         },
         range(1, limits.MAX_TERMS),
     ),
     "poly": _Signature(
-        "poly(x, 3)",
+        "poly(x, 3), or poly(x, 2)*poly(z, 2) for two columns",
         {"degree": values.one_or_several(values.whole("The degree", limits.MAX_DEGREE)), "raw": values.flag},
         positional="degree",
     ),
@@ -115,27 +153,19 @@ _SIGNATURES = {
         {
             "period": values.period,
             "n": values.whole("n", limits.MAX_HARMONICS),
-            "by": _by,
+            "by": _column_or_levels,
             "shared": values.flag,
         },
         positional="period",
     ),
-    **{name: _Signature(f"{name}(g)", {}) for name in _LEVELS},
-}
-
-# What people bring from R, mgcv and patsy.
-_FOREIGN_FUNCTIONS = {
-    **dict.fromkeys(["bs", "ns", "cr", "lo"], "For a spline, write s(x)."),
-    **dict.fromkeys(["ti", "t2"], "For a smooth of two columns, write te(x, z)."),
-    **dict.fromkeys(["scale", "center", "standardize"], "Write x: default priors do not depend on units."),
-    "offset": "Subtract the offset from the target: I(y - z) ~ x.",
-    "Q": "Put the column's name in backticks.",
-    "c": "For the levels of g, write C(g).",
-}
-_FOREIGN_KEYWORDS = {
-    "bs": "s(x) is always a penalised cubic B-spline, so leave bs out. "
-    "For bs='cc' write season(x, period), for bs='re' (1 | g), and for bs='gp' rbf(x).",
-    **dict.fromkeys(["sp", "fx", "df"], "Smoothness is learned; k= sets the number of columns."),
+    "offset": _Signature("offset(z)", {}),
+    **{
+        name: _Signature(
+            f"{name}(g) or C(g, ref='b')", {"ref": values.level, "levels": values.several(values.level)}
+        )
+        for name in ("C", "factor", "as.factor")
+    },
+    "relevel": _Signature("relevel(g, ref='b')", {"ref": _quoted_level}, positional="ref"),
 }
 
 
@@ -146,11 +176,11 @@ def arithmetic(tokens: Tokens) -> Factor:
 def call(tokens: Tokens, arguments: list[Tokens]) -> Factor:
     """The factor for a function's name and its bracket, whose items are `arguments`."""
     head = tokens[0]
-    if head.value in FUNCTIONS:
+    if head.value in FUNCTIONS or head.value == "dummy":
         return arithmetic(tokens)
     if head.value not in _SIGNATURES:
         known = f"Terms are made with {', '.join(_SIGNATURES)}, and arithmetic with {', '.join(FUNCTIONS)}."
-        advice = _FOREIGN_FUNCTIONS.get(head.value, f"{known} A name such as `dose (mg)` needs backticks.")
+        advice = foreign.FUNCTIONS.get(head.value, f"{known} A name such as `dose (mg)` needs backticks.")
         raise head.error(f"Unknown function {head.value[:60]}()", advice)
     signature = _SIGNATURES[head.value]
     inputs, given = _sort_arguments(head, signature, arguments)
@@ -162,7 +192,22 @@ def call(tokens: Tokens, arguments: list[Tokens]) -> Factor:
         options.append(
             _by_option(value) if name == "by" else Option(name, value, prefix + values.tidy(argument))
         )
-    return Factor(head.value, tuple(map(Expression.from_tokens, inputs)), head, tuple(options), by)
+    factor = Factor(head.value, (), head, tuple(options), by)
+    kinds = factor.option("bs")
+    if kinds == "re" or (isinstance(kinds, tuple) and "re" in kinds):
+        if head.value != "s" or kinds != "re":
+            raise head.error("Only s() takes bs='re'", "Write s(x, by=g, shared=TRUE), or (x | g).")
+        parts = tuple(map(_column_or_levels, inputs))
+        return replace(factor, inputs=tuple(part.inputs[0] for part in parts), parts=parts)
+    if factor.is_levels:
+        # relevel(factor(g), "b") is relevel(g, "b"), with any order that the inner call gives.
+        inner = _column_or_levels(inputs[0])
+        kept = [o for o in inner.options if o.name not in given]
+        named = [
+            o._replace(text=f"ref={values.tidy(given['ref'][1])}") if o.name == "ref" else o for o in options
+        ]
+        return Factor("C" if kept else head.value, inner.inputs, head, (*named, *kept))
+    return replace(factor, inputs=tuple(map(Expression.from_tokens, inputs)))
 
 
 def _sort_arguments(
@@ -178,20 +223,22 @@ def _sort_arguments(
             name = first.value
             if name not in signature.keywords:
                 known = f"It takes {', '.join(signature.keywords)}." if signature.keywords else usage
-                raise first.error(f"{head.value}() has no {name[:60]}=", _FOREIGN_KEYWORDS.get(name, known))
+                raise first.error(f"{head.value}() has no {name[:60]}=", foreign.KEYWORDS.get(name, known))
             if name in given or len(argument) == 2:
                 raise first.error(f"{name}= needs exactly one value")
             given[name] = (f"{name}=", argument[2:])
         elif inputs and signature.positional and not given:
+            if head.value == "poly" and len(argument) == 1 and first.kind in ("name", "quoted"):
+                raise first.error(f"The degree must be a number, not {first.value[:60]}", usage)
             given[signature.positional] = ("", argument)
         elif given or (inputs and len(argument) == 1 and first.kind == "number"):
             raise first.error("This argument needs a keyword", usage)
         else:
             inputs.append(argument)
-    if head.value == "s" and len(inputs) > 1:
-        raise head.error("s() smooths one column", "For several together, write te(x, z) or rbf(x, z).")
     if len(inputs) not in signature.n_inputs:
         raise head.error(f"{head.value}() has the wrong number of columns, {len(inputs)}", usage)
     if head.value == "season" and "period" not in given:
         raise head.error("season() needs a period", usage)
+    if head.value == "relevel" and "ref" not in given:
+        raise head.error("relevel() needs a level", usage)
     return inputs, given

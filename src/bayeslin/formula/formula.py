@@ -8,11 +8,13 @@ from itertools import chain
 from bayeslin.bases.sum import Sum
 from bayeslin.data.expression import Expression, Token, tokenize
 from bayeslin.data.table import Kind, Table
+from bayeslin.data.tokens import CONSTANTS
 from bayeslin.errors import InputError
 from bayeslin.formula import limits
 from bayeslin.formula.expansion import Expander, Term
 from bayeslin.formula.factors import Factor
 from bayeslin.formula.grammar import Addition, Parser
+from bayeslin.formula.rows import Rows
 from bayeslin.formula.terms import Builder, require_numbers
 from bayeslin.formula.values import is_symbol
 
@@ -41,9 +43,15 @@ class Formula:
         left = self.left.rename(scope.spellings) if self.left else None
         targets = left.columns if left else ()
         dot, left_out = scope.dot([*targets, *exclude], self.tilde) if self.has_dot else ([], frozenset())
-        terms = Expander(scope.key, dot, left_out, scope.are_plain, scope.have_several_columns).terms(
-            self.right
-        )
+        terms = Expander(
+            scope.key,
+            dot,
+            left_out,
+            scope.are_plain,
+            scope.have_several_columns,
+            scope.is_categorical,
+            scope.factors,
+        ).terms(self.right)
         if not (terms or self.right.intercept):
             raise self.tilde.error("The formula has no terms", "For an intercept alone, write y ~ 1.")
 
@@ -59,7 +67,7 @@ class Formula:
                     f"The target {left.text} is also on the right-hand side", "Take it out there."
                 )
 
-        builder = Builder(scope.factors, kinds)
+        builder = Builder(scope.factors, kinds, rows := Rows(table))
         text = self.text
         if self.has_dot:
             parts = ["0"] * (not self.right.intercept) + [builder.written(term) for term in terms]
@@ -67,7 +75,7 @@ class Formula:
         logged = left.log_of if left else None
         target = logged or left
         basis = builder.basis(terms, self.right.intercept)
-        return BoundFormula(text, target.text if target else None, logged is not None, basis, kinds)
+        return BoundFormula(text, rows.frozen(target) if target else None, logged is not None, basis, kinds)
 
 
 def parse(text: str) -> Formula:
@@ -109,7 +117,7 @@ class _Scope:
         self._table = table
         # By the table's name for a column, the formula's first.
         self._first: dict[str, str] = {}
-        names = [*named, "pi"] if "pi" in table.names else named
+        names = [*named, *(name for name in CONSTANTS if name in table.names)]
         self.spellings = {name: self._first.setdefault(table.resolve(name), name) for name in names}
         self.factors: dict[str, Factor] = {}
 
@@ -130,7 +138,8 @@ class _Scope:
         factor = factor.rename(self.spellings)
         on = factor.inputs[0]
         if factor.is_levels:
-            key = on.text if on.name is not None and self._table.kind(on.name) == "text" else f"C({on.text})"
+            key = on.text if self._is_text(on) else f"C({on.text})"
+            key += repr(sorted(option[:2] for option in factor.options)) * bool(factor.options)
         elif factor.function:
             options = sorted((o.name, o.text if o.name == "by" else repr(o.value)) for o in factor.options)
             key = f"{factor.function}({[e.text for e in factor.inputs]}, {options})"
@@ -139,12 +148,16 @@ class _Scope:
         self.factors.setdefault(key, factor)
         return key
 
+    def _is_text(self, expression: Expression) -> bool:
+        return expression.name is not None and self._table.kind(expression.name) == "text"
+
+    def is_categorical(self, factor: Factor) -> bool:
+        return factor.is_levels or (not factor.function and self._is_text(factor.inputs[0]))
+
     def are_plain(self, term: Term) -> bool:
         """Whether the term's columns are slopes and contrasts, of a number that the formula fixes."""
         return all(self.factors[slot.key].is_plain and not slot.pooled for slot in term)
 
     def have_several_columns(self, terms: Sequence[Term]) -> bool:
         factors = [self.factors[slot.key] for term in terms for slot in term]
-        names = [factor.inputs[0].name for factor in factors]
-        is_text = any(name is not None and self._table.kind(name) == "text" for name in names)
-        return len(terms) > 1 or is_text or any(factor.function for factor in factors)
+        return len(terms) > 1 or any(factor.function or self.is_categorical(factor) for factor in factors)

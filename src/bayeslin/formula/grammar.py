@@ -1,8 +1,8 @@
 """The right-hand side of a formula as a tree.
 
 sum      = product, with + or - between; 0 and 1 may stand for a product
-product  = nest * nest …
-nest     = cross / cross …          only after |
+product  = nest, with * or / between
+nest     = cross %in% cross …
 cross    = power : power …
 power    = atom [^ number]
 atom     = column | call | . | ( sum ) | ( sum | sum ) | ( sum || sum )
@@ -32,7 +32,8 @@ class Addition:
 
 @dataclass(frozen=True)
 class Interaction:
-    operator: str  # *, / or :
+    # Between each two parts is one of *, /, %in% and :, and they apply from left to right.
+    operators: tuple[Token, ...]
     parts: tuple["Node", ...]
 
 
@@ -68,6 +69,10 @@ class Parser:
 
     def parse(self) -> Addition:
         tree, _ = self._sum()
+        # lme4's y ~ 1 | g. With more before the bar, R's packages disagree on what it means.
+        if tree == Addition((), True) and self._accept("|"):
+            self._after_bar = True
+            tree = Addition(((Group(tree, self._sum()[0], True), None),), True)
         if self.position < len(self.tokens):
             raise self._stray()
         return tree
@@ -106,7 +111,7 @@ class Parser:
                 self.position += 1
                 intercept, constant = (token.value == "1") == (minus is None), token
             else:
-                parts.append((self._chain("*", self._nest), minus))
+                parts.append((self._chain(self._nest, "*", "/"), minus))
             if len(parts) > limits.MAX_TERMS:
                 raise token.error(f"A formula may have {limits.MAX_TERMS:,} terms at most")
             if self._accept("-"):
@@ -114,21 +119,20 @@ class Parser:
             elif not self._accept("+"):
                 return Addition(tuple(parts), intercept), constant
 
-    def _chain(self, operator: str, operand: Callable[[], Node]) -> Node:
-        parts = [operand()]
-        while token := self._accept(operator):
-            if operator == "/" and not self._after_bar:
-                raise token.error("Unexpected '/'", f"{_ARITHMETIC} I(a/b). For b within a, write a + a:b.")
+    def _chain(self, operand: Callable[[], Node], *symbols: str) -> Node:
+        parts, operators = [operand()], []
+        while token := self._accept(*symbols):
             if len(parts) == limits.MAX_FACTORS:
                 raise token.error(f"An interaction may have {limits.MAX_FACTORS} factors at most")
+            operators.append(token)
             parts.append(operand())
-        return Interaction(operator, tuple(parts)) if len(parts) > 1 else parts[0]
+        return Interaction(tuple(operators), tuple(parts)) if operators else parts[0]
 
     def _nest(self) -> Node:
-        return self._chain("/", self._cross)
+        return self._chain(self._cross, "%in%")
 
     def _cross(self) -> Node:
-        return self._chain(":", self._power)
+        return self._chain(self._power, ":")
 
     def _power(self) -> Node:
         base = self._atom()

@@ -1,4 +1,4 @@
-"""The most that a formula may ask for. data/expression.py has the limits on arithmetic."""
+"""The most that a formula may ask for. data/compiler.py has the limits on arithmetic."""
 
 MAX_LENGTH = 200_000  # characters, also once `.` is written out
 MAX_NESTING = 50  # parentheses around terms

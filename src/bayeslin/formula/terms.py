@@ -1,10 +1,12 @@
 """Terms become bases with names, once the kind of each column is known."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.categorical import Categorical
@@ -12,29 +14,36 @@ from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
+from bayeslin.bases.offset import Offset
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product, product_of
 from bayeslin.bases.rbf import RBF
-from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
+from bayeslin.caching import cached_property
 from bayeslin.data.expression import Expression, Token, number_text, quote
+from bayeslin.data.labels import union
 from bayeslin.data.table import Kind
 from bayeslin.errors import InputError
-from bayeslin.formula import limits
+from bayeslin.formula import smooths
 from bayeslin.formula.expansion import Slot, Term
 from bayeslin.formula.factors import Factor
+from bayeslin.formula.rows import Rows
 from bayeslin.formula.values import Period
-
-_TENSOR_K = 7
 
 
 def require_numbers(expression: Expression, kinds: Mapping[str, Kind], token: Token, user: str) -> None:
     """Refuse an expression that these columns cannot supply. `user` is what needs it."""
-    for name in expression.columns:
+    for name in expression.number_columns:
         if kinds[name] == "text":
             raise token.error(
                 f"Column {name!r} holds text, but {user} needs numbers",
-                f"Convert it to numbers, or use its levels as a predictor: C({quote(name)}).",
+                f"Convert it to numbers, compare it with text in quotes, or use its levels: C({quote(name)}).",
+            )
+    for name in expression.text_columns:
+        if kinds[name] != "text":
+            raise token.error(
+                f"Column {name!r} holds {kinds[name]}s, but {user} compares it with text",
+                "Compare it with a number, TRUE or FALSE, without quotes.",
             )
     for name in expression.dates:
         if kinds[name] != "date":
@@ -45,6 +54,7 @@ def require_numbers(expression: Expression, kinds: Mapping[str, Kind], token: To
 class Builder:
     factors: Mapping[str, Factor]  # by their keys in terms
     kinds: Mapping[str, Kind]
+    rows: Rows
 
     def text(self, term: Term) -> str:
         """The term as a formula would spell it."""
@@ -79,9 +89,10 @@ class Builder:
         if intercept:
             spanned.add(frozenset())
         # A smooth holds its own straight line.
-        smooths = (self.factors[slot.key] for slot, *others in terms if not (others or slot.pooled))
-        spanned.update(frozenset([Slot(f.inputs[0].text)]) for f in smooths if f.function == "s" and not f.by)
+        alone = (self.factors[slot.key] for slot, *others in terms if not (others or slot.pooled))
+        spanned.update(frozenset([Slot(f.inputs[0].text)]) for f in alone if f.holds_line)
         for term in terms:
+            self._require_offset_alone(term)
             if term[0].effects:
                 bases.append(self._group(term))
                 continue
@@ -93,12 +104,23 @@ class Builder:
                 for basis in self._bases(slot, contrasts=slot in margins and margins[slot] in spanned)
             ]
             spanned.update(margins.values())
-            shared = any(
-                o.name == "shared" and o.value for slot in term for o in self.factors[slot.key].options
-            )
+            shared = any(self._is_shared(self.factors[slot.key]) for slot in term)
             bases.append(parts[0] if len(parts) == 1 else Product(tuple(parts), shared=shared))
         names = self._names(terms)
         return Sum((Intercept(), *bases), ("Intercept", *names)) if intercept else Sum(tuple(bases), names)
+
+    def _is_shared(self, factor: Factor) -> bool:
+        """mgcv's id= gives the levels of by= one smoothness. It can also link terms, which nothing here does."""
+        if (link := factor.option("id")) is None:
+            return bool(factor.option("shared"))
+        if any(other is not factor and other.option("id") == link for other in self.factors.values()):
+            raise factor.token.error("Two terms cannot share a smoothness", "Leave id out.")
+        return True
+
+    def _require_offset_alone(self, term: Term) -> None:
+        for factor in (self.factors[slot.key] for slot in term):
+            if factor.function == "offset" and len(term) > 1:
+                raise factor.token.error("An offset is a term of its own", "Write y ~ x + offset(z).")
 
     def _names(self, terms: Sequence[Term]) -> tuple[str, ...]:
         """A column alone has its own name, unless another term has that too."""
@@ -121,11 +143,27 @@ class Builder:
         factor = self.factors[slot.key]
         return factor.is_levels or (not factor.function and self._kind(factor.inputs[0]) == "text")
 
+    @cached_property
+    def _ordered(self) -> dict[str, Factor]:
+        """By its column: a factor that gives ref= or levels=."""
+        every = (own for factor in self.factors.values() for own in (factor, factor.by) if own)
+        return {own.inputs[0].text: own for own in every if own.is_levels and own.options}
+
     def _levels(self, factor: Factor, pooled: bool = False, contrasts: bool = False) -> Basis:
         on = factor.inputs[0]
         if on.name is None:
             require_numbers(on, self.kinds, factor.token, on.text)
-        return Categorical(on=on.text, pooled=pooled, contrasts=contrasts)
+        if pooled:
+            return Categorical(on=self.rows.frozen(on), pooled=True)
+        # An order that is given once holds wherever the formula uses the column.
+        factor = factor if factor.options else self._ordered.get(on.text, factor)
+        order = factor.option("levels") or (on.name and self.rows.table.declared_levels(on.name))
+        # Sorted levels are no order of their own, so such fits merge whichever of the levels each declares.
+        if not order or union(np.array(order)).astype(str).tolist() == list(order):
+            order = None
+        return Categorical(
+            on=self.rows.frozen(on), contrasts=contrasts, order=order, reference=factor.option("ref")
+        )
 
     def _bases(self, slot: Slot, contrasts: bool) -> list[Basis]:
         factor = self.factors[slot.key]
@@ -142,12 +180,17 @@ class Builder:
         for expression in factor.inputs:
             require_numbers(expression, self.kinds, factor.token, text)
         options = {
-            option.name: option.value for option in factor.options if option.name not in ("by", "shared")
+            option.name: option.value
+            for option in factor.options
+            if option.name not in ("by", "shared", "id", "m")
         }
         if "period" in options:
             options["period"] = self._period(factor, options["period"])
+        on = tuple(map(self.rows.frozen, factor.inputs))
         try:
-            return _CONSTRUCTORS[factor.function](tuple(e.text for e in factor.inputs), **options)
+            if factor.function == "ns":
+                return smooths.natural(self.rows.quantiles, on, **options)
+            return _CONSTRUCTORS[factor.function](on, **options)
         except InputError as error:
             raise factor.token.error(f"Cannot use {text[:60]}", str(error)) from None
 
@@ -168,26 +211,17 @@ class Builder:
         return period.length
 
 
-def _tensor(on: tuple[str, ...], k: Any = _TENSOR_K, span: Any = None) -> list[Basis]:
-    sizes = k if isinstance(k, tuple) else (k,) * len(on)
-    if len(sizes) != len(on):
-        raise InputError(f"Give one k, or one for each of the {len(on)} columns.")
-    if math.prod(sizes) > limits.MAX_SPLINE_COLUMNS:
-        raise InputError(f"The product of the k may be {limits.MAX_SPLINE_COLUMNS:,} at most.")
-    spans = span if span and isinstance(span[0], tuple) else (span,) * len(on)
-    if len(spans) != len(on):
-        raise InputError(f"Give one span, or one for each of the {len(on)} columns.")
-    return [Spline(size, own, on=text) for size, own, text in zip(sizes, spans, on, strict=True)]
-
-
 def _polynomial(on: tuple[str, ...], degree: Any = None, raw: bool = False) -> list[Basis]:
     return [Polynomial(degree=degree, on=on[0], raw=raw, constant=False)]
 
 
 _CONSTRUCTORS: dict[str, Callable[..., list[Basis]]] = {
     "": lambda on: [Linear(on=on[0])],
-    "s": lambda on, **options: [Spline(on=on[0], **options)],
-    "te": _tensor,
+    "offset": lambda on: [Offset(on[0])],
+    "s": smooths.smooth,
+    "te": smooths.tensor,
+    "t2": smooths.tensor,
+    "ti": partial(smooths.tensor, pure=True),
     "rbf": lambda on, **options: [RBF(on=on if len(on) > 1 else on[0], **options)],
     "poly": _polynomial,
     "season": lambda on, **options: [Fourier(on=on[0], **options)],

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from bayeslin.data.expression import Token, constant
+from bayeslin.data.expression import constant
+from bayeslin.data.labels import level_name
+from bayeslin.data.tokens import FLAGS, Token, number_text, quote_text
 
 Tokens: TypeAlias = Sequence[Token]
 Reader: TypeAlias = Callable[[Tokens], Any]
 
-_FLAGS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 _BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 _YEAR = 365.2425
 _DAYS = {
@@ -64,22 +65,32 @@ def tidy(tokens: Tokens) -> str:
 
     def spell(token: Token) -> str:
         if token.kind == "string":
-            return f"'{token.value}'"
-        return str(_FLAGS.get(token.value, ", " if token.value == "," else token.value))
+            return quote_text(token.value)
+        return str(FLAGS.get(token.value, ", " if token.value == "," else token.value))
 
     return "".join(map(spell, tokens))
 
 
 def flag(tokens: Tokens) -> bool:
-    if len(tokens) > 1 or tokens[0].kind != "name" or tokens[0].value not in _FLAGS:
+    if len(tokens) > 1 or tokens[0].kind != "name" or tokens[0].value not in FLAGS:
         raise tokens[0].error("Expected True or False")
-    return _FLAGS[tokens[0].value]
+    return FLAGS[tokens[0].value]
 
 
 def number(tokens: Tokens) -> float:
     if tokens[0].kind == "string":
         raise tokens[0].error(f"Expected a number, not the text {tokens[0].value[:60]!r}")
     return constant(tokens)
+
+
+def level(tokens: Tokens) -> str:
+    """The name of a level, written as text, a number, TRUE or FALSE."""
+    first = tokens[0]
+    if len(tokens) == 1 and first.kind == "string":
+        return level_name(first.value)
+    if first.kind in ("name", "quoted") and first.value not in FLAGS:
+        raise first.error("Expected a level", f"Put it in quotes: {quote_text(first.value[:60])}.")
+    return str(flag(tokens)) if first.kind == "name" else number_text(number(tokens))
 
 
 def whole(what: str, most: int) -> Reader:
