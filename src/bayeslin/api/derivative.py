@@ -13,7 +13,7 @@ from bayeslin.api.effects import (
     unseen_difference,
     with_columns,
 )
-from bayeslin.api.rows import columns_of, input_rows
+from bayeslin.api.rows import input_rows
 from bayeslin.arrays import Array, Sparse
 from bayeslin.bases.basis import Basis, matrix_of
 from bayeslin.data.block import Block, On
@@ -54,8 +54,9 @@ class _Column:
         for on in filter(self.feeds, block.numbers):
             if isinstance(on, str):
                 expression = Expression.parse(on)
-                columns = {name: block.vector(quote(name)) for name in expression.columns}
-                numbers[on] = expression.evaluate({**columns, str(self.key): values}, self.zone)
+                columns = {name: block.vector(quote(name)) for name in expression.number_columns}
+                levels = {name: block.labels[quote(name)] for name in expression.text_columns}
+                numbers[on] = expression.evaluate({**columns, **levels, str(self.key): values}, self.zone)
             elif on is None:
                 numbers[on] = matrix_of(block, None).copy()
                 numbers[on][:, int(self.key)] = values
@@ -67,7 +68,7 @@ class _Column:
 def _numeric_columns(state: State) -> Sequence[str | int]:
     inputs = [on for on, levels in state.setup.basis.inputs if not levels]
     if state.setup.reading is not None:
-        return columns_of(inputs)
+        return list(dict.fromkeys(name for on in inputs for name in Expression.parse(str(on)).number_columns))
     ranges = state.tally.census.survey.ranges
     return range(ranges[None][0].size) if None in inputs else [on for on in inputs if on is not None]
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.api.rows import columns_of, input_rows
+from bayeslin.api.rows import input_rows
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Unseen, is_pooled
 from bayeslin.bases.sum import Sum
 from bayeslin.data.block import Block, Input
-from bayeslin.data.expression import quote
+from bayeslin.data.expression import Expression, quote
 from bayeslin.data.source import Source, read_all
 from bayeslin.data.table_source import TableSource
 from bayeslin.errors import InputError
@@ -46,8 +46,9 @@ def with_columns(source: Source) -> Source:
     """The same rows, also holding each column from which their numbers are computed."""
     if not isinstance(source, TableSource):
         return source
-    names = columns_of([on for on, levels in source.inputs if not levels])
-    return replace(source, inputs=tuple(dict.fromkeys([*source.inputs, *(Input(quote(n)) for n in names)])))
+    expressions = [Expression.parse(str(on)) for on, levels in source.inputs if not levels]
+    columns = [Input(quote(name), name in e.text_columns) for e in expressions for name in e.columns]
+    return replace(source, inputs=tuple(dict.fromkeys([*source.inputs, *columns])))
 
 
 def linear_function(

@@ -142,6 +142,8 @@ def summarise(state: State, coef: Coefficients) -> Summary:
                 type(prior).__name__,
                 values.get(name, values.get("all terms")) if prior.searched else None,
             )
+        elif term.is_offset:
+            kind, scale = "offset", None
         elif penalised:
             kind, scale = "pooled" if is_pooled(term) else "smooth", values.get(name)
         elif term.inputs and (i in setup.shrunk or state.assembly.too_few_rows):
@@ -149,7 +151,7 @@ def summarise(state: State, coef: Coefficients) -> Summary:
         else:
             kind, scale = "flat", None
         terms.append(TermRow(name, term.size, float(edfs[i]), scale, kind))
-        if not (penalised and (prior is None or term.size > 12)):
+        if not (term.is_offset or (penalised and (prior is None or term.size > 12))):
             count = max(0, min(term.size, _MOST_COLUMNS, _MOST_LINES - sum(map(len, shown))))
             shown.append(range(basis.size)[basis.public_columns[i]][:count])
             unlisted += term.size - count

@@ -104,6 +104,8 @@ class Basis(ABC):
     # Whether `cover` must see the ranges or levels of the rows, and whether also their histograms.
     needs_survey = False
     needs_histogram = False
+    # Whether its coefficient is fixed at 1, so that no prior covers it.
+    is_offset = False
 
     def __add__(self, other: "Basis") -> "Sum":
         from bayeslin.bases.sum import Sum
@@ -248,7 +250,9 @@ def same(a: Any, b: Any) -> bool:
     if a is b:
         return True
     if is_dataclass(a) and type(a) is type(b):
-        return all(same(getattr(a, field.name), getattr(b, field.name)) for field in fields(a) if field.compare)
+        return all(
+            same(getattr(a, field.name), getattr(b, field.name)) for field in fields(a) if field.compare
+        )
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):

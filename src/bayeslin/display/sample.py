@@ -154,7 +154,7 @@ class Sample:
         if on is None:
             return [Input(j) for j in range(self._width() * (self._width() <= _MOST_COLUMNS))]
         expression = Expression.parse(on)
-        plain = len(expression.columns) == 1 and not expression.dates
+        plain = len(expression.columns) == 1 and not (expression.dates or expression.text_columns)
         if not plain:
             return [wanted]
         # A boolean that is read both as a number and as levels, as in b + s(x, by=b), is one variable.

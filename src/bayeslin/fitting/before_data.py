@@ -15,14 +15,14 @@ def require_prior(setup: Setup, noise: bool) -> None:
     for name, term, prior in zip(setup.basis.names, setup.basis.terms, setup.priors, strict=True):
         if missing := term.unplaced():
             raise InputError(f"Before any data, {name} needs {missing}. Supply it, or fit first.")
-        if prior is None or not prior.complete:
+        if not (term.is_offset or (prior is not None and prior.complete)):
             raise InputError(
                 f"Before any data, {name} needs a proper, fixed prior, such as "
                 f"prior={{{name!r}: Normal(mean=0, sd=1)}}. Supply one, or fit first."
             )
     if not setup.noise.is_plain:
         raise InputError("A noise model is learned from data. Fit first.")
-    relative = not all(prior is not None and prior.absolute for prior in setup.priors)
+    relative = not all(prior.absolute for prior, _ in setup.stated)
     unknown = setup.noise_sd is None and (setup.noise_prior is None or not _all_relative(setup))
     if unknown and (noise or relative):
         raise InputError(

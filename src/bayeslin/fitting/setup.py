@@ -60,7 +60,7 @@ class Setup:
     def _given(self) -> list[tuple[Prior, list[int]]]:
         """Each prior that the user gave, with the terms that it covers together."""
         if isinstance(self.prior, Prior):
-            terms = enumerate(self.basis.terms)
+            terms = [(i, term) for i, term in enumerate(self.basis.terms) if not term.is_offset]
             covered = [i for i, term in terms if term.inputs and (self.prior.shrinks or not is_pooled(term))]
             return [(self.prior, covered)] if covered else []
         given = [
@@ -70,6 +70,12 @@ class Setup:
         named = [i for _, indices in given for i in indices]
         if len(set(named)) < len(named):
             raise InputError(f"prior names the term {self.basis.names[max(named, key=named.count)]!r} twice.")
+        for i in (
+            i for prior, own in given for i in own if self.basis.terms[i].is_offset and not prior.shrinks
+        ):
+            raise InputError(
+                f"{self.basis.names[i]} has the coefficient 1. For a prior, take it out of offset()."
+            )
         return sorted((pair for pair in given if pair[1]), key=lambda pair: pair[1])
 
     @cached_property

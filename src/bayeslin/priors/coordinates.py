@@ -122,7 +122,10 @@ class Coordinates:
         null = problem.transform.times(null[:, mixed] @ np.linalg.inv(upper))
         shares = axes.T * problem.expendable * self.expendable
         moves = null * problem.expendable.max() - problem.transform.times(units[:, mixed])
-        tiles = [Tile(0, at, -null @ shares[:, [at]]) for at in np.flatnonzero((abs(shares) > 1e-12).any(axis=0)).tolist()]
+        tiles = [
+            Tile(0, at, -null @ shares[:, [at]])
+            for at in np.flatnonzero((abs(shares) > 1e-12).any(axis=0)).tolist()
+        ]
         tiles += [Tile(0, at, own[:, None]) for at, own in zip(aliased[mixed].tolist(), moves.T, strict=True)]
         transform = BlockMap(problem.transform.shape, [*problem.transform.tiles, *tiles])
         return replace(self, problem=replace(problem, transform=transform), inseparable=inseparable)
@@ -137,6 +140,7 @@ class Builder:
         # Priors that are relative to σ are relative to the noise of a row of the mean weight.
         self.unit = self.mean_weight**-0.5
         self.start = np.zeros(1 + basis.width)
+        self.start[[self.first_row(i) for i, term in enumerate(basis.terms) if term.is_offset]] = 1
         # Parts of the prior mean that are given in coordinates: the first of them, and the values.
         self.centres: list[tuple[int, Array]] = []
         self.unseen: dict[int, UnseenPrior] = {}

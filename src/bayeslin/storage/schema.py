@@ -8,12 +8,14 @@ other change needs a new format version, and a step in `migrations`.
 from functools import cache
 from typing import Any, NamedTuple, get_type_hints
 
+from bayeslin.bases.cardinal import CardinalSpline
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.custom import Custom
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
+from bayeslin.bases.offset import Offset
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product
 from bayeslin.bases.rbf import RBF
@@ -60,9 +62,11 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "linear": (Linear, "on n_columns is_sparse"),
     "polynomial": (Polynomial, "degree on raw constant domain"),
     "spline": (Spline, "k span knots on grown spacing"),
+    "cardinal_spline": (CardinalSpline, "k span knots on cyclic penalised zero means"),
+    "offset": (Offset, "on"),
     "rbf": (RBF, "n span bandwidth centres on panel surveyed"),
     "fourier": (Fourier, "period n on"),
-    "categorical": (Categorical, "levels on pooled contrasts centred"),
+    "categorical": (Categorical, "levels on pooled contrasts order reference centred"),
     "custom": (Custom, "function n_columns n_arguments takes_vector"),
     "normal": (Normal, "mean sd cov precision penalty"),
     "flat": (Flat, ""),

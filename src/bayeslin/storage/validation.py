@@ -112,7 +112,9 @@ def _check_reading(setup: Setup) -> None:
     for on, levels in (*setup.inputs, *roles):
         expression = Expression.parse(str(on))
         if not levels or expression.name is None:
-            require("text" not in map(reading.kinds.get, expression.columns), "it reads text as numbers")
+            require(
+                "text" not in map(reading.kinds.get, expression.number_columns), "it reads text as numbers"
+            )
 
 
 def _check_tally(setup: Setup, tally: Tally) -> None:

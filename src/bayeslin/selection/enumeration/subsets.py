@@ -218,6 +218,8 @@ def _count_terms(full: State) -> int:
     for name in full.chosen:
         raise InputError(f"subsets needs fixed columns, so give the {name} a single value.")
     for term, name in zip(basis.terms, basis.names, strict=True):
+        if term.is_offset:
+            raise InputError(f"subsets cannot take {name}. Subtract it from the target: I(y - z) ~ x.")
         if term.sparsity.local and term.components()[-1].role == "penalised":
             raise InputError(
                 f"'{name}' needs a prior of its own, and subsets gives all terms one g-prior. Write a group "
