@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from bayeslin.bases.cardinal import CardinalSpline
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.intercept import Intercept
@@ -11,7 +12,7 @@ from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.spline import Spline
-from bayeslin.data import expression
+from bayeslin.data import compiler, expression
 from bayeslin.errors import InputError
 from bayeslin.formula import limits, parse
 
@@ -31,6 +32,9 @@ class Columns:
 
     def kind(self, name):
         return self.kinds[self.resolve(name)]
+
+    def declared_levels(self, name):
+        return None
 
 
 def numbers(*names):
@@ -73,7 +77,20 @@ def factors(basis):
         ("poly(x,[1,2,3],raw=TRUE)", "Intercept; poly(x, [1, 2, 3], raw=True)"),
         ('season(date,"1y")', "Intercept; season(date, '1y')"),
         ("C(id) + factor(id) + id + a + C(a)", "Intercept; C(id); id; a"),
-        ("(x|a)", "Intercept; (1 | a); (0 + x | a)"),
+        ("(x|a)", "Intercept; (x | a)"),
+        ("(0 + b | a)", "Intercept; (0 + b | a)"),
+        ("1 | a", "Intercept; (1 | a)"),
+        ("a/b", "Intercept; a; a:b"),
+        ("a/x + b %in% c", "Intercept; a; a:x; b:c"),
+        ("a*b/c", "Intercept; a; b; a:b; a:b:c"),
+        ("x + Error(id/(a + b))", "Intercept; x; (1 | id); (1 | id:a); (1 | id:b)"),
+        ("s(id, bs='re') + s(a, b, bs='re')", "Intercept; (1 | id); (1 | a:b)"),
+        ("s(x, factor(id), bs='re') + s(a, by=z, bs='re')", "Intercept; (0 + x | factor(id)); (0 + z | a)"),
+        (
+            "relevel(factor(id), '3') + C(a, ref=\"it's\")",
+            "Intercept; relevel(id, ref='3'); C(a, ref=\"it's\")",
+        ),
+        ("(0 + dummy(a, 'b') | c)", 'Intercept; (0 + I(a == "b") | c)'),
         ("(1 + x || a) + (1|a)", "Intercept; (1 | a); (0 + x | a)"),
         ("0 + (x - 1 | a)", "(0 + x | a)"),
         ("(1 | a/b/c)", "Intercept; (1 | a); (1 | a:b); (1 | a:b:c)"),
@@ -110,6 +127,20 @@ POOLED_A = Categorical(on="a", pooled=True)
         ("s(x, by=flag)", Product((Spline(on="x"), Categorical(on="flag")))),
         ("s(x, by=C(id))", Product((Spline(on="x"), Categorical(on="id")))),
         ("s(x, by=z)", Product((Spline(on="x"), Linear(on="z")))),
+        ("s(x, by=a, shared=TRUE)", Product((Spline(on="x"), Categorical(on="a")), shared=True)),
+        ("s(x, by=a, id=1)", Product((Spline(on="x"), Categorical(on="a")), shared=True)),
+        ("s(x, bs='cr', k=8)", Spline(k=8, on="x")),
+        ("s(x, k=3)", CardinalSpline(3, on="x")),
+        ("s(x, m=1)", CardinalSpline(10, on="x", derivative=1)),
+        ("s(x, k=5, fx=T)", CardinalSpline(5, on="x", derivative=None)),
+        ("s(x, bs='cc', span=(0, 12))", CardinalSpline(10, (0.0, 12.0), on="x", cyclic=True)),
+        ("s(x, z, k=30)", Product((Spline(k=6, on="x"), Spline(k=6, on="z")))),
+        ("ti(x, z)", Product(tuple(CardinalSpline(5, on=on, zero="average") for on in "xz"))),
+        (
+            "te(x, z, w, d=c(1, 2), k=c(4, 25))",
+            Product((Spline(4, on="x"), Spline(5, on="z"), Spline(5, on="w"))),
+        ),
+        ("te(x, z, span=[(0, 1), (2, 3)])", Product((Spline(7, (0, 1), on="x"), Spline(7, (2, 3), on="z")))),
         ("te(x, z)", Product((Spline(k=7, on="x"), Spline(k=7, on="z")))),
         ("te(x, z, k=(5, 9)):w", Product((Spline(k=5, on="x"), Spline(k=9, on="z"), Linear(on="w")))),
         ("rbf(x, n=1e3, bandwidth=0.5, span=[0, 1])", RBF(n=1000, bandwidth=0.5, span=(0.0, 1.0), on="x")),
@@ -236,14 +267,21 @@ def test_dot_over_many_columns():
         ("y ~ x - z", r"I\(a - b\)"),
         ("y ~ x > 0", r"I\(x > 0\)"),
         ("y ~ a:(x - 1)", "no meaning here"),
-        ("y ~ 1 | a", "own parentheses"),
+        ("y ~ x | a", "own parentheses"),
         ("y ~ (0 | a)", "no effects"),
         ("y ~ (1 | s(x))", "cannot name groups"),
         ("y ~ nope", "no column 'nope'"),
         ("y ~ . - nope", "no column 'nope'"),
-        ("y ~ s(x, z)", r"te\(x, z\) or rbf\(x, z\)"),
-        ("y ~ s(x, bs='cc')", r"character 10 .*season\(x, period\)"),
-        ("y ~ s(x, kk=5)", "no kk=.*It takes k, by, span, knots"),
+        ("y ~ s(x, a, bs='fs', xt=1)", r"character 16 .*by=g, shared=TRUE"),
+        ("y ~ s(x, z, bs='re')", r"\(0 \+ x \| g\)"),
+        ("y ~ s(x, id=1) + s(z, id=1)", "Leave id out"),
+        ("y ~ s(x, kk=5)", "no kk=.*It takes k, by, span"),
+        ("y ~ a:offset(x)", "a term of its own"),
+        ("y ~ (offset(x) | a)", "a term of its own"),
+        ("y ~ relevel(a, 2)", "in quotes"),
+        ("y ~ C(a, ref=b)", "in quotes: 'b'"),
+        ("y ~ I(x == '1')", "'x' holds numbers.*without quotes"),
+        ("y ~ I(a %in% c('u', 'v'))", 'g == "a"'),
         ("y ~ s(x, 20)", "needs a keyword"),
         ("y ~ s(x, k=5, k=6)", "exactly one value"),
         ("y ~ s(x, k=5.5)", "whole number"),
@@ -253,8 +291,8 @@ def test_dot_over_many_columns():
         ("y ~ s()", "number of columns"),
         ("y ~ te(x, z, k=(5, 5, 5))", "one for each"),
         ("y ~ poly(x, 2, raw=1)", "True or False"),
-        ("y ~ ns(x)", r"write s\(x\)"),
-        ("y ~ scale(x)", "do not depend on units"),
+        ("y ~ bs(x, df=5)", r"write s\(x\), or ns"),
+        ("y ~ center(x)", r"scale\(x, scale=FALSE\)"),
         ("y ~ __import__('os').system('true')", "Unknown function"),
         ("y ~ season(x)", "needs a period"),
         ("y ~ season(date, 7)", r"season\(date, '7d'\)"),
@@ -301,7 +339,7 @@ def test_limits(right, message):
 
 def test_the_manual_states_every_limit():
     manual = (Path(__file__).parents[2] / "docs" / "formulas.md").read_text(encoding="utf-8")
-    for name, value in (vars(limits) | vars(expression)).items():
+    for name, value in (vars(limits) | vars(compiler)).items():
         assert not name.startswith("MAX_") or f"| {value:,} |" in manual, name
 
 
@@ -310,6 +348,8 @@ SEEDS = [
     "y ~ (a + b + `x`)^2 + poly(z, [1, 2], raw=TRUE) + C(id)*flag",
     "y ~ . - id + season(date, '1y', n=3) + I(-x**2/max(z, pi) > 1e3)",
     "~ te(x, z, k=c(5, 6)):a + rbf(x, w, n=9, bandwidth=[.5, 2]) + s(w, knots=[0,1,2,3,4,5,6,8], by=C(id))",
+    "y ~ a/b + offset(x) + relevel(factor(c, levels=c('u', 2)), 'v') + s(x, a, bs='re') + Error(id/a)",
+    "y ~ ti(x, z, bs=c('cc', 'cr'), m=1) + te(x, z, w, d=c(1, 2)) + I(a == 'u' & flag == TRUE) %in% b",
 ]
 PIECES = [*"()[]+-*/^:|~.,=<`'\"\\ \n\x00\ud800é019xac", "1e308", "-1", "pi", "s(", "k=", "None", "()", "[]"]
 

@@ -25,14 +25,14 @@ _QUANTILES = 256
 class CardinalSpline(Basis):
     """Column j is the cubic spline that is 1 at knot j and 0 at the others. The first rows fix the knots.
 
-    It serves the formulas' ns(), ti(), bs="cc", fx=TRUE and k=3.
+    It serves the formulas' ns(), ti(), bs="cc", fx=TRUE, m=1 and k=3.
 
     Args:
         k: The number of knots, with both ends. By default they are at quantiles of the distinct values.
         span: (low, high), for equally spaced knots.
         knots: The knots themselves.
         cyclic: Whether the curve repeats, with the last knot being the first. Otherwise it goes on as a line.
-        penalised: Whether the default prior penalises the second derivative.
+        derivative: Which the default prior penalises, the first or the second; None for no penalty.
         zero: Where every curve is zero: at the "first" knot, or on "average". The first column is then left out.
     """
 
@@ -41,7 +41,7 @@ class CardinalSpline(Basis):
     knots: Any = None
     on: On = field(default=None, kw_only=True)
     cyclic: bool = field(default=False, kw_only=True)
-    penalised: bool = field(default=True, kw_only=True)
+    derivative: int | None = field(default=2, kw_only=True)
     zero: Literal["first", "average"] | None = field(default=None, kw_only=True)
     # What is subtracted from each column to make its average zero.
     means: Any = field(default=None, kw_only=True, repr=False)
@@ -90,25 +90,36 @@ class CardinalSpline(Basis):
         return np.asarray(np.diff(self.knots) / (self.knots[-1] - self.knots[0]))
 
     @cached_property
-    def _system(self) -> tuple[Array, Array, Array]:
-        """The knots at which the curve bends, and B and D, where B·(second derivatives there) = D·(values)."""
-        steps, count = self._steps, self.k - self.cyclic
-        units = np.eye(count)
-        left, right = units[: len(steps)], units[np.arange(1, self.k) % count]
-        gram = (
-            (left + right).T * steps @ (left + right) + left.T * steps @ left + right.T * steps @ right
-        ) / 6
-        jumps = -(right - left).T / steps @ (right - left)
-        inner = np.arange(count) if self.cyclic else np.arange(1, count - 1)
-        return inner, gram[np.ix_(inner, inner)], jumps[inner]
+    def _ends(self) -> tuple[Array, Array]:
+        """Matrices that pick each interval's left knot, and its right one."""
+        units = np.eye(self.k - self.cyclic)
+        return units[: self.k - 1], units[np.arange(1, self.k) % len(units)]
 
     @cached_property
     def _curvatures(self) -> Array:
-        """Each column's second derivative at each knot: (knot, column)."""
-        inner, gram, jumps = self._system
-        result = np.zeros((jumps.shape[1],) * 2)
-        result[inner] = np.linalg.solve(gram, jumps)
+        """Each column's second derivative at each knot, which makes its slope continuous: (knot, column)."""
+        (left, right), steps = self._ends, self._steps
+        gram = (left.T * steps @ (2 * left + right) + right.T * steps @ (left + 2 * right)) / 6
+        jumps = (left - right).T / steps @ (right - left)
+        # A natural spline does not bend at its ends.
+        inner = slice(None) if self.cyclic else slice(1, -1)
+        result = np.zeros_like(jumps)
+        result[inner] = np.linalg.solve(gram[inner, inner], jumps[inner])
         return result
+
+    def _penalty_root(self) -> Array:
+        """R, such that ‖Rw‖² is the integral of the squared derivative, by Gauss's rule, which is exact here."""
+        (left, right), steps = self._ends, self._steps[:, None]
+        low, high = left @ self._curvatures, right @ self._curvatures
+        nodes, weights = np.polynomial.legendre.leggauss(3)
+        t = (nodes[:, None, None] + 1) / 2
+        if self.derivative == 1:
+            values = (right - left) / steps + steps / 6 * (
+                (3 * t**2 - 1) * high - (3 * (1 - t) ** 2 - 1) * low
+            )
+        else:
+            values = (1 - t) * low + t * high
+        return np.concatenate(values * np.sqrt(weights[:, None, None] / 2 * steps))
 
     def _values(self, x: Array) -> Array:
         """A column for every knot."""
@@ -137,19 +148,16 @@ class CardinalSpline(Basis):
 
     @cached_property
     def _components(self) -> Sequence[Component]:
-        """A constant, a line unless it is cyclic, and curves whose second derivatives are white noise."""
-        inner, gram, jumps = self._system
-        count, rank = jumps.shape[1], len(inner) - self.cyclic
+        """A constant, a line unless its slope is penalised, and curves whose derivatives are white noise."""
+        count, has_line = self.k - self.cyclic, not self.cyclic and self.derivative != 1
         found = [] if self.zero else [Component("constant", np.ones((count, 1)), size=1)]
-        if not self.cyclic:
+        if has_line:
             places = np.cumsum([0, *self._steps])
             found.append(Component("plain", (places - places.mean())[:, None]))
-        if rank:
-            _, singular, axes = np.linalg.svd(np.linalg.solve(np.linalg.cholesky(gram), jumps))
-            bends = axes[:rank].T / singular[:rank]
-            found.append(
-                Component("penalised", bends, size=1) if self.penalised else Component("plain", axes[:rank].T)
-            )
+        if rank := count - 1 - has_line:
+            _, singular, axes = np.linalg.svd(self._penalty_root(), full_matrices=False)
+            bends = Component("penalised", axes[:rank].T / singular[:rank], size=1)
+            found.append(bends if self.derivative else Component("plain", axes[:rank].T))
         if self.zero is None:
             return found
         return [own._replace(directions=(d := np.asarray(own.directions))[1:] - d[0]) for own in found]

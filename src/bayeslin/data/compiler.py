@@ -43,6 +43,7 @@ _OPERATORS: dict[type[ast.AST], tuple[str, int]] = {
 }
 _SYMBOLS = {"(", ")", ","} | {symbol for symbol, _ in _OPERATORS.values()}
 _NO_KEYWORDS = "Compare with ==. The only keywords are log's base=, and scale's center= and scale=."
+_NO_VARIABLES = "Write the number itself: a formula cannot read variables."
 # Each token takes this many characters of the text given to `ast`, so an offset names its token.
 _WIDTH = 4
 
@@ -57,7 +58,7 @@ def constant(tokens: Sequence[Token]) -> float:
     """The value of arithmetic on numbers alone, such as 365.25/7 or 2*pi."""
     part = Compiler(tokens).compile()
     if part.columns:
-        raise tokens[0].error(f"Expected a number, not {part.text}")
+        raise tokens[0].error(f"Expected a number, not {part.text}", _NO_VARIABLES)
     value = float(run(part.program, {}))
     if not math.isfinite(value):
         raise tokens[0].error(f"{part.text} is not a finite number")

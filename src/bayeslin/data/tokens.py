@@ -24,6 +24,7 @@ _TOKEN = re.compile(
 
 _INSTEAD = {
     "%in%": 'In arithmetic, write g == "a" | g == "b".',
+    **dict.fromkeys("[:", "Write a number or a column's name. A name with such a symbol needs backticks."),
     "$": "Name the column alone: x, not data$x. A name with a $ in it needs backticks.",
 }
 

@@ -50,7 +50,7 @@ class Factor:
     def holds_line(self) -> bool:
         """Whether it is a curve in one column that can be any straight line."""
         is_curve = self.function in ("s", "te", "ti", "t2", "ns") and len(self.inputs) == 1
-        return is_curve and not self.by and self.option("bs") != "cc"
+        return is_curve and not self.by and self.option("bs") not in foreign.CYCLIC and self.option("m") != 1
 
     def expressions(self) -> Iterator[Expression]:
         yield from self.inputs
@@ -74,7 +74,7 @@ class _Signature(NamedTuple):
 
 
 def _column_or_levels(tokens: Tokens) -> Factor:
-    if tokens[0].kind == "name" and tokens[0].value in _LEVELS and len(tokens) > 1:
+    if tokens[0].kind == "name" and tokens[0].value in (*_LEVELS, *foreign.FUNCTIONS) and len(tokens) > 1:
         arguments, end = values.bracketed(tokens, 1) if is_symbol(tokens[1], "(") else ([], 0)
         if end == len(tokens):
             return call(tokens, arguments)
@@ -92,9 +92,12 @@ def _basis_name(tokens: Tokens) -> str:
 
 
 def _penalty_order(tokens: Tokens) -> int:
-    if values.number(tokens) != 2:
-        raise tokens[0].error("The penalty is always on the second derivative", "Leave m out.")
-    return 2
+    order = values.one_or_several(values.number)(tokens)
+    if order not in (1, 2, (2, 2)):
+        raise tokens[0].error(
+            "m is the derivative that is penalised", "Write m=1, or leave m out for the second."
+        )
+    return 1 if order == 1 else 2
 
 
 def _quoted_level(tokens: Tokens) -> str:
@@ -118,11 +121,13 @@ _SMOOTH: dict[str, Reader] = {
     "bs": values.one_or_several(_basis_name),
     "id": values.level,
     "fx": values.flag,
-    "m": values.one_or_several(_penalty_order),
+    "m": _penalty_order,
 }
+# mgcv's t2(full=TRUE) gives each set of margins a smoothness of its own, as every product has here.
+_TENSOR = {**_SMOOTH, "d": values.several(values.whole("d", 4)), "full": values.flag}
 _SIGNATURES = {
     "s": _Signature("s(x, k=20)", {**_SMOOTH, "k": _K, "knots": values.several(values.number)}, range(1, 5)),
-    **{name: _Signature(f"{name}(x, z, k=7)", _SMOOTH, range(1, 5)) for name in ("te", "ti", "t2")},
+    **{name: _Signature(f"{name}(x, z, k=7)", _TENSOR, range(1, 5)) for name in ("te", "ti", "t2")},
     "ns": _Signature(
         "ns(x, df=4)",
         {
@@ -227,6 +232,9 @@ def _sort_arguments(
             if name in given or len(argument) == 2:
                 raise first.error(f"{name}= needs exactly one value")
             given[name] = (f"{name}=", argument[2:])
+            if name == "bs":
+                # Advice on a basis that is not here matters more than that on its options.
+                signature.keywords[name](argument[2:])
         elif inputs and signature.positional and not given:
             if head.value == "poly" and len(argument) == 1 and first.kind in ("name", "quoted"):
                 raise first.error(f"The degree must be a number, not {first.value[:60]}", usage)

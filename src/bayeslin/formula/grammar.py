@@ -5,7 +5,7 @@ product  = nest, with * or / between
 nest     = cross %in% cross …
 cross    = power : power …
 power    = atom [^ number]
-atom     = column | call | . | ( sum ) | ( sum | sum ) | ( sum || sum )
+atom     = column | call | . | ( sum ) | ( sum | sum ) | ( sum || sum ) | Error( sum )
 """
 
 from collections.abc import Callable
@@ -165,6 +165,12 @@ class Parser:
         if token.kind not in ("name", "quoted"):
             raise self._stray()
         self.position += 1
+        if token[:2] == ("name", "Error") and not self._after_bar and (bracket := self._accept("(")):
+            # The strata of R's aov are groups.
+            self._after_bar = True
+            strata = self._parentheses(bracket)
+            self._after_bar = False
+            return Group(Addition((), True), Addition(((strata, None),), True), True)
         if token.kind == "name" and self._accept("("):
             arguments, self.position = values.bracketed(self.tokens, start + 1)
             factor = factors.call(self.tokens[start : self.position], arguments)

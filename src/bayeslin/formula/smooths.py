@@ -13,8 +13,9 @@ from bayeslin.bases.cardinal import CardinalSpline
 from bayeslin.bases.spline import Spline
 from bayeslin.errors import InputError
 from bayeslin.formula import limits
+from bayeslin.formula.foreign import CYCLIC
 
-# The default k of a margin of te(), of ti(), and of a curve that is cyclic or not penalised, as in mgcv.
+# The default k of a margin of te(), of ti(), and of any other cardinal spline.
 _TENSOR_K, _INTERACTION_K, _CARDINAL_K = 7, 5, 10
 # That of a margin of s(x, z, …), by the number of columns, which keeps the whole near mgcv's size.
 _JOINT_K = {2: 7, 3: 5, 4: 4}
@@ -23,35 +24,52 @@ _JOINT_K = {2: 7, 3: 5, 4: 4}
 def smooth(on: tuple[str, ...], k: int | None = None, knots: Any = None, **options: Any) -> list[Basis]:
     """s(). With several columns it is a tensor product with at least k columns in all."""
     if knots is None:
-        if len(on) == 1:
-            return tensor(on, k, **options)
-        return tensor(on, _JOINT_K[len(on)] if k is None else math.ceil(k ** (1 / len(on)) - 1e-9), **options)
-    if len(on) > 1 or options.get("fx"):
-        raise InputError("knots= is for a penalised curve in one column. Write ns(x, knots=…), or give k=.")
-    if options.get("bs") == "cc":
+        return tensor(on, _JOINT_K.get(len(on)) if k is None else _margin_k(k, len(on)), **options)
+    if len(on) > 1 or options.get("fx") or options.get("m") == 1:
+        raise InputError(
+            "knots= goes with one column and the usual penalty. Write ns(x, knots=…), or give k=."
+        )
+    if options.get("bs") in CYCLIC:
         return [CardinalSpline(len(knots), knots=knots, on=on[0], cyclic=True)]
     return [Spline(knots=knots, on=on[0])]
 
 
+def _margin_k(k: int, n_columns: int) -> int:
+    return math.ceil(math.pow(k, 1 / n_columns) - 1e-9)
+
+
 def tensor(
-    on: tuple[str, ...], k: Any = None, span: Any = None, bs: Any = None, fx: bool = False, pure: bool = False
+    on: tuple[str, ...],
+    k: Any = None,
+    span: Any = None,
+    bs: Any = None,
+    d: tuple[int, ...] | None = None,
+    m: int = 2,
+    fx: bool = False,
+    pure: bool = False,
 ) -> list[Basis]:
-    """te(), or if `pure` ti(), whose margins average zero and so leave out the main effects."""
+    """te(), or if `pure` ti(), whose margins average zero and so leave out the main effects.
+
+    `d` counts the columns that each entry of `k` and `bs` is for.
+    """
     pure &= len(on) > 1
-    if k is None and len(on) > 1:
-        k = _INTERACTION_K if pure else _TENSOR_K
-    sizes, kinds = _each("k", k, len(on)), _each("bs", bs, len(on))
+    counts = d or (1,) * len(on)
+    if sum(counts) != len(on) or min(counts) < 1 or (pure and max(counts) > 1):
+        raise InputError("Leave d out, and give each column a k of its own.")
+    default = None if len(on) == 1 else _INTERACTION_K if pure else _TENSOR_K
+    given = zip(_each("k", k, len(counts)), _each("bs", bs, len(counts)), counts, strict=True)
+    columns = [(default if n is None else _margin_k(n, c), kind) for n, kind, c in given for _ in range(c)]
     spans = _each("span", span if span and isinstance(span[0], tuple) else (span,) * len(on), len(on))
-    if k is not None and math.prod(sizes) > limits.MAX_SPLINE_COLUMNS:
-        raise InputError(f"The product of the k may be {limits.MAX_SPLINE_COLUMNS:,} at most.")
+    if not 0 < math.prod(1 if size is None else size for size, _ in columns) <= limits.MAX_SPLINE_COLUMNS:
+        raise InputError(
+            f"Each k must be positive, and their product may be {limits.MAX_SPLINE_COLUMNS:,} at most."
+        )
     margins: list[Basis] = []
-    for text, size, own, kind in zip(on, sizes, spans, kinds, strict=True):
-        if size == 0:
-            raise InputError("k must be 3 or more. For a straight line, write the column alone.")
-        if kind == "cc" or fx or pure or (size is not None and size < 4):
+    for text, (size, kind), own in zip(on, columns, spans, strict=True):
+        if kind in CYCLIC or fx or pure or m == 1 or (size is not None and size < 4):
             # As in mgcv, a k too small to bend is raised.
-            curve = CardinalSpline(max(size or _CARDINAL_K, 3), own, on=text, cyclic=kind == "cc")
-            margins.append(replace(curve, penalised=not fx, zero="average" if pure else None))
+            curve = CardinalSpline(max(size or _CARDINAL_K, 3), own, on=text, cyclic=kind in CYCLIC)
+            margins.append(replace(curve, derivative=None if fx else m, zero="average" if pure else None))
         else:
             margins.append(Spline(size or Spline.k, own, on=text))
     return margins
@@ -76,4 +94,4 @@ def natural(quantiles: Callable[[str, Array], Array], on: tuple[str, ...], **opt
     else:
         low, high = ends or quantiles(on[0], np.array([0, 1]))
         knots = np.array([low, *np.sort(np.ravel(() if inner is None else inner)), high])
-    return [CardinalSpline(len(knots), knots=knots, on=on[0], penalised=False, zero="first")]
+    return [CardinalSpline(len(knots), knots=knots, on=on[0], derivative=None, zero="first")]

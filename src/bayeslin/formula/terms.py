@@ -37,7 +37,8 @@ def require_numbers(expression: Expression, kinds: Mapping[str, Kind], token: To
         if kinds[name] == "text":
             raise token.error(
                 f"Column {name!r} holds text, but {user} needs numbers",
-                f"Convert it to numbers, compare it with text in quotes, or use its levels: C({quote(name)}).",
+                f"Convert it to numbers. For its levels write C({quote(name)}), and for one of them "
+                f"I({quote(name)} == 'a').",
             )
     for name in expression.text_columns:
         if kinds[name] != "text":
@@ -149,6 +150,11 @@ class Builder:
         every = (own for factor in self.factors.values() for own in (factor, factor.by) if own)
         return {own.inputs[0].text: own for own in every if own.is_levels and own.options}
 
+    def _declared_order(self, on: Expression) -> tuple[str, ...] | None:
+        """Sorted levels are no order of their own, so such fits merge whichever of the levels each declares."""
+        order = None if on.name is None else self.rows.table.declared_levels(on.name)
+        return order if order and union(np.array(order)).astype(str).tolist() != list(order) else None
+
     def _levels(self, factor: Factor, pooled: bool = False, contrasts: bool = False) -> Basis:
         on = factor.inputs[0]
         if on.name is None:
@@ -157,10 +163,7 @@ class Builder:
             return Categorical(on=self.rows.frozen(on), pooled=True)
         # An order that is given once holds wherever the formula uses the column.
         factor = factor if factor.options else self._ordered.get(on.text, factor)
-        order = factor.option("levels") or (on.name and self.rows.table.declared_levels(on.name))
-        # Sorted levels are no order of their own, so such fits merge whichever of the levels each declares.
-        if not order or union(np.array(order)).astype(str).tolist() == list(order):
-            order = None
+        order = factor.option("levels") or self._declared_order(on)
         return Categorical(
             on=self.rows.frozen(on), contrasts=contrasts, order=order, reference=factor.option("ref")
         )
@@ -182,7 +185,7 @@ class Builder:
         options = {
             option.name: option.value
             for option in factor.options
-            if option.name not in ("by", "shared", "id", "m")
+            if option.name not in ("by", "shared", "id", "full")
         }
         if "period" in options:
             options["period"] = self._period(factor, options["period"])

@@ -62,7 +62,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "linear": (Linear, "on n_columns is_sparse"),
     "polynomial": (Polynomial, "degree on raw constant domain"),
     "spline": (Spline, "k span knots on grown spacing"),
-    "cardinal_spline": (CardinalSpline, "k span knots on cyclic penalised zero means"),
+    "cardinal_spline": (CardinalSpline, "k span knots on cyclic derivative zero means"),
     "offset": (Offset, "on"),
     "rbf": (RBF, "n span bandwidth centres on panel surveyed"),
     "fourier": (Fourier, "period n on"),
