@@ -69,7 +69,7 @@ def test_many_levels_keep_their_declared_order():
 
 
 def test_a_reference_that_no_row_has_is_refused(data):
-    with pytest.raises(InputError, match="'unused' is in no complete row of 'arm'.*'placebo', 'drug'"):
+    with pytest.raises(InputError, match=r"'unused' is in no complete row of 'arm'.*'placebo', 'drug'"):
         bl.fit("y ~ C(arm, ref='unused')", data)
 
 

@@ -33,7 +33,7 @@ class CardinalSpline(Basis):
         knots: The knots themselves.
         cyclic: Whether the curve repeats, with the last knot being the first. Otherwise it goes on as a line.
         derivative: Which the default prior penalises, the first or the second; None for no penalty.
-        zero: Where every curve is zero: at the "first" knot, or on "average". The first column is then left out.
+        zero: Where each curve is zero: at the "first" knot or on "average". It drops the first column.
     """
 
     k: int
@@ -108,7 +108,7 @@ class CardinalSpline(Basis):
         return result
 
     def _penalty_root(self) -> Array:
-        """R, such that ‖Rw‖² is the integral of the squared derivative, by Gauss's rule, which is exact here."""
+        """R, such that ‖Rw‖² is the integral of the squared derivative. Gauss's rule is exact for it."""
         (left, right), steps = self._ends, self._steps[:, None]
         low, high = left @ self._curvatures, right @ self._curvatures
         nodes, weights = np.polynomial.legendre.leggauss(3)

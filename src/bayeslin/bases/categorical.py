@@ -61,7 +61,7 @@ class Categorical(Basis):
 
     @cached_property
     def _sequence(self) -> Array:
-        """For each column, its level's position in `levels`, which stay sorted so that rows can be looked up."""
+        """For each column, its level's position in `levels`, which stay sorted for looking up rows."""
         first = [
             *[self.reference] * (self.reference is not None),
             *(() if self.order is None else self.order),
@@ -127,7 +127,8 @@ class Categorical(Basis):
         if not self.pooled and not known.all():
             raise InputError(
                 f"{describe(self.on)} has the level '{labels.levels[labels.codes[known.argmin()]]}', "
-                f"which the model has not seen; it knows {self._shown()}. To predict for new levels, pool them: "
+                f"which the model has not seen; it knows {self._shown()}. "
+                "To predict for new levels, pool them: "
                 + (f"(1 | {self.on})." if isinstance(self.on, str) else "Categorical(pooled=True).")
             )
         columns = np.maximum(positions, 0)

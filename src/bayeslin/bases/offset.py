@@ -10,7 +10,7 @@ from bayeslin.linalg.design import Full, Part
 
 @dataclass(frozen=True, eq=False)
 class Offset(Basis):
-    """The term offset(z) of a formula: one column whose coefficient is 1, with no prior and nothing to learn."""
+    """The term offset(z) of a formula: one column whose coefficient is 1, and has no prior."""
 
     on: str
 

@@ -109,6 +109,8 @@ FUNCTIONS: dict[str, Function] = {
 INSTEAD = {
     "center": "Write scale(x, scale=FALSE).",
     "standardize": "Write scale(x).",
+    "cbind": "Fit one target at a time, and write several predictors as a + b.",
+    **dict.fromkeys(["factor", "C"], "Arithmetic needs numbers. For levels, put C() outermost: C(x > 0)."),
     "as.integer": "Write floor(x).",
     "dummy": 'Write I(g == "b").',
     "cut": "For steps, write I(x > 10) or C(floor(x/10)); for a curve, s(x).",

@@ -111,7 +111,7 @@ class Builder:
         return Sum((Intercept(), *bases), ("Intercept", *names)) if intercept else Sum(tuple(bases), names)
 
     def _is_shared(self, factor: Factor) -> bool:
-        """mgcv's id= gives the levels of by= one smoothness. It can also link terms, which nothing here does."""
+        """mgcv's id= gives the levels of by= one smoothness. Its links between terms are refused."""
         if (link := factor.option("id")) is None:
             return bool(factor.option("shared"))
         if any(other is not factor and other.option("id") == link for other in self.factors.values()):
@@ -151,7 +151,7 @@ class Builder:
         return {own.inputs[0].text: own for own in every if own.is_levels and own.options}
 
     def _declared_order(self, on: Expression) -> tuple[str, ...] | None:
-        """Sorted levels are no order of their own, so such fits merge whichever of the levels each declares."""
+        """None for sorted levels too, so that such fits merge whichever levels each declares."""
         order = None if on.name is None else self.rows.table.declared_levels(on.name)
         return order if order and union(np.array(order)).astype(str).tolist() != list(order) else None
 
