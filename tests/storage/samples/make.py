@@ -79,6 +79,7 @@ MODELS = {
     "many_levels": (many_levels, beyond("")[1]),
     "shrunk": formula("y ~ x + z + g", prior=bl.Shrink()),
     "aliased": formula("y ~ x + I(2 * x) + z"),
+    "from_r": beyond("y ~ C(g, ref='ç') + ns(x, 2) + ti(x, z, k=3) + I(scale(z) * (g == 'a')) + offset(w)"),
     "textbook": arrays(bl.Model(bl.Polynomial(3, on=0), bl.Normal([1, 0, 0, 0], cov=np.eye(4) + 1), 0.3)),
     "conjugate": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.NormalInverseGamma(0.2, 3.0, 2, 1))),
     "g_prior": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.GPrior(40))),
