@@ -119,7 +119,7 @@ class CardinalSpline(Basis):
             )
         else:
             values = (1 - t) * low + t * high
-        return np.concatenate(values * np.sqrt(weights[:, None, None] / 2 * steps))
+        return np.vstack(list(values * np.sqrt(weights[:, None, None] / 2 * steps)))
 
     def _values(self, x: Array) -> Array:
         """A column for every knot."""

@@ -95,7 +95,7 @@ class Product(Basis):
 
     @cached_property
     def _shaped(self) -> bool:
-        """Whether the factors keep their contrasts and priors. Beside groups or narrow bumps, all columns are alike."""
+        """Whether the factors keep their contrasts and priors, unlike beside groups or narrow bumps."""
         return not any(
             is_pooled(f) or (f.sparsity.local and not isinstance(f, Categorical)) for f in self.factors
         )
@@ -219,7 +219,11 @@ class Product(Basis):
         if len(smooths) > 1:
             labels = [str(f.inputs[0].on) for f, pick in pairs if pick.role == "penalised"] + labels
         # Taken level by level, components differ only in the labelled pick.
-        family = hash(tuple(None if pick.label else (pick.role, np.shape(pick.directions)) for pick in picks))
+        family = hash(
+            tuple(
+                None if pick.label else (pick.role, getattr(pick.directions, "shape", ())) for pick in picks
+            )
+        )
         return Component(
             max(roles, key=_ROLES.index),
             reduce(np.kron, [np.eye(f.width) if p.directions is None else p.directions for f, p in pairs]),
@@ -336,7 +340,7 @@ class Product(Basis):
 def named_products(
     sides: Sequence[tuple[Sparse, Sequence[object]]],
 ) -> tuple[Sparse, list[str], tuple[Array, ...]]:
-    """The products of named columns that some row has: their values, their names, and which column of each side."""
+    """The products of named columns that some row has: values, names, and which column of each side."""
     products = reduce(sparse_row_products, [values for values, _ in sides])
     products.eliminate_zeros()
     used, columns = np.unique(products.indices, return_inverse=True)
