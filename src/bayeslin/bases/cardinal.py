@@ -103,7 +103,7 @@ class CardinalSpline(Basis):
         jumps = (left - right).T / steps @ (right - left)
         # A natural spline does not bend at its ends.
         inner = slice(None) if self.cyclic else slice(1, -1)
-        result = np.zeros_like(jumps)
+        result = np.zeros(jumps.shape)
         result[inner] = np.linalg.solve(gram[inner, inner], jumps[inner])
         return result
 
@@ -119,7 +119,7 @@ class CardinalSpline(Basis):
             )
         else:
             values = (1 - t) * low + t * high
-        return np.vstack(list(values * np.sqrt(weights[:, None, None] / 2 * steps)))
+        return np.concatenate(values * np.sqrt(weights[:, None, None] / 2 * steps))
 
     def _values(self, x: Array) -> Array:
         """A column for every knot."""
