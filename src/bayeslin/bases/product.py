@@ -95,7 +95,7 @@ class Product(Basis):
 
     @cached_property
     def _shaped(self) -> bool:
-        """Whether the factors keep their contrasts and priors. Beside groups or narrow bumps, all columns are alike."""
+        """Whether the factors keep their contrasts and priors, unlike beside groups or narrow bumps."""
         return not any(
             is_pooled(f) or (f.sparsity.local and not isinstance(f, Categorical)) for f in self.factors
         )
@@ -339,7 +339,7 @@ class Product(Basis):
 def named_products(
     sides: Sequence[tuple[Sparse, Sequence[object]]],
 ) -> tuple[Sparse, list[str], tuple[Array, ...]]:
-    """The products of named columns that some row has: their values, their names, and which column of each side."""
+    """The products of named columns that some row has: values, names, and which column of each side."""
     products = reduce(sparse_row_products, [values for values, _ in sides])
     products.eliminate_zeros()
     used, columns = np.unique(products.indices, return_inverse=True)
@@ -359,7 +359,7 @@ def _bends(picks: Sequence[Component]) -> bool:
 
 def _level_names(factor: Basis) -> list[str]:
     assert isinstance(factor, Categorical)
-    return [str(level) for level in factor.levels.tolist()]
+    return [str(level) for level in factor.ordered_levels.tolist()]
 
 
 def _is_columnwise(factor: Basis) -> bool:
