@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import bayeslin as bl
+from bayeslin.bases.cardinal import CardinalSpline
 from tests import naive
 
 NOISE, MEAN, SD = 0.3, 0.2, 1.7
@@ -58,6 +59,10 @@ BASES = {
     ),
     "narrow rbf": bumps(120, 0.02),
     "wide rbf": bumps(12, 0.5),
+    "cardinal": (
+        CardinalSpline(5, (-1, 3), on=0),
+        lambda x: CubicSpline(np.linspace(-1, 3, 5), np.eye(5), bc_type="natural")(x[:, 0]),
+    ),
     "compacted rbf": bumps(601, 0.06),
     "low-rank rbf": bumps(601, 1.0),
     "rbf in a plane": (

@@ -32,7 +32,7 @@ def to_frame(distribution: Distribution, like: Any = "pandas", *, level: float =
     `like` is a frame of the kind wanted, whose index is kept, or "pandas", "polars", "pyarrow" or "dict".
     `level` is the probability between low and high.
 
-    >>> bl.to_frame(fit.derivative(new, "dose"), like=new, level=0.9)
+    >>> bl.to_frame(bl.fit("y ~ s(x)", data).predict(new), like="dict", level=0.9)
     """
     return frame_like(_checked(like), summary_columns(distribution, level))
 

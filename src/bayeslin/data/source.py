@@ -38,6 +38,11 @@ class Source(Protocol):
         """`fold` over shares of the blocks, and `merge` over the results, in order. See `Table.reduce`."""
 
 
+def on_cluster(rows: object) -> bool:
+    """Whether a source or a table is read by Dask's workers, from which its rows should not be fetched."""
+    return bool(getattr(getattr(rows, "table", rows), "on_cluster", False))
+
+
 def read_all(source: Source) -> Block:
     """Every row, in one block of its own memory."""
     return concatenate(list(source.blocks(2**18)))

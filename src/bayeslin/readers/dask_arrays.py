@@ -80,6 +80,8 @@ class DaskArraySource:
     # For each chunk: the position of its first row, then x, y, weights and counts.
     chunks: Sequence[tuple[Any, ...]]
 
+    on_cluster = True
+
     @staticmethod
     def of(
         x: Any, inputs: Sequence[Input], y: Any = None, weights: Any = None, counts: Any = None

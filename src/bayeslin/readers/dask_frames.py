@@ -84,7 +84,7 @@ def _read(
 class ClusterTable(PartitionedTable):
     """Files that the workers read for themselves, at the same paths."""
 
-    kept_cells = 0
+    kept_cells, on_cluster = 0, True
 
     def tasks(self, positions: Sequence[int]) -> list[Any]:
         """A delayed partition or pandas frame for each task, with the columns at these positions."""

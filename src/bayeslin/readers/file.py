@@ -56,7 +56,8 @@ class File:
     skip: the number of lines above the header.
     na: further spellings of a missing value, such as "-999". Among levels, these replace the usual ones.
 
-    >>> bl.fit("sales ~ s(date)", bl.File("sales.csv", decimal=",", dayfirst=True))
+    >>> _ = open("sales.csv", "w").write("day;sales\\n1;2,5\\n2;3,1\\n3;2,9")
+    >>> bl.fit("sales ~ 1", bl.File("sales.csv", separator=";", decimal=","))
     """
 
     path: PathName | Sequence[PathName]
