@@ -142,6 +142,88 @@ def test_flat_prior_is_generalised_least_squares(case):
     np.testing.assert_allclose(fit.coef.scale**2, np.linalg.inv(phi.T @ phi).diagonal() * rss / (N - 2))
 
 
+@pytest.fixture(params=[("dense", 0.0), ("dense", 0.3), ("sparse", 0.0), ("sparse", 0.3)], ids=str)
+def panel(request):
+    """Shuffled series with uneven steps, of which the rows left out lie before, between and after the rest."""
+    (solver, nugget), rng = request.param, np.random.default_rng(5)
+    g, t, weights = np.repeat([2, 10, 11, 30], 12), rng.gamma(2, 1, 48).cumsum(), rng.uniform(0.3, 3, 48)
+    new = np.array([17, 0, 4, 5, 11, 30, 34, 35, *range(36, 48)])
+    old = rng.permutation(np.setdiff1d(np.arange(48), new))
+    t[9] = t[8] if nugget else t[9]
+    # The first factor is constant within a series, and the second is not.
+    x = np.column_stack([t, g, g % 2, np.arange(48) % 3])
+    basis = bl.Categorical(range(2), on=2, pooled=True) + bl.Categorical(range(3), on=3, pooled=True)
+    noise = bl.AR1(0, 0.7, by=1, nugget=nugget, step=2.0)
+    model = bl.Model(
+        basis, dict.fromkeys(basis.names, bl.Normal(sd=SD)), NOISE_SD, noise=noise, solver=solver
+    )
+    process = (1 - nugget) * covariance(t, 0.7, 2.0, weights) * (g[:, None] == g)
+    shared = sum(own[:, None] == own for own in x.T[2:])
+    joint = NOISE_SD**2 * (process + np.diag(nugget / weights)) + SD**2 * shared
+    y = np.linalg.cholesky(joint) @ rng.normal(size=48)
+
+    def given(rows, known=old):
+        gain = np.linalg.solve(joint[np.ix_(known, known)], joint[np.ix_(known, rows)]).T
+        cov = joint[np.ix_(rows, rows)] - gain @ joint[np.ix_(known, rows)]
+        return stats.multivariate_normal(gain @ y[known], cov)
+
+    return SimpleNamespace(**locals(), fit=model.fit(x[old], y[old], weights=weights[old]))
+
+
+def test_evidence_and_leave_one_out_within_groups(panel):
+    p, old = panel, panel.old
+    joint = p.joint[np.ix_(old, old)]
+    assert p.fit.log_evidence == pytest.approx(stats.multivariate_normal(cov=joint).logpdf(p.y[old]))
+    result, inverse = bl.loo(p.fit, p.x[old], p.y[old], weights=p.weights[old]), np.linalg.inv(joint)
+    np.testing.assert_allclose(result.mean, p.y[old] - inverse @ p.y[old] / inverse.diagonal())
+    np.testing.assert_allclose(result.sd, inverse.diagonal() ** -0.5)
+
+
+def test_predictions_and_draws_in_gaps_and_for_a_new_series(panel):
+    p, count = panel, 40_000
+    found, want = p.fit.predict(p.x[p.new], weights=p.weights[p.new]), p.given(p.new)
+    np.testing.assert_allclose(found.mean, want.mean)
+    np.testing.assert_allclose(found.sd**2, want.cov.diagonal())
+    white = np.linalg.solve(np.linalg.cholesky(want.cov), (found.sample(count, rng=0) - want.mean).T)
+    np.testing.assert_allclose(np.cov(white), np.eye(len(p.new)), atol=6 / count**0.5)
+
+
+@pytest.mark.parametrize("rows", [[35, 11, 34, 40, 41], [17, 0, 4, 5, 11, 30, 34, 40]], ids=["later", "gaps"])
+def test_log_density_within_groups(panel, rows):
+    found = panel.fit.log_density(panel.x[rows], panel.y[rows], weights=panel.weights[rows])
+    assert found == pytest.approx(panel.given(rows).logpdf(panel.y[rows]))
+
+
+def test_updates_and_streams_within_groups(panel):
+    p, later, rest = panel, [11, 34, 35, 38, 40], [4, 30, 39, 45]
+    stream, want = p.fit.online(), p.given(rest, np.append(p.old, later))
+    for row in later:
+        stream.learn(p.x[row], p.y[row], weights=p.weights[row])
+    for fit in (stream.posterior(), p.fit.update(p.x[later], p.y[later], weights=p.weights[later])):
+        found = fit.predict(p.x[rest], weights=p.weights[rest])
+        np.testing.assert_allclose([found.mean, found.sd**2], [want.mean, want.cov.diagonal()])
+        assert fit.log_evidence - p.fit.log_evidence == pytest.approx(p.given(later).logpdf(p.y[later]))
+
+
+def test_a_new_series_with_a_name_leaves_the_forecasts_of_numbered_ones():
+    data = {**series(40, 0.7), "g": np.repeat(["2", "10"], 20)}
+    fit = bl.fit("y ~ 1", data, noise=bl.AR1("t", 0.7, by="g", nugget=0.2))
+    alone, both = fit.predict({"t": [20], "g": ["2"]}), fit.predict({"t": [20, 20], "g": ["2", "a"]})
+    assert both.mean[0] == pytest.approx(alone.mean[0])
+
+
+@pytest.mark.parametrize("extra", [0.0, 0.25])
+def test_the_score_test_for_a_nugget_changes_nothing(extra, monkeypatch):
+    data = series(3000, 0.7)
+    data["y"] += extra * np.random.default_rng(1).normal(size=3000)
+    quick = bl.fit("y ~ t", data, noise="ar1(t)")
+    monkeypatch.setattr(bl.AR1, "ruled_out", lambda *_: None)
+    full = bl.fit("y ~ t", data, noise="ar1(t)")
+    assert quick.hyperparameters == full.hyperparameters
+    assert ("nugget" in quick.hyperparameters) == bool(extra)
+    assert quick.log_evidence == pytest.approx(full.log_evidence, abs=0.05)
+
+
 def series(n, correlation, seed=0):
     noise = np.random.default_rng(seed).normal(size=n)
     for i in range(1, n):
@@ -222,7 +304,7 @@ def test_a_new_row_may_have_a_weight_where_the_fit_had_none():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        ({"t": [1, 2, 2, 3]}, {"noise": "ar1(t)"}, "one row at each time"),
+        ({"t": [1, 2, 2, 3]}, {"noise": bl.AR1("t", nugget=0)}, "more than once"),
         ({"t": [1, 2, 3, 4]}, {"noise": "ar1(t)", "counts": [1, 2, 1, 1]}, "counts"),
         ({"t": [1, 2, 3.3, 4.3]}, {"noise": bl.AR1("t", -0.5)}, "whole numbers"),
     ],

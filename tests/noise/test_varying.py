@@ -5,7 +5,7 @@ from scipy import optimize, special, stats
 
 import bayeslin as bl
 from bayeslin import datasets
-from bayeslin.noise import varying
+from bayeslin.fitting import conditioning
 from tests import tables
 
 
@@ -20,7 +20,7 @@ def draw(n, seed=0):
 
 
 def noise_sds(fit, rows):
-    return np.sqrt(fit.predict(rows).scale ** 2 - fit.predict(rows, noise=False).scale ** 2)
+    return np.sqrt(fit.predict(rows).sd ** 2 - fit.predict(rows, noise=False).sd ** 2)
 
 
 @pytest.fixture(scope="module")
@@ -108,8 +108,9 @@ def test_arrays_equal_formulas(basis, text):
     np.testing.assert_allclose(a.predict(data["x"]).sd, b.predict(data).sd, rtol=1e-6)
 
 
-def test_update_and_merge_hold_the_log_variance(fit):
+def test_update_and_merge_hold_the_log_variance():
     old, new = draw(1500), draw(300, seed=5)
+    fit = bl.fit("y ~ s(x)", old, noise="~ s(x)", hyper="maximise")
     updated = fit.update(new)
     batch = fit.model.fit({k: np.append(old[k], new[k]) for k in old})
     for other in (batch, bl.merge([fit, fit.model.fit(new)])):
@@ -132,11 +133,11 @@ def test_a_saved_fit_holds_no_rows(fit, tmp_path):
     bl.save(fit, tmp_path / "fit.npz")
     new = draw(20, seed=6)
     np.testing.assert_allclose(bl.load(tmp_path / "fit.npz").predict(new).sd, fit.predict(new).sd)
-    assert fit.state.setup.noise.fitted.tally.rows is None
+    assert fit.state.setup.noise.parts[0].fitted.tally.rows is None
 
 
 def test_many_rows_are_streamed_to_the_same_answer(fit, monkeypatch):
-    monkeypatch.setattr(varying, "_SAMPLE_ROWS", 400)
+    monkeypatch.setattr(conditioning, "SAMPLE_ROWS", 400)
     streamed, grid = bl.fit("y ~ s(x)", draw(1500), noise="~ s(x)"), {"x": np.linspace(0.05, 0.95, 10)}
     np.testing.assert_allclose(streamed.predict(grid).sd, fit.predict(grid).sd, rtol=0.03)
     assert streamed.log_evidence == pytest.approx(fit.log_evidence, abs=1)

@@ -96,4 +96,6 @@ def after_deletion(
     # The subtraction cannot give less than its own rounding.
     squares = np.maximum(rss, 1e-15 * conditional.factor.rss) + level.floor + 2 * scale
     noise_sds = np.sqrt(squares / (exact - share))
-    return Forecast(misses, scales * noise_sds / conditional.noise_sd, max(conditional.dof - 1, min(exact - 1, 3)))
+    return Forecast(
+        misses, scales * noise_sds / conditional.noise_sd, max(conditional.dof - 1, min(exact - 1, 3))
+    )

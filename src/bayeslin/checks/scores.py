@@ -54,10 +54,12 @@ class Scores:
 
     @cached_property
     def standardised(self) -> Array:
+        sds = np.sqrt(np.maximum(self.variances, 1e-3))
         # Under Student-t noise the values are the rows' pulls on the fit, which do not show their sizes.
         if self.residuals.state.setup.noise.tail_doubt:
-            return self.residuals.standardised
-        return np.asarray(self.values / np.sqrt(np.maximum(self.variances, 1e-3)))
+            taken = Scores.of(self.residuals).values - self.values
+            return np.asarray(self.residuals.standardised - taken / sds)
+        return np.asarray(self.values / sds)
 
     @cached_property
     def squares(self) -> float:

@@ -42,7 +42,8 @@ class ModelOptions(NamedTuple):
     noise: Annotated[
         list[str] | None,
         text_option(
-            "MODEL", "'t' for outliers, '~ s(x)' if it varies, 'ar1(date)' if it is correlated. May be repeated."
+            "MODEL",
+            "'t' for outliers, '~ s(x)' if it varies, 'ar1(date)' if it is correlated. May be repeated.",
         ),
     ] = None
     hyper: Annotated[

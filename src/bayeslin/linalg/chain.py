@@ -6,13 +6,19 @@ tridiagonal covariance LΔLᵀ. So with D for the differencing, M = L⁻¹D give
 variances Δ, as a Kalman filter would, and the rows' inverse covariance is MᵀΔ⁻¹M.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
 from bayeslin.caching import cached_property
+from bayeslin.linalg.design import compressed_rows, selection
 from bayeslin.linalg.factors import Imprecise
+
+# A linear map of the rows of a vector, or of a dense or sparse matrix.
+Operator: TypeAlias = Callable[[Array | Sparse], Array | Sparse]
 
 # A row's influence on another is followed until it has fallen by this many nats, to rounding.
 _FORGOTTEN = 37.0
@@ -80,6 +86,35 @@ class Chain:
         )
         return back - _lagged(self.correlations, back, transposed=True)
 
+    def given_earlier(self, rows: Array | slice) -> tuple[Operator, Array]:
+        """The map to each of these rows less its expectation given those before it, and the precisions of that."""
+        return lambda values: self.innovations(values)[rows], 1 / self.variances[rows]
+
+    def given_others(self, rows: Array | slice) -> tuple[Operator, Array]:
+        """The same, given every other row."""
+        precisions = self.precision_entries[0][rows]
+        return lambda values: scaled(1 / precisions, self.precision_times(values)[rows]), precisions
+
+    def given_unlisted(self, rows: Array | slice) -> tuple[Operator, Array]:
+        """The same, given the later rows and the unlisted ones. The listed rows' precision matrix is a band."""
+        from scipy.linalg import cholesky_banded
+        from scipy.linalg.lapack import dtbtrs
+
+        picked = selection(np.arange(len(self.variances))[rows], len(self.variances))
+        entries = compressed_rows(picked @ self.precision_times(picked.T.tocsr())).tocoo()
+        below = entries.row >= entries.col
+        band = np.zeros(((entries.row - entries.col).max() + 1, picked.shape[0]))
+        band[(entries.row - entries.col)[below], entries.col[below]] = entries.data[below]
+        lower = cholesky_banded(band, lower=True)
+
+        def operator(values: Array | Sparse) -> Array | Sparse:
+            right = self.precision_times(values)[rows]
+            dense = right.reshape(len(right), -1) if isinstance(right, np.ndarray) else right.toarray()
+            found = scaled(1 / lower[0], dtbtrs(lower, dense, uplo="L")[0]).reshape(right.shape)
+            return found if isinstance(right, np.ndarray) else compressed_rows(found)
+
+        return operator, lower[0] ** 2
+
     @cached_property
     def precision_entries(self) -> tuple[Array, Array]:
         """The diagonal of MᵀΔ⁻¹M, and its entries (i, i + 1), with a last of 0."""
@@ -102,7 +137,9 @@ def scaled(factors: Array, values: Array | Sparse) -> Array | Sparse:
 def _lagged(factors: Array, values: Array | Sparse, transposed: bool = False, lag: int = 1) -> Array | Sparse:
     """B·values or Bᵀ·values, where B has factors[i] at (i, i − lag). The first `lag` factors are 0."""
     if isinstance(values, np.ndarray):
-        rolled = np.roll(scaled(factors, values), -lag, axis=0) if transposed else np.roll(values, lag, axis=0)
+        rolled = (
+            np.roll(scaled(factors, values), -lag, axis=0) if transposed else np.roll(values, lag, axis=0)
+        )
         return rolled if transposed else scaled(factors, rolled)
     rows = np.arange(len(factors))
     if transposed:

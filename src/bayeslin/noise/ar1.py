@@ -1,7 +1,7 @@
 """Noise that is correlated in time."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -19,7 +19,7 @@ from bayeslin.fitting.assembly import tally_at
 from bayeslin.fitting.noise import CORRELATION, Noise, NoiseModel, Query, WorkingRows
 from bayeslin.fitting.state import State
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
-from bayeslin.linalg.chain import Chain, recurrence, scaled
+from bayeslin.linalg.chain import Chain, Operator, recurrence, scaled
 
 # The prior probability that some of the noise is independent. Its share is then uniform.
 _NUGGET_PROBABILITY = 0.25
@@ -239,40 +239,43 @@ class AR1(NoiseModel):
         later = (after < 0) & ((before < 0) | (merged.times[before] < merged.times))
         return np.asarray(later | (merged.order < merged.n_fitted))
 
+    def _fresh(self, merged: _Merged) -> Array:
+        """Which sorted rows are new ones that count as a series of their own: those at a time that was fitted."""
+        before, after = self._neighbours(merged)
+        tied = (before >= 0) & (merged.times[before] == merged.times)
+        return np.asarray((tied | (not self.complete and after >= 0)) & (merged.order >= merged.n_fitted))
+
     def whitened(self, block: Block, size: int, given_others: bool) -> Iterator[WorkingRows]:
-        """Rows that come after the fitted ones carry on from those. Any others are fresh series."""
+        """Rows are taken given the fitted ones too, unless they are `_fresh`."""
         if block.counts is not None and (block.counts != 1).any():
             raise InputError(
                 "AR(1) noise cannot take counts, since copies of a row would be independent. Use weights."
             )
         order, series, times, n_fitted = merged = self._merged(block)
+        in_gaps = False
         if self.history is not None:
-            series = 2 * series + self._follows(merged)
-            again = np.argsort(series, kind="stable")
-            order, series, times, block = (
-                order[again],
-                series[again],
-                times[again],
-                concatenate([self.history, block]),
-            )
+            fresh, block = self._fresh(merged), concatenate([self.history, block])
+            in_gaps = not (given_others or (fresh | self._follows(merged)).all())
+            again = np.argsort(series := 2 * series + fresh, kind="stable")
+            order, series, times = order[again], series[again], times[again]
         chain, (new,) = self._chain(series, times), (order >= n_fitted).nonzero()
-        precisions = chain.precision_entries[0] if given_others else 1 / chain.variances
-        for wanted in np.split(new, range(size, len(new), size)):
-            window, near = chain.around(wanted, ahead=given_others)
+        for wanted in [new] if in_gaps else np.split(new, range(size, len(new), size)):
+            window, near = chain.around(wanted, ahead=given_others or in_gaps)
             rows, places = block.take(_run(order[window])), _run(wanted - window[0])
             places = places if window[-1] - window[0] < len(window) else np.searchsorted(window, wanted)
-            precision, roots = precisions[_run(wanted)], None if rows.weights is None else np.sqrt(rows.weights)
-            after = 1 / precision if given_others else None
-            if roots is not None:
-                precision, after = precision * roots[places] ** 2, (1 if after is None else after) / roots[places]
-            operator = near.precision_times if given_others else near.innovations
-            mix = partial(_mixed, operator, roots, places, after)
+            whiten = (
+                near.given_others if given_others else near.given_unlisted if in_gaps else near.given_earlier
+            )
+            operator, precision = whiten(places)
+            roots = None if rows.weights is None else np.sqrt(rows.weights)
+            mix = partial(_mixed, operator, roots, None if roots is None else 1 / roots[places])
+            precision = precision if rows.weights is None else precision * rows.weights[places]
             links = places, near.correlations != 0
             yield WorkingRows(rows, order[wanted] - n_fitted, mix(rows.target), precision, None, mix, links)
 
     # New observations
 
-    def _told(self, block: Block) -> tuple[Array, Callable[[Array | Sparse], Array | Sparse], Array] | None:
+    def _told(self, block: Block) -> tuple[Array, Operator, Array] | None:
         """What the fitted rows tell of the noise at these rows, if anything. All noise here has variance 1.
 
         That is the fitted rows that matter, the map from their noise to its expectation at the new rows, and the
@@ -282,7 +285,7 @@ class AR1(NoiseModel):
         (new,) = (merged.order >= merged.n_fitted).nonzero()
         new = new[np.argsort(merged.order[new])]
         before, after = (places[new] for places in self._neighbours(merged))
-        informed = ((before < 0) | (merged.times[before] < merged.times[new])) & (self.complete or after < 0)
+        informed = ~self._fresh(merged)[new]
         left, right = (
             self._over(abs(merged.times[new] - merged.times[own])) * informed * (own >= 0)
             for own in (before, after)
@@ -314,9 +317,7 @@ class AR1(NoiseModel):
             return query
         (window, expected, variance), rows = told, self.history.take(told[0])
         roots = np.ones(len(window)) if rows.weights is None else np.sqrt(rows.weights)
-        mix = partial(
-            _mixed, expected, roots, slice(None), np.sqrt(query.noise_variance) * np.ones(block.n_rows)
-        )
+        mix = partial(_mixed, expected, roots, np.sqrt(query.noise_variance) * np.ones(block.n_rows))
         neighbours = WorkingRows(rows, slice(None), mix(rows.target), None, None, mix)
         design = query.design.minus(neighbours.design(fit.setup.basis))
         return query._replace(
@@ -331,11 +332,8 @@ class AR1(NoiseModel):
             None,
             1.0,
         )
-        before, after = self._neighbours(merged)
-        fresh = ((before >= 0) & (merged.times[before] == merged.times)) | (not self.complete and after >= 0)
-        is_new = merged.order >= merged.n_fitted
-        (used,) = (is_new | np.isin(merged.order, window)).nonzero()
-        series = 2 * merged.series[used] + (fresh & is_new)[used]
+        (used,) = ((merged.order >= merged.n_fitted) | np.isin(merged.order, window)).nonzero()
+        series = 2 * merged.series[used] + self._fresh(merged)[used]
         used, series = used[np.argsort(series, kind="stable")], np.sort(series)
         follows = np.diff(series, prepend=-1) == 0
         correlations = self._over(np.diff(merged.times[used], prepend=0) * follows) * follows
@@ -355,20 +353,18 @@ def _height(fit: State, part: AR1 | None = None) -> float:
     if part is not None:
         values = tuple(own.start for own in part.hyperparameters())
         tally = tally_at(replace(fit.setup, noise=Noise((part,))), tally, values)
-    factor = tally.statistics(fit.setup).system(fit.coordinates.problem).factor(fit.mode[: objective.n_penalty])
+    factor = (
+        tally.statistics(fit.setup).system(fit.coordinates.problem).factor(fit.mode[: objective.n_penalty])
+    )
     misfit = objective.level.value(factor.rss, objective.log_variance(fit.mode))
     return float(misfit + (tally.census.log_precisions - factor.log_det) / 2)
 
 
 def _mixed(
-    operator: Callable[[Array | Sparse], Array | Sparse],
-    before: Array | None,
-    rows: Array | slice,
-    after: Array | None,
-    values: Array | Sparse,
+    operator: Operator, before: Array | None, after: Array | None, values: Array | Sparse
 ) -> Array | Sparse:
-    """Some rows of an operator on noise of unit variance, between the scalings that take rows to that and back."""
-    values = operator(values if before is None else scaled(before, values))[rows]
+    """An operator on noise of unit variance, between the scalings that take rows to that and back."""
+    values = operator(values if before is None else scaled(before, values))
     return values if after is None else scaled(after, values)
 
 

@@ -28,7 +28,7 @@ from bayeslin.posterior.distribution import log_t_density
 from bayeslin.posterior.errors import errors_of
 
 # The range of a learned ν, in which a prediction has a variance. Its prior is uniform in 1/ν.
-_FEWEST_DOF, _MOST_DOF = 2.2, 10_000.0
+_FEWEST_DOF, _MOST_DOF = 2.5, 10_000.0
 # Beyond this many scales, a row adds ever less curvature, so that gross outliers add no confidence.
 _FAR = 3.5
 # The summary counts the rows that have less than this weight.
@@ -117,8 +117,8 @@ class HeavyTails(NoiseModel):
 
     @property
     def doubt(self) -> float:
-        """The sandwich's variance is less sure than a Gaussian's σ², by about this."""
-        return min(6 * self.tail_doubt / max(self.count, 1), 0.2)
+        """The sandwich's variance is less sure than a Gaussian's σ², by about this in simulations."""
+        return min(8 * self.tail_doubt**2 / max(self.count, 1), 0.2)
 
     def observed(self, fit: State, block: Block, query: Query) -> Query:
         # Doubt about σ thickens the tails further, but must leave a variance.
@@ -202,7 +202,10 @@ class HeavyTails(NoiseModel):
             return replace(self, dof=self.dof or _MOST_DOF), True
         scan = studentised.scan(known) if learns else None
         dof = scan.best if scan else self.dof or _MOST_DOF
-        ratio = 1.0 if known else studentised.variances(np.array([dof]), past.count, past.variance / unit)[0]
+        ratio = studentised.variances(np.array([dof]), past.count, past.variance / unit)[0]
+        rough = bool(4 * unit * ratio < (self.scale**2 or (math.inf if known else unit)))
+        if known and not (rough := rough and ratio > 4):
+            ratio = 1.0
 
         squares, count = raw.values / ratio, float(studentised.counts.sum())
         pulls, shares = _pulls(squares, dof)
@@ -210,7 +213,7 @@ class HeavyTails(NoiseModel):
         slopes = raw.counts @ (pulls * (dof - squares) / (dof + squares)) + past.count * past.curvature
         curvature = max(slopes / (raw.counts @ shares + past.count), 0.75 * (dof + 1) / (dof + 3))
         scatter = raw.counts @ (pulls**2 * squares / shares) / curvature + past.count / past.tempering
-        reference, rough = _Mean.of(fit), bool(unit * ratio < (self.scale**2 or unit) / 4)
+        reference = _Mean.of(fit)
         scale, settled = math.sqrt(unit * ratio), False
         if isinstance(self.reference, _Mean) and not self.rough:
             step, rescaled = reference.minus(self.reference), math.log(scale / self.scale) ** 2 * count
@@ -229,7 +232,7 @@ class HeavyTails(NoiseModel):
             n_discounted=float(raw.counts @ (dof / (dof + squares) < _DISCOUNTED)) + past.n_discounted,
             reference=reference,
             scale=scale,
-            rough=rough or (known and self.reference is None),
+            rough=rough,
             edf=fit.edf,
             scan=scan,
         )
