@@ -108,6 +108,13 @@ def test_more_rows_far_from_the_first_are_not_taken_for_outliers():
     assert first.update(new).log_evidence == pytest.approx(whole.log_evidence, abs=1.5)
 
 
+def test_one_more_wild_row_changes_little():
+    fit = bl.fit("y ~ x", line(300), noise="t")
+    later = fit.update({"x": [0.9], "y": [1e9]})
+    assert_allclose((later.coef.mean - fit.coef.mean) / fit.coef.sd, 0, atol=0.01)
+    assert later.noise_sd == pytest.approx(fit.noise_sd, rel=0.01)
+
+
 def test_the_joint_density_of_new_rows_is_the_t_likelihood_averaged_over_the_posterior():
     fit, new = bl.fit("y ~ x", line(2000), noise="t"), spoiled()[:60]
     draws, dof = fit.sample_functions(4000, rng=0)(new), fit.hyperparameters["noise_dof"]
@@ -142,15 +149,20 @@ def test_check_accepts_the_tails_and_still_finds_other_faults():
     def kinds(rows):
         return [finding.kind for finding in bl.check(bl.fit("y ~ x", rows, noise="t"), rows)]
 
-    assert kinds(data) == []
+    assert kinds(data) == kinds(spoiled(1e4)) == []
     assert kinds(data.assign(y=data.y + np.sin(9 * data.x))) == ["curve"]
     assert kinds(data.assign(y=(data.y - 2 - 3 * data.x) * np.exp(2 * data.x))) == ["spread"]
 
 
-@pytest.mark.parametrize("y", [np.ones(30), 2 * np.arange(30.0), np.append(np.zeros(29), 5)])
+@pytest.mark.parametrize("y", [np.ones(30), 2 * np.arange(30.0)])
 def test_exact_rows_still_fit(y):
     data = {"x": np.arange(30.0), "y": y}
-    assert_allclose(bl.fit("y ~ x", data, noise="t").predict_mean(data)[:29], y[:29], atol=0.01)
+    assert_allclose(bl.fit("y ~ x", data, noise="t").predict_mean(data), y, atol=1e-8)
+
+
+def test_the_scale_does_not_vanish_where_most_ratings_are_the_same():
+    data = {"y": np.repeat([3.0, 4, 5], [10, 30, 260])}
+    assert 0.2 < bl.fit("y ~ 1", data, noise="t").noise_sd < 0.5
 
 
 def test_too_few_degrees_of_freedom_are_refused():

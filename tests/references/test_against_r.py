@@ -89,6 +89,17 @@ def test_maximised_ar1_within_groups_is_nlmes_with_a_nugget(case):
 
 
 @cases("nlme")
+def test_maximised_ar1_within_groups_is_nlmes_without_a_nugget(case):
+    data, want = rows(case), case["plain"]
+    data["visit"] = data.groupby(case["group"]).cumcount()
+    noise = bl.AR1(case["time"], by=case["group"], nugget=0)
+    fit = bl.fit(case["formula"], data, noise=noise, hyper="maximise")
+    assert fit.hyperparameters["correlation"] == pytest.approx(want["correlation"], abs=0.002)
+    assert_estimates(fit, want, within=0.002)
+    assert_allclose(coefficients(fit, want["names"])[1], want["se"], rtol=0.002)
+
+
+@cases("nlme")
 def test_default_ar1_within_groups_is_near_nlmes(case):
     fit, want = serial_fit(case), case["nugget"]
     assert_estimates(fit, want, within=0.15)

@@ -34,13 +34,13 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
 
 
 def _misfit(state: State, block: Block, errors: Errors) -> bool:
-    """Whether the rows' real residuals are far from the size that Student-t noise gives them."""
+    """Whether the rows' real residuals are far larger than Student-t noise makes them."""
     squares, freedom = errors.studentised()
     inverse, counts = state.setup.noise.tail_doubt / 2, counts_of(block) * freedom
     # A square times its weight has the mean 1.
     weighted = squares * (1 + inverse) / (state.noise_sd**2 + inverse * squares)
     learned = state.setup.noise_sd is None and not state.at_rounding_level
-    return learned and abs(counts @ (weighted - 1)) > 0.25 * counts.sum() + 3
+    return learned and counts @ (weighted - 1) > 0.25 * counts.sum() + 3
 
 
 def penalty(state: State) -> float:

@@ -25,7 +25,7 @@ from bayeslin.linalg.factors import Imprecise
 COMPACT, _COMPACT_IN_TRIAL = 500, 32
 # Up to this many entries, rows that will be read more than once are kept.
 _KEPT_ENTRIES = 2**18
-# The noise's turns are taken on at most this many rows, and then a few more on all of them.
+# Beyond this many rows, the noise's turns are taken on a third as many, and then a few more on all of them.
 SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 30, 6
 
 
@@ -78,7 +78,7 @@ def learned_noise(setup: Setup, source: Source, earlier: State | None = None) ->
         return setup.noise, source
     # A sample's gaps would break a correlation, and its rows are in memory anyway.
     few = source.n_rows <= SAMPLE_ROWS or setup.noise.is_correlated
-    sample = read_all(source) if few else sample_rows(source.blocks(2**15), SAMPLE_ROWS).block
+    sample = read_all(source) if few else sample_rows(source.blocks(2**15), SAMPLE_ROWS // 3).block
     held = HeldSource(sample)
     quick = replace(setup, hyper="maximise" if setup.hyper == "maximise" else "laplace")
     # A sample may lack a rare level, which a stated flat prior could not do without.

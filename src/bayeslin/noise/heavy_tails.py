@@ -203,6 +203,7 @@ class HeavyTails(NoiseModel):
         scan = studentised.scan(known) if learns else None
         dof = scan.best if scan else self.dof or _MOST_DOF
         ratio = studentised.variances(np.array([dof]), past.count, past.variance / unit)[0]
+        ratio = max(ratio, _least_variance(fit, sample) / unit) if not past.count else ratio
         rough = bool(4 * unit * ratio < (self.scale**2 or (math.inf if known else unit)))
         if known and not (rough := rough and ratio > 4):
             ratio = 1.0
@@ -267,6 +268,16 @@ def _joined(a: tuple[Array, float], b: tuple[Array, float]) -> tuple[Array, floa
     return a[0] + b[0], max(a[1], b[1])
 
 
+def _least_variance(fit: State, block: Block) -> float:
+    """If most rows share one target, the scale would vanish. It is then kept to that of rounding off the others."""
+    places = np.unique(block.target, return_inverse=True)[1]
+    counts = np.bincount(places, block.counts)
+    if len(counts) < 2 or 2 * counts.max() <= counts.sum():
+        return 0.0
+    others = errors_of(fit, fit.at_mode, block.take(places != counts.argmax()))
+    return float(np.median(others.studentised()[0])) / 12
+
+
 def _distance(fit: State, step: Array) -> float:
     """The mean square of a change in the coefficients, in their posterior sds."""
     sums = fit.tally.statistics(fit.setup)
@@ -293,20 +304,16 @@ class _Squares(NamedTuple):
         return _Squares(totals / counts, counts)
 
     def variances(self, dofs: Array, n_past: float = 0.0, past: float = 0.0) -> Array:
-        """The most likely squared scale for each ν, given as well `n_past` rows that had the variance `past`.
-
-        It is at least a hundredth of the median square, as it would vanish if most rows had one value.
-        """
+        """The most likely squared scale for each ν, given also `n_past` rows of the variance `past`."""
         total, column = self.counts.sum(), dofs[:, None]
-        sizable = self.counts * (self.values > 1e-20)
-        typical = max(self.values[np.searchsorted(sizable.cumsum(), sizable.sum() / 2)], 1e-20)
-        found = np.full(len(dofs), typical)
+        typical = max(self.values[np.searchsorted(self.counts.cumsum(), total / 2)], 1e-20)
+        found = np.full(len(dofs), past if n_past else typical)
         for _ in range(50):
             shares = self.values / (column * found[:, None] + self.values)
             pull, slope = ((column + 1) * own @ self.counts for own in (shares, shares * (1 - shares)))
             held = n_past * past / found
             step = np.clip((pull + held - total - n_past) / (slope + held + 1e-300), -1, 1)
-            found, before = np.maximum(found * np.exp(step), typical / 100), found
+            found, before = np.maximum(found * np.exp(step), 1e-22 * (past if n_past else 1)), found
             if abs(np.log(found / before)).max() < 1e-8:
                 break
         return found
