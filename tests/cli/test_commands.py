@@ -64,6 +64,7 @@ def test_a_flat_prior_gives_least_squares(run):
         ),
         (["--noise", "ar1(date)"], {"noise": "ar1(date)"}),
         (["--noise", "~ x"], {"noise": "~ x"}),
+        (["--noise", "~ x", "--noise", "t"], {"noise": ["~ x", "t"]}),
         (["--weights", "w", "--hyper", "maximise"], {"weights": "w", "hyper": "maximise"}),
         (["--counts", "w", "--solver", "function"], {"counts": "w", "solver": "function"}),
     ],

@@ -91,8 +91,8 @@ def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
     stated = [f"{name}={literal(value)}" for name, value in options.items() if value is not None]
     sizes = [f"{role}={text}" for role, text in rows.items() if role != "y"]
     lines = []
-    if setup.noise.hyperparameters() or (state.chosen and not formula):
-        lines.append("# Orders, bandwidths and correlations are held at their fitted values, which")
+    if setup.noise.hyperparameters() or setup.noise.tail_doubt or (state.chosen and not formula):
+        lines.append("# Orders, bandwidths, correlations and tails are held at their fitted values, which")
         lines.append("# gives the same means, but intervals and a log evidence that take them as known.")
     if formula:
         return [*lines, _call("fit = bl.fit", [repr(formula), data, *stated, *sizes])]
