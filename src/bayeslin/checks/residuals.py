@@ -54,7 +54,8 @@ class Residuals:
         """
         if self.state.setup.noise.tail_doubt:
             misses, scales, dof = self.forecast
-            return np.nan_to_num(-np.sign(misses) * ndtri(stdtr(dof, -abs(misses) / scales).clip(1e-300)))
+            tails = stdtr(dof, -abs(misses) / scales).clip(1e-300)
+            return np.asarray(np.nan_to_num(-np.sign(misses) * ndtri(tails)))
         room = 1 + self.leverage if self.held_out else deletion.slack(self.errors, self.block)
         room = np.where(room < deletion.LEAST_SLACK, np.inf, room)
         return np.asarray(self.errors.values * np.sqrt(self.errors.precision / room) / self.state.noise_sd)

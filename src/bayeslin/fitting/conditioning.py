@@ -56,7 +56,9 @@ def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
         if (log_factor := noise.ruled_out(first)) is not None:
             scores.append(first.log_score + log_factor + math.log(probability))
             continue
-        state = _with_turns(replace(setup, noise=noise), source, trial)
+        # Forms differ only in their last part, so what the turns have learned serves them all.
+        shared = Noise((*first.setup.noise.parts[:-1], noise.parts[-1]))
+        state = condition(replace(setup, noise=shared), source, trial=trial).but(log_occam=first.log_occam)
         scores.append(state.log_score + math.log(probability))
         best = state if scores[-1] == max(scores) else best
     total = max(scores) + math.log(sum(math.exp(score - max(scores)) for score in scores))

@@ -8,6 +8,7 @@ are all that the solvers see, and turn a distribution of the function back into 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -237,7 +238,7 @@ class Noise:
     @staticmethod
     def of(*parts: NoiseModel) -> "Noise":
         ordered = sorted(parts, key=lambda part: part.stage)
-        for a, b in zip(ordered, ordered[1:], strict=False):
+        for a, b in pairwise(ordered):
             if a.stage == b.stage or (a.stage, b.stage) == (TAILS, CORRELATION):
                 raise InputError(
                     f"The noise cannot be both {a.describe()} and {b.describe()}. Keep one of them."

@@ -152,7 +152,8 @@ class AR1(NoiseModel):
     def ruled_out(self, fit: State) -> float | None:
         """A score test for a nugget, where the rows are enough for it and no two are close in time."""
         plain = fit.setup.noise.part(CORRELATION)
-        assert isinstance(plain, AR1) and plain.history is not None
+        assert isinstance(plain, AR1)
+        assert plain.history is not None
         _, series, times, _ = plain._merged(plain.history, with_history=False)
         gaps = np.diff(times)[np.diff(series) == 0]
         squares = plain._over(gaps) ** 2

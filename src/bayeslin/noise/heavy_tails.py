@@ -63,7 +63,7 @@ class _Mean(NamedTuple):
 class _Past(NamedTuple):
     """What the rows before an update have contributed."""
 
-    count: float = 0.0
+    n_rows: float = 0.0
     variance: float = 0.0
     curvature: float = 0.0
     tempering: float = 1.0
@@ -132,10 +132,12 @@ class HeavyTails(NoiseModel):
             if self.reference is None or self.dof is None:
                 yield rows
                 continue
-            means, weights = self.reference, 1.0 if rows.precision is None else rows.precision
-            if isinstance(means, _Mean):
-                design = means.basis.rows(rows.block)
-                rows, means = rows._replace(expanded=(means.basis, design)), means.at(design)
+            expanded, weights = None, 1.0 if rows.precision is None else rows.precision
+            if isinstance(self.reference, _Mean):
+                expanded = self.reference.basis, self.reference.basis.rows(rows.block)
+                means = self.reference.at(expanded[1])
+            else:
+                means = np.array([self.reference])
             squares = weights * ((rows.y - means) / self.scale) ** 2
             pulls, shares = _pulls(squares, self.dof)
             stretch, discount = pulls / (self.curvature * shares), self.tempering * self.curvature * shares
@@ -145,6 +147,7 @@ class HeavyTails(NoiseModel):
                 y=means + stretch * (rows.y - means),
                 precision=weights * discount,
                 log_excess=log_t_density(squares, 1, self.dof) - gaussian,
+                expanded=expanded,
             )
 
     def about(self, fit: State) -> Self:
@@ -198,12 +201,12 @@ class HeavyTails(NoiseModel):
         bins, leverage = source.reduce(fit.plan.prediction_rows, partial(_binned, fit), _joined, True)
         studentised, raw = map(_Squares.of, bins)
         learns, known = self.dof is None or self.scan is not None, fit.setup.noise_sd is not None
-        if fit.at_rounding_level and self.reference is None or not studentised.counts.any():
+        if (fit.at_rounding_level and self.reference is None) or not studentised.counts.any():
             return replace(self, dof=self.dof or _MOST_DOF), True
         scan = studentised.scan(known) if learns else None
         dof = scan.best if scan else self.dof or _MOST_DOF
-        ratio = studentised.variances(np.array([dof]), past.count, past.variance / unit)[0]
-        ratio = max(ratio, _least_variance(fit, sample) / unit) if not past.count else ratio
+        ratio = studentised.variances(np.array([dof]), past.n_rows, past.variance / unit)[0]
+        ratio = max(ratio, _least_variance(fit, sample) / unit) if not past.n_rows else ratio
         rough = bool(4 * unit * ratio < (self.scale**2 or (math.inf if known else unit)))
         if known and not (rough := rough and ratio > 4):
             ratio = 1.0
@@ -211,9 +214,9 @@ class HeavyTails(NoiseModel):
         squares, count = raw.values / ratio, float(studentised.counts.sum())
         pulls, shares = _pulls(squares, dof)
         # Few rows can have any mean slope, even a negative one, so it is kept near its expectation.
-        slopes = raw.counts @ (pulls * (dof - squares) / (dof + squares)) + past.count * past.curvature
-        curvature = max(slopes / (raw.counts @ shares + past.count), 0.75 * (dof + 1) / (dof + 3))
-        scatter = raw.counts @ (pulls**2 * squares / shares) / curvature + past.count / past.tempering
+        slopes = raw.counts @ (pulls * (dof - squares) / (dof + squares)) + past.n_rows * past.curvature
+        curvature = max(slopes / (raw.counts @ shares + past.n_rows), 0.75 * (dof + 1) / (dof + 3))
+        scatter = raw.counts @ (pulls**2 * squares / shares) / curvature + past.n_rows / past.tempering
         reference = _Mean.of(fit)
         scale, settled = math.sqrt(unit * ratio), False
         if isinstance(self.reference, _Mean) and not self.rough:
@@ -228,8 +231,8 @@ class HeavyTails(NoiseModel):
             self,
             dof=dof,
             curvature=float(curvature),
-            tempering=1.0 if known else float((count + past.count) / max(scatter, 1e-3 * count)),
-            count=count + past.count,
+            tempering=1.0 if known else float((count + past.n_rows) / max(scatter, 1e-3 * count)),
+            count=count + past.n_rows,
             n_discounted=float(raw.counts @ (dof / (dof + squares) < _DISCOUNTED)) + past.n_discounted,
             reference=reference,
             scale=scale,
@@ -328,6 +331,6 @@ class _Squares(NamedTuple):
 
         dofs = np.geomspace(_FEWEST_DOF, _MOST_DOF, 30)
         best = int(density(dofs).argmax())
-        dofs = np.union1d(dofs, np.geomspace(*dofs[np.clip([best - 2, best + 2], 0, 29)], 62)[1:-1])
+        dofs = np.union1d(dofs, np.geomspace(dofs[max(best - 2, 0)], dofs[min(best + 2, 29)], 62)[1:-1])
         dofs = dofs[np.diff(np.log(dofs), prepend=0) > 1e-6]
         return Scan(dofs, density(dofs), True)

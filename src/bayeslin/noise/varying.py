@@ -212,7 +212,7 @@ def _extent(fitted: State, blocks: Iterator[Block]) -> _Extent:
         if block.n_rows:
             counts = np.ones(block.n_rows) if block.counts is None else block.counts
             values = np.add(*_eta(fitted, block))
-            found = _joined(found, (values.min(), values.max(), values @ counts, counts.sum()))
+            found = _joined(found, (values.min(), values.max(), float(values @ counts), counts.sum()))
     return found
 
 
