@@ -144,7 +144,7 @@ def test_flat_prior_is_generalised_least_squares(case):
 
 @pytest.fixture(params=[("dense", 0.0), ("dense", 0.3), ("sparse", 0.0), ("sparse", 0.3)], ids=str)
 def panel(request):
-    """Shuffled series with uneven steps, of which the rows left out lie before, between and after the rest."""
+    """Shuffled series with uneven steps. The rows left out lie before, between and after the rest."""
     (solver, nugget), rng = request.param, np.random.default_rng(5)
     g, t, weights = np.repeat([2, 10, 11, 30], 12), rng.gamma(2, 1, 48).cumsum(), rng.uniform(0.3, 3, 48)
     new = np.array([17, 0, 4, 5, 11, 30, 34, 35, *range(36, 48)])

@@ -23,7 +23,7 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
     log_precisions = float(np.log(errors.precision) @ counts)
     unweighted = block.weights is None and state.setup.noise.is_plain
     if state.setup.noise.tail_doubt:
-        # These working rows follow the mean, so they are not those that were summed. Other rows would be outliers.
+        # These working rows follow the mean, so they are not those that were summed.
         return "weights or predictors" if _misfit(state, block, errors) else None
     if abs((0 if unweighted else log_precisions) - state.tally.census.log_precisions) > 1e-6 * counts.sum():
         return "weights" if state.setup.noise.is_plain else "weights or predictors"

@@ -62,7 +62,7 @@ class Residuals:
 
     @cached_property
     def weights(self) -> Array:
-        """What Student-t noise leaves of each row's pull: 1 on the fit, near 0 for an outlier. Otherwise 1."""
+        """What Student-t noise leaves of each row's pull: 1 on the fit, near 0 for an outlier; else 1."""
         squares = (self.raw / self.state.noise_sd) ** 2 * self.errors.precision / self.errors.discount
         return np.asarray(1 / (1 + squares * self.state.setup.noise.tail_doubt / 2))
 

@@ -30,7 +30,7 @@ SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 30, 6
 
 
 def fit(setup: Setup, source: Source) -> State:
-    """The posterior, with the basis placed on the rows, and its orders, its bandwidths and the noise learned."""
+    """The posterior, with the basis placed on the rows, and its orders, bandwidths and noise learned."""
     setup, source, survey = _covered(setup, source)
     if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
         return fit_placed(setup, source)
@@ -104,7 +104,7 @@ def update(state: State, source: Source) -> State:
 
 
 def continuing(state: State, source: Source) -> tuple[Setup, Source]:
-    """The setup for more rows, with the basis grown and the noise's working rows found for them; and the rows."""
+    """The setup for more rows, with the basis grown and the noise's turns taken on them; and the rows."""
     setup, source, _ = _covered(state.setup, source)
     noise, source = learned_noise(replace(setup, noise=setup.noise.resumed(state)), source, state)
     return replace(setup, noise=noise.finished()), source

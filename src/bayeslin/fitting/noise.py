@@ -50,7 +50,7 @@ class WorkingRows(NamedTuple):
     y: Array
     precision: Array | None
     counts: Array | None
-    # Takes a dense or sparse matrix with a row for each of the block's to the working rows. None if they are those.
+    # Takes a dense or sparse matrix from the block's rows to the working rows. None if they are the same.
     mix: Callable[[Array | Sparse], Array | Sparse] | None = None
     # With `mix`: which of the block's rows these are, and which of the block's it mixes with the row before.
     links: tuple[Array | slice, Array] | None = None
@@ -130,7 +130,7 @@ class NoiseModel:
         return self
 
     def expecting(self, block: Block, forecast: Callable[[], tuple[float, float, float]]) -> Self:
-        """The same for one row of a stream. `forecast` gives the function's mean and variance there, and σ."""
+        """The same for a stream's row. `forecast` gives the function's mean and variance there, and σ."""
         return self
 
     # From the function to new observations
@@ -163,11 +163,11 @@ class NoiseModel:
         return [(self, 1.0)]
 
     def ruled_out(self, fit: Any) -> float | None:
-        """If the fit of an earlier form shows that this one is not worth fitting: its log Bayes factor, roughly."""
+        """If the first form's fit shows that this one is not worth fitting: its rough log Bayes factor."""
         return None
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
-        """Those of the kind "noise", starting at their present values. A part that has any must hold its rows."""
+        """Those of the kind "noise", starting at their present values. A part with any holds its rows."""
         return ()
 
     def at(self, values: Sequence[float]) -> Self:
@@ -344,7 +344,7 @@ class Noise:
         return [one for part in self.parts for one in part.reported()]
 
     def replayed(self, values: Sequence[float]) -> tuple["Noise", Block]:
-        """The held rows, and the noise that gives their working rows at other values of the hyperparameters."""
+        """The held rows, and the noise that gives their working rows at other hyperparameters."""
         assert self._last.rows is not None
         return Noise((self._last.at(values).restarted(fixed=True),)), self._last.rows
 

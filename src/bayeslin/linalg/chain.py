@@ -50,7 +50,7 @@ class Chain:
         return np.cumsum(-np.log(np.clip(abs(self.multipliers), 1e-30, 1)))
 
     def around(self, rows: Array, ahead: bool) -> tuple[Array, "Chain"]:
-        """These rows, given in order, with those before them (and `ahead` of them) that matter, and their chain."""
+        """These sorted rows, with those before them (and `ahead`) that matter, and their chain."""
         if len(rows) == len(self.variances):
             return rows, self
         forgetting, last = self._forgetting, len(self.variances) - 1
@@ -87,7 +87,7 @@ class Chain:
         return back - _lagged(self.correlations, back, transposed=True)
 
     def given_earlier(self, rows: Array | slice) -> tuple[Operator, Array]:
-        """The map to each of these rows less its expectation given those before it, and the precisions of that."""
+        """The map to each of these rows less its expectation given earlier ones, and their precisions."""
         return lambda values: self.innovations(values)[rows], 1 / self.variances[rows]
 
     def given_others(self, rows: Array | slice) -> tuple[Operator, Array]:
@@ -96,7 +96,7 @@ class Chain:
         return lambda values: scaled(1 / precisions, self.precision_times(values)[rows]), precisions
 
     def given_unlisted(self, rows: Array | slice) -> tuple[Operator, Array]:
-        """The same, given the later rows and the unlisted ones. The listed rows' precision matrix is a band."""
+        """The same, given the later rows and the unlisted ones. The precision matrix is a band."""
         from scipy.linalg import cholesky_banded
         from scipy.linalg.lapack import dtbtrs
 

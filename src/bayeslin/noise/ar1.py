@@ -46,10 +46,10 @@ class AR1(NoiseModel):
 
     Args:
         on: The time: a column's position in an array, or its name in a table.
-        correlation: Learned if it is left out. It can be negative only if every gap is a whole number of steps.
+        correlation: Learned if left out. It can be negative only if every gap is a whole number of steps.
         by: One or more columns of levels, if there are several independent series.
-        nugget: The share of the variance that is independent from row to row. If the correlation is learned, or
-            times repeat, it is learned too where the evidence calls for any. Otherwise it is 0.
+        nugget: The share of the variance that is independent from row to row. If the correlation is learned,
+            or times repeat, it is learned too where the evidence calls for any. Otherwise it is 0.
 
     >>> fit = bl.Model(bl.Intercept() + bl.Linear(), noise=bl.AR1()).fit(x, y)
     """
@@ -103,7 +103,7 @@ class AR1(NoiseModel):
         for labels in (concatenate(keys) if keys[1:] else keys[0]).labels.values():
             series = series * len(labels.levels) + labels.codes
         if keys[1:] and self._groups:
-            # Numbered as they first appear, the fitted series keep their order whatever the new levels are called.
+            # Numbered as they first appear, the fitted series keep their order among new levels.
             _, firsts, places = np.unique(series, return_index=True, return_inverse=True)
             series = firsts[places]
         n_fitted, steps = len(times) - block.n_rows, np.diff(series)
@@ -122,9 +122,9 @@ class AR1(NoiseModel):
         correlations = self._over(np.diff(times, prepend=times[:1]) * follows) * follows
         if not self.nugget and (tied := abs(correlations) == 1).any():
             raise InputError(
-                f"{describe(self.on)} has the value {times[tied.argmax()]:.10g} more than once in a series (a date "
-                "counts days from 1970), which this AR(1) noise cannot have, as none of it is independent. "
-                "Refit on all the rows, or give bl.AR1 a nugget=."
+                f"{describe(self.on)} has the value {times[tied.argmax()]:.10g} more than once in a series "
+                "(a date counts days from 1970), which this AR(1) noise cannot have, as none of it is "
+                "independent. Refit on all the rows, or give bl.AR1 a nugget=."
             )
         return Chain.of(correlations, self.nugget or 0.0)
 
@@ -213,8 +213,8 @@ class AR1(NoiseModel):
         merged = self._merged(block)
         if not self._follows(merged)[merged.order >= merged.n_fitted].all():
             raise InputError(
-                f"With AR(1) noise, new rows must come after the last {describe(self.on)} already fitted in their "
-                "series. To add earlier rows, refit on all of them."
+                f"With AR(1) noise, new rows must come after the last {describe(self.on)} already fitted "
+                "in their series. To add earlier rows, refit on all of them."
             )
         rows = concatenate([block] if self.history is None else [self.history, block])
         return replace(self, history=rows.take(merged.order))
@@ -225,7 +225,7 @@ class AR1(NoiseModel):
     # Working rows
 
     def _neighbours(self, merged: _Merged) -> tuple[Array, Array]:
-        """For each sorted row, the places of the nearest fitted rows before and after it in its series, or -1."""
+        """For each sorted row, the nearest fitted rows before and after it in its series, or -1."""
         count, fitted = len(merged.order), merged.order < merged.n_fitted
         before = np.maximum.accumulate(np.where(fitted, np.arange(count), -1))
         after = np.minimum.accumulate(np.where(fitted, np.arange(count), count)[::-1])[::-1]
@@ -241,7 +241,7 @@ class AR1(NoiseModel):
         return np.asarray(later | (merged.order < merged.n_fitted))
 
     def _fresh(self, merged: _Merged) -> Array:
-        """Which sorted rows are new ones that count as a series of their own: those at a time that was fitted."""
+        """Which sorted rows count as a series of their own: the new ones at a time that was fitted."""
         before, after = self._neighbours(merged)
         tied = (before >= 0) & (merged.times[before] == merged.times)
         return np.asarray((tied | (not self.complete and after >= 0)) & (merged.order >= merged.n_fitted))
@@ -279,8 +279,8 @@ class AR1(NoiseModel):
     def _told(self, block: Block) -> tuple[Array, Operator, Array] | None:
         """What the fitted rows tell of the noise at these rows, if anything. All noise here has variance 1.
 
-        That is the fitted rows that matter, the map from their noise to its expectation at the new rows, and the
-        variance that is left. At a time that was fitted, a new observation is taken to be of a fresh series.
+        That is the fitted rows that matter, the map from their noise to its expectation at the new rows,
+        and the variance that is left. They tell nothing of rows that are `_fresh`.
         """
         merged = self._merged(block)
         (new,) = (merged.order >= merged.n_fitted).nonzero()
@@ -326,7 +326,7 @@ class AR1(NoiseModel):
         )
 
     def standard_draws(self, block: Block, normals: Array, rng: np.random.Generator) -> Array:
-        """Matheron's rule: draw all the noise afresh, and take away what the fitted rows' part of it would tell."""
+        """Matheron's rule: draw all the noise afresh, less what the fitted rows' part of it would tell."""
         merged, nugget = self._merged(block), self.nugget or 0.0
         window, expected, variance = (self.history is not None and self._told(block)) or (
             np.empty(0, int),

@@ -1,9 +1,9 @@
 """Student-t noise.
 
-With r a row's residual over the scale s, the log likelihood has the slope ψ = r(ν + 1)/(ν + r²). About a reference
-mean, each row is replaced by Huber's pseudo-observation: a Gaussian row with that slope and the rows' average
-curvature. Turns move the reference to the fit. At rest it is the t's posterior mode, and its standard errors are
-the sandwich ones.
+With r a row's residual over the scale s, the log likelihood has the slope ψ = r(ν + 1)/(ν + r²). About a
+reference mean, each row is replaced by Huber's pseudo-observation: a Gaussian row with that slope and the
+rows' average curvature. Turns move the reference to the fit. At rest it is the t's posterior mode, and its
+standard errors are the sandwich ones.
 """
 
 import math
@@ -33,7 +33,7 @@ _FEWEST_DOF, _MOST_DOF = 2.5, 10_000.0
 _FAR = 3.5
 # The summary counts the rows that have less than this weight.
 _DISCOUNTED = 0.1
-# The turns end when the mean moves by less than this many of its sds, and the scale by less than this many of its.
+# The turns end when the mean and the scale are within this many of their sds of coming to rest.
 _SETTLED = 0.1
 # Squared residuals are summed in bins of this width in their logarithm, which start here.
 _BIN, _FIRST_BIN, _N_BINS = 0.125, -60.0, 1000
@@ -188,7 +188,7 @@ class HeavyTails(NoiseModel):
 
     @property
     def log_occam(self) -> float:
-        """What ν costs, and by how much the peak in σ and the coefficients is wider than the working rows make it."""
+        """What ν costs, and how much wider the peak in σ and the coefficients is than the working rows'."""
         wider = (math.log1p(1.5 * self.tail_doubt) + self.edf * math.log(self.tempering)) / 2
         if self.scan is None:
             return wider
@@ -221,7 +221,7 @@ class HeavyTails(NoiseModel):
         scale, settled = math.sqrt(unit * ratio), False
         if isinstance(self.reference, _Mean) and not self.rough:
             step, rescaled = reference.minus(self.reference), math.log(scale / self.scale) ** 2 * count
-            # Where no row has much leverage, each step leaves little of the distance, and the last is still to come.
+            # Where no row has much leverage, each step leaves little to go, and the last is yet to come.
             left = max(_distance(fit, step), rescaled) * min(max(10 * leverage, 0.02), 1) ** 2
             settled = left < _SETTLED**2 or fit.at_rounding_level
             # A row with much leverage and a small residual curves more than the average, and would overshoot.
@@ -272,7 +272,7 @@ def _joined(a: tuple[Array, float], b: tuple[Array, float]) -> tuple[Array, floa
 
 
 def _least_variance(fit: State, block: Block) -> float:
-    """If most rows share one target, the scale would vanish. It is then kept to that of rounding off the others."""
+    """If most rows share one target the scale would vanish, so it is kept to that of rounding the others."""
     places = np.unique(block.target, return_inverse=True)[1]
     counts = np.bincount(places, block.counts)
     if len(counts) < 2 or 2 * counts.max() <= counts.sum():

@@ -45,7 +45,7 @@ _MOST_TAIL_DOUBT = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Varying(NoiseModel):
-    """Noise with variance σ²·exp η(x), where η averages zero over the fitted rows, so that σ is the typical noise.
+    """Noise with variance σ²·exp η(x), where η averages zero over the rows, so σ is the typical noise.
 
     Args:
         basis: The terms of η. They get an intercept, and the priors of `Shrink`.
@@ -86,7 +86,7 @@ class Varying(NoiseModel):
         return f"log variance {text}, kept from {low:.2g} to {high:.2g} times this sd"
 
     def _log_variance(self, block: Block) -> tuple[Array, Array]:
-        """The log of each row's expected variance over σ², which is η's mode plus its variance; and that variance."""
+        """The log of each row's expected variance over σ² (η's mode plus its variance), and that variance."""
         if self.fitted is None or not block.n_rows:
             return np.zeros(block.n_rows), np.zeros(block.n_rows)
         means, variances = _eta(self.fitted, block)

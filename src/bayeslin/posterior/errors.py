@@ -14,7 +14,7 @@ from bayeslin.posterior.functions import function_at, mean_of, moments_of, worki
 
 
 class Errors(NamedTuple):
-    """For each working row: its residual, the precision of its noise, and the fit's variance there, both over σ²."""
+    """For each working row: its residual, and in units of σ² its precision and the fit's variance there."""
 
     values: Array
     precision: Array
@@ -24,7 +24,7 @@ class Errors(NamedTuple):
     discount: Array | float = 1.0
 
     def studentised(self) -> tuple[Array, Array]:
-        """Each row's squared miss from the others' fit, over its variance in units of σ²; and 1 − its leverage."""
+        """Each row's squared miss from the others' fit, over its variance in units of σ²; and 1 − leverage."""
         freedom = np.maximum(1 - self.variance * self.precision, 1e-6)
         misses = self.values / freedom + self.shift
         return misses**2 / (self.discount / self.precision + self.variance / freedom), freedom
