@@ -24,7 +24,7 @@ class Errors(NamedTuple):
     discount: Array | float = 1.0
 
     def studentised(self) -> tuple[Array, Array]:
-        """Each row's squared miss from the others' fit, over its variance in units of σ²; and 1 − leverage."""
+        """Each row's squared leave-one-out miss over its variance in units of σ², and 1 − leverage."""
         freedom = np.maximum(1 - self.variance * self.precision, 1e-6)
         misses = self.values / freedom + self.shift
         return misses**2 / (self.discount / self.precision + self.variance / freedom), freedom
