@@ -23,7 +23,7 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
     log_precisions = float(np.log(errors.precision) @ counts)
     unweighted = block.weights is None and state.setup.noise.is_plain
     if state.setup.noise.tail_doubt:
-        # These working rows follow the mean, so they are not those that were summed. Other rows would be outliers.
+        # These working rows follow the mean, so they are not those that were summed.
         return "weights or predictors" if _misfit(state, block, errors) else None
     if abs((0 if unweighted else log_precisions) - state.tally.census.log_precisions) > 1e-6 * counts.sum():
         return "weights" if state.setup.noise.is_plain else "weights or predictors"
@@ -34,13 +34,13 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
 
 
 def _misfit(state: State, block: Block, errors: Errors) -> bool:
-    """Whether the rows' real residuals are far from the size that Student-t noise gives them."""
+    """Whether the rows' real residuals are far larger than Student-t noise makes them."""
     squares, freedom = errors.studentised()
     inverse, counts = state.setup.noise.tail_doubt / 2, counts_of(block) * freedom
     # A square times its weight has the mean 1.
     weighted = squares * (1 + inverse) / (state.noise_sd**2 + inverse * squares)
     learned = state.setup.noise_sd is None and not state.at_rounding_level
-    return learned and abs(counts @ (weighted - 1)) > 0.25 * counts.sum() + 3
+    return learned and counts @ (weighted - 1) > 0.25 * counts.sum() + 3
 
 
 def penalty(state: State) -> float:
@@ -96,4 +96,6 @@ def after_deletion(
     # The subtraction cannot give less than its own rounding.
     squares = np.maximum(rss, 1e-15 * conditional.factor.rss) + level.floor + 2 * scale
     noise_sds = np.sqrt(squares / (exact - share))
-    return Forecast(misses, scales * noise_sds / conditional.noise_sd, max(conditional.dof - 1, min(exact - 1, 3)))
+    return Forecast(
+        misses, scales * noise_sds / conditional.noise_sd, max(conditional.dof - 1, min(exact - 1, 3))
+    )

@@ -54,14 +54,15 @@ class Residuals:
         """
         if self.state.setup.noise.tail_doubt:
             misses, scales, dof = self.forecast
-            return np.nan_to_num(-np.sign(misses) * ndtri(stdtr(dof, -abs(misses) / scales).clip(1e-300)))
+            tails = stdtr(dof, -abs(misses) / scales).clip(1e-300)
+            return np.asarray(np.nan_to_num(-np.sign(misses) * ndtri(tails)))
         room = 1 + self.leverage if self.held_out else deletion.slack(self.errors, self.block)
         room = np.where(room < deletion.LEAST_SLACK, np.inf, room)
         return np.asarray(self.errors.values * np.sqrt(self.errors.precision / room) / self.state.noise_sd)
 
     @cached_property
     def weights(self) -> Array:
-        """What Student-t noise leaves of each row's pull: 1 on the fit, near 0 for an outlier. Otherwise 1."""
+        """What Student-t noise leaves of each row's pull: 1 on the fit, near 0 for an outlier; else 1."""
         squares = (self.raw / self.state.noise_sd) ** 2 * self.errors.precision / self.errors.discount
         return np.asarray(1 / (1 + squares * self.state.setup.noise.tail_doubt / 2))
 

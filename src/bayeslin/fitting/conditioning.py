@@ -25,12 +25,12 @@ from bayeslin.linalg.factors import Imprecise
 COMPACT, _COMPACT_IN_TRIAL = 500, 32
 # Up to this many entries, rows that will be read more than once are kept.
 _KEPT_ENTRIES = 2**18
-# The noise's turns are taken on at most this many rows, and then a few more on all of them.
+# Beyond this many rows, the noise's turns are taken on a third as many, and then a few more on all of them.
 SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 30, 6
 
 
 def fit(setup: Setup, source: Source) -> State:
-    """The posterior, with the basis placed on the rows, and its orders, its bandwidths and the noise learned."""
+    """The posterior, with the basis placed on the rows, and its orders, bandwidths and noise learned."""
     setup, source, survey = _covered(setup, source)
     if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
         return fit_placed(setup, source)
@@ -56,7 +56,9 @@ def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
         if (log_factor := noise.ruled_out(first)) is not None:
             scores.append(first.log_score + log_factor + math.log(probability))
             continue
-        state = _with_turns(replace(setup, noise=noise), source, trial)
+        # Forms differ only in their last part, so what the turns have learned serves them all.
+        shared = Noise((*first.setup.noise.parts[:-1], noise.parts[-1]))
+        state = condition(replace(setup, noise=shared), source, trial=trial).but(log_occam=first.log_occam)
         scores.append(state.log_score + math.log(probability))
         best = state if scores[-1] == max(scores) else best
     total = max(scores) + math.log(sum(math.exp(score - max(scores)) for score in scores))
@@ -78,7 +80,7 @@ def learned_noise(setup: Setup, source: Source, earlier: State | None = None) ->
         return setup.noise, source
     # A sample's gaps would break a correlation, and its rows are in memory anyway.
     few = source.n_rows <= SAMPLE_ROWS or setup.noise.is_correlated
-    sample = read_all(source) if few else sample_rows(source.blocks(2**15), SAMPLE_ROWS).block
+    sample = read_all(source) if few else sample_rows(source.blocks(2**15), SAMPLE_ROWS // 3).block
     held = HeldSource(sample)
     quick = replace(setup, hyper="maximise" if setup.hyper == "maximise" else "laplace")
     # A sample may lack a rare level, which a stated flat prior could not do without.
@@ -102,7 +104,7 @@ def update(state: State, source: Source) -> State:
 
 
 def continuing(state: State, source: Source) -> tuple[Setup, Source]:
-    """The setup for more rows, with the basis grown and the noise's working rows found for them; and the rows."""
+    """The setup for more rows, with the basis grown and the noise's turns taken on them; and the rows."""
     setup, source, _ = _covered(state.setup, source)
     noise, source = learned_noise(replace(setup, noise=setup.noise.resumed(state)), source, state)
     return replace(setup, noise=noise.finished()), source

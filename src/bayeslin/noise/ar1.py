@@ -1,7 +1,7 @@
 """Noise that is correlated in time."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -19,7 +19,7 @@ from bayeslin.fitting.assembly import tally_at
 from bayeslin.fitting.noise import CORRELATION, Noise, NoiseModel, Query, WorkingRows
 from bayeslin.fitting.state import State
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
-from bayeslin.linalg.chain import Chain, recurrence, scaled
+from bayeslin.linalg.chain import Chain, Operator, recurrence, scaled
 
 # The prior probability that some of the noise is independent. Its share is then uniform.
 _NUGGET_PROBABILITY = 0.25
@@ -46,10 +46,10 @@ class AR1(NoiseModel):
 
     Args:
         on: The time: a column's position in an array, or its name in a table.
-        correlation: Learned if it is left out. It can be negative only if every gap is a whole number of steps.
+        correlation: Learned if left out. It can be negative only if every gap is a whole number of steps.
         by: One or more columns of levels, if there are several independent series.
-        nugget: The share of the variance that is independent from row to row. If the correlation is learned, or
-            times repeat, it is learned too where the evidence calls for any. Otherwise it is 0.
+        nugget: The share of the variance that is independent from row to row. If the correlation is learned,
+            or times repeat, it is learned too where the evidence calls for any. Otherwise it is 0.
 
     >>> fit = bl.Model(bl.Intercept() + bl.Linear(), noise=bl.AR1()).fit(x, y)
     """
@@ -103,7 +103,7 @@ class AR1(NoiseModel):
         for labels in (concatenate(keys) if keys[1:] else keys[0]).labels.values():
             series = series * len(labels.levels) + labels.codes
         if keys[1:] and self._groups:
-            # Numbered as they first appear, the fitted series keep their order whatever the new levels are called.
+            # Numbered as they first appear, the fitted series keep their order among new levels.
             _, firsts, places = np.unique(series, return_index=True, return_inverse=True)
             series = firsts[places]
         n_fitted, steps = len(times) - block.n_rows, np.diff(series)
@@ -122,9 +122,9 @@ class AR1(NoiseModel):
         correlations = self._over(np.diff(times, prepend=times[:1]) * follows) * follows
         if not self.nugget and (tied := abs(correlations) == 1).any():
             raise InputError(
-                f"{describe(self.on)} has the value {times[tied.argmax()]:.10g} more than once in a series (a date "
-                "counts days from 1970), which this AR(1) noise cannot have, as none of it is independent. "
-                "Refit on all the rows, or give bl.AR1 a nugget=."
+                f"{describe(self.on)} has the value {times[tied.argmax()]:.10g} more than once in a series "
+                "(a date counts days from 1970), which this AR(1) noise cannot have, as none of it is "
+                "independent. Refit on all the rows, or give bl.AR1 a nugget=."
             )
         return Chain.of(correlations, self.nugget or 0.0)
 
@@ -152,7 +152,8 @@ class AR1(NoiseModel):
     def ruled_out(self, fit: State) -> float | None:
         """A score test for a nugget, where the rows are enough for it and no two are close in time."""
         plain = fit.setup.noise.part(CORRELATION)
-        assert isinstance(plain, AR1) and plain.history is not None
+        assert isinstance(plain, AR1)
+        assert plain.history is not None
         _, series, times, _ = plain._merged(plain.history, with_history=False)
         gaps = np.diff(times)[np.diff(series) == 0]
         squares = plain._over(gaps) ** 2
@@ -212,8 +213,8 @@ class AR1(NoiseModel):
         merged = self._merged(block)
         if not self._follows(merged)[merged.order >= merged.n_fitted].all():
             raise InputError(
-                f"With AR(1) noise, new rows must come after the last {describe(self.on)} already fitted in their "
-                "series. To add earlier rows, refit on all of them."
+                f"With AR(1) noise, new rows must come after the last {describe(self.on)} already fitted "
+                "in their series. To add earlier rows, refit on all of them."
             )
         rows = concatenate([block] if self.history is None else [self.history, block])
         return replace(self, history=rows.take(merged.order))
@@ -224,7 +225,7 @@ class AR1(NoiseModel):
     # Working rows
 
     def _neighbours(self, merged: _Merged) -> tuple[Array, Array]:
-        """For each sorted row, the places of the nearest fitted rows before and after it in its series, or -1."""
+        """For each sorted row, the nearest fitted rows before and after it in its series, or -1."""
         count, fitted = len(merged.order), merged.order < merged.n_fitted
         before = np.maximum.accumulate(np.where(fitted, np.arange(count), -1))
         after = np.minimum.accumulate(np.where(fitted, np.arange(count), count)[::-1])[::-1]
@@ -239,50 +240,53 @@ class AR1(NoiseModel):
         later = (after < 0) & ((before < 0) | (merged.times[before] < merged.times))
         return np.asarray(later | (merged.order < merged.n_fitted))
 
+    def _fresh(self, merged: _Merged) -> Array:
+        """Which sorted rows count as a series of their own: the new ones at a time that was fitted."""
+        before, after = self._neighbours(merged)
+        tied = (before >= 0) & (merged.times[before] == merged.times)
+        return np.asarray((tied | (not self.complete and after >= 0)) & (merged.order >= merged.n_fitted))
+
     def whitened(self, block: Block, size: int, given_others: bool) -> Iterator[WorkingRows]:
-        """Rows that come after the fitted ones carry on from those. Any others are fresh series."""
+        """Rows are taken given the fitted ones too, unless they are `_fresh`."""
         if block.counts is not None and (block.counts != 1).any():
             raise InputError(
                 "AR(1) noise cannot take counts, since copies of a row would be independent. Use weights."
             )
         order, series, times, n_fitted = merged = self._merged(block)
+        in_gaps = False
         if self.history is not None:
-            series = 2 * series + self._follows(merged)
-            again = np.argsort(series, kind="stable")
-            order, series, times, block = (
-                order[again],
-                series[again],
-                times[again],
-                concatenate([self.history, block]),
-            )
+            fresh, block = self._fresh(merged), concatenate([self.history, block])
+            in_gaps = not (given_others or (fresh | self._follows(merged)).all())
+            again = np.argsort(series := 2 * series + fresh, kind="stable")
+            order, series, times = order[again], series[again], times[again]
         chain, (new,) = self._chain(series, times), (order >= n_fitted).nonzero()
-        precisions = chain.precision_entries[0] if given_others else 1 / chain.variances
-        for wanted in np.split(new, range(size, len(new), size)):
-            window, near = chain.around(wanted, ahead=given_others)
+        for wanted in [new] if in_gaps else np.split(new, range(size, len(new), size)):
+            window, near = chain.around(wanted, ahead=given_others or in_gaps)
             rows, places = block.take(_run(order[window])), _run(wanted - window[0])
             places = places if window[-1] - window[0] < len(window) else np.searchsorted(window, wanted)
-            precision, roots = precisions[_run(wanted)], None if rows.weights is None else np.sqrt(rows.weights)
-            after = 1 / precision if given_others else None
-            if roots is not None:
-                precision, after = precision * roots[places] ** 2, (1 if after is None else after) / roots[places]
-            operator = near.precision_times if given_others else near.innovations
-            mix = partial(_mixed, operator, roots, places, after)
+            whiten = (
+                near.given_others if given_others else near.given_unlisted if in_gaps else near.given_earlier
+            )
+            operator, precision = whiten(places)
+            roots = None if rows.weights is None else np.sqrt(rows.weights)
+            mix = partial(_mixed, operator, roots, None if roots is None else 1 / roots[places])
+            precision = precision if rows.weights is None else precision * rows.weights[places]
             links = places, near.correlations != 0
             yield WorkingRows(rows, order[wanted] - n_fitted, mix(rows.target), precision, None, mix, links)
 
     # New observations
 
-    def _told(self, block: Block) -> tuple[Array, Callable[[Array | Sparse], Array | Sparse], Array] | None:
+    def _told(self, block: Block) -> tuple[Array, Operator, Array] | None:
         """What the fitted rows tell of the noise at these rows, if anything. All noise here has variance 1.
 
-        That is the fitted rows that matter, the map from their noise to its expectation at the new rows, and the
-        variance that is left. At a time that was fitted, a new observation is taken to be of a fresh series.
+        That is the fitted rows that matter, the map from their noise to its expectation at the new rows,
+        and the variance that is left. They tell nothing of rows that are `_fresh`.
         """
         merged = self._merged(block)
         (new,) = (merged.order >= merged.n_fitted).nonzero()
         new = new[np.argsort(merged.order[new])]
         before, after = (places[new] for places in self._neighbours(merged))
-        informed = ((before < 0) | (merged.times[before] < merged.times[new])) & (self.complete or after < 0)
+        informed = ~self._fresh(merged)[new]
         left, right = (
             self._over(abs(merged.times[new] - merged.times[own])) * informed * (own >= 0)
             for own in (before, after)
@@ -314,9 +318,7 @@ class AR1(NoiseModel):
             return query
         (window, expected, variance), rows = told, self.history.take(told[0])
         roots = np.ones(len(window)) if rows.weights is None else np.sqrt(rows.weights)
-        mix = partial(
-            _mixed, expected, roots, slice(None), np.sqrt(query.noise_variance) * np.ones(block.n_rows)
-        )
+        mix = partial(_mixed, expected, roots, np.sqrt(query.noise_variance) * np.ones(block.n_rows))
         neighbours = WorkingRows(rows, slice(None), mix(rows.target), None, None, mix)
         design = query.design.minus(neighbours.design(fit.setup.basis))
         return query._replace(
@@ -324,18 +326,15 @@ class AR1(NoiseModel):
         )
 
     def standard_draws(self, block: Block, normals: Array, rng: np.random.Generator) -> Array:
-        """Matheron's rule: draw all the noise afresh, and take away what the fitted rows' part of it would tell."""
+        """Matheron's rule: draw all the noise afresh, less what the fitted rows' part of it would tell."""
         merged, nugget = self._merged(block), self.nugget or 0.0
         window, expected, variance = (self.history is not None and self._told(block)) or (
             np.empty(0, int),
             None,
             1.0,
         )
-        before, after = self._neighbours(merged)
-        fresh = ((before >= 0) & (merged.times[before] == merged.times)) | (not self.complete and after >= 0)
-        is_new = merged.order >= merged.n_fitted
-        (used,) = (is_new | np.isin(merged.order, window)).nonzero()
-        series = 2 * merged.series[used] + (fresh & is_new)[used]
+        (used,) = ((merged.order >= merged.n_fitted) | np.isin(merged.order, window)).nonzero()
+        series = 2 * merged.series[used] + self._fresh(merged)[used]
         used, series = used[np.argsort(series, kind="stable")], np.sort(series)
         follows = np.diff(series, prepend=-1) == 0
         correlations = self._over(np.diff(merged.times[used], prepend=0) * follows) * follows
@@ -355,20 +354,18 @@ def _height(fit: State, part: AR1 | None = None) -> float:
     if part is not None:
         values = tuple(own.start for own in part.hyperparameters())
         tally = tally_at(replace(fit.setup, noise=Noise((part,))), tally, values)
-    factor = tally.statistics(fit.setup).system(fit.coordinates.problem).factor(fit.mode[: objective.n_penalty])
+    factor = (
+        tally.statistics(fit.setup).system(fit.coordinates.problem).factor(fit.mode[: objective.n_penalty])
+    )
     misfit = objective.level.value(factor.rss, objective.log_variance(fit.mode))
     return float(misfit + (tally.census.log_precisions - factor.log_det) / 2)
 
 
 def _mixed(
-    operator: Callable[[Array | Sparse], Array | Sparse],
-    before: Array | None,
-    rows: Array | slice,
-    after: Array | None,
-    values: Array | Sparse,
+    operator: Operator, before: Array | None, after: Array | None, values: Array | Sparse
 ) -> Array | Sparse:
-    """Some rows of an operator on noise of unit variance, between the scalings that take rows to that and back."""
-    values = operator(values if before is None else scaled(before, values))[rows]
+    """An operator on noise of unit variance, between the scalings that take rows to that and back."""
+    values = operator(values if before is None else scaled(before, values))
     return values if after is None else scaled(after, values)
 
 

@@ -1,9 +1,9 @@
 """Student-t noise.
 
-With r a row's residual over the scale s, the log likelihood has the slope ψ = r(ν + 1)/(ν + r²). About a reference
-mean, each row is replaced by Huber's pseudo-observation: a Gaussian row with that slope and the rows' average
-curvature. Turns move the reference to the fit. At rest it is the t's posterior mode, and its standard errors are
-the sandwich ones.
+With r a row's residual over the scale s, the log likelihood has the slope ψ = r(ν + 1)/(ν + r²). About a
+reference mean, each row is replaced by Huber's pseudo-observation: a Gaussian row with that slope and the
+rows' average curvature. Turns move the reference to the fit. At rest it is the t's posterior mode, and its
+standard errors are the sandwich ones.
 """
 
 import math
@@ -28,12 +28,12 @@ from bayeslin.posterior.distribution import log_t_density
 from bayeslin.posterior.errors import errors_of
 
 # The range of a learned ν, in which a prediction has a variance. Its prior is uniform in 1/ν.
-_FEWEST_DOF, _MOST_DOF = 2.2, 10_000.0
+_FEWEST_DOF, _MOST_DOF = 2.5, 10_000.0
 # Beyond this many scales, a row adds ever less curvature, so that gross outliers add no confidence.
 _FAR = 3.5
 # The summary counts the rows that have less than this weight.
 _DISCOUNTED = 0.1
-# The turns end when the mean moves by less than this many of its sds, and the scale by less than this many of its.
+# The turns end when the mean and the scale are within this many of their sds of coming to rest.
 _SETTLED = 0.1
 # Squared residuals are summed in bins of this width in their logarithm, which start here.
 _BIN, _FIRST_BIN, _N_BINS = 0.125, -60.0, 1000
@@ -63,7 +63,7 @@ class _Mean(NamedTuple):
 class _Past(NamedTuple):
     """What the rows before an update have contributed."""
 
-    count: float = 0.0
+    n_rows: float = 0.0
     variance: float = 0.0
     curvature: float = 0.0
     tempering: float = 1.0
@@ -117,8 +117,8 @@ class HeavyTails(NoiseModel):
 
     @property
     def doubt(self) -> float:
-        """The sandwich's variance is less sure than a Gaussian's σ², by about this."""
-        return min(6 * self.tail_doubt / max(self.count, 1), 0.2)
+        """The sandwich's variance is less sure than a Gaussian's σ², by about this in simulations."""
+        return min(8 * self.tail_doubt**2 / max(self.count, 1), 0.2)
 
     def observed(self, fit: State, block: Block, query: Query) -> Query:
         # Doubt about σ thickens the tails further, but must leave a variance.
@@ -132,10 +132,12 @@ class HeavyTails(NoiseModel):
             if self.reference is None or self.dof is None:
                 yield rows
                 continue
-            means, weights = self.reference, 1.0 if rows.precision is None else rows.precision
-            if isinstance(means, _Mean):
-                design = means.basis.rows(rows.block)
-                rows, means = rows._replace(expanded=(means.basis, design)), means.at(design)
+            expanded, weights = None, 1.0 if rows.precision is None else rows.precision
+            if isinstance(self.reference, _Mean):
+                expanded = self.reference.basis, self.reference.basis.rows(rows.block)
+                means = self.reference.at(expanded[1])
+            else:
+                means = np.array([self.reference])
             squares = weights * ((rows.y - means) / self.scale) ** 2
             pulls, shares = _pulls(squares, self.dof)
             stretch, discount = pulls / (self.curvature * shares), self.tempering * self.curvature * shares
@@ -145,6 +147,7 @@ class HeavyTails(NoiseModel):
                 y=means + stretch * (rows.y - means),
                 precision=weights * discount,
                 log_excess=log_t_density(squares, 1, self.dof) - gaussian,
+                expanded=expanded,
             )
 
     def about(self, fit: State) -> Self:
@@ -185,7 +188,7 @@ class HeavyTails(NoiseModel):
 
     @property
     def log_occam(self) -> float:
-        """What ν costs, and by how much the peak in σ and the coefficients is wider than the working rows make it."""
+        """What ν costs, and how much wider the peak in σ and the coefficients is than the working rows'."""
         wider = (math.log1p(1.5 * self.tail_doubt) + self.edf * math.log(self.tempering)) / 2
         if self.scan is None:
             return wider
@@ -198,23 +201,27 @@ class HeavyTails(NoiseModel):
         bins, leverage = source.reduce(fit.plan.prediction_rows, partial(_binned, fit), _joined, True)
         studentised, raw = map(_Squares.of, bins)
         learns, known = self.dof is None or self.scan is not None, fit.setup.noise_sd is not None
-        if fit.at_rounding_level and self.reference is None or not studentised.counts.any():
+        if (fit.at_rounding_level and self.reference is None) or not studentised.counts.any():
             return replace(self, dof=self.dof or _MOST_DOF), True
         scan = studentised.scan(known) if learns else None
         dof = scan.best if scan else self.dof or _MOST_DOF
-        ratio = 1.0 if known else studentised.variances(np.array([dof]), past.count, past.variance / unit)[0]
+        ratio = studentised.variances(np.array([dof]), past.n_rows, past.variance / unit)[0]
+        ratio = max(ratio, _least_variance(fit, sample) / unit) if not past.n_rows else ratio
+        rough = bool(4 * unit * ratio < (self.scale**2 or (math.inf if known else unit)))
+        if known and not (rough := rough and ratio > 4):
+            ratio = 1.0
 
         squares, count = raw.values / ratio, float(studentised.counts.sum())
         pulls, shares = _pulls(squares, dof)
         # Few rows can have any mean slope, even a negative one, so it is kept near its expectation.
-        slopes = raw.counts @ (pulls * (dof - squares) / (dof + squares)) + past.count * past.curvature
-        curvature = max(slopes / (raw.counts @ shares + past.count), 0.75 * (dof + 1) / (dof + 3))
-        scatter = raw.counts @ (pulls**2 * squares / shares) / curvature + past.count / past.tempering
-        reference, rough = _Mean.of(fit), bool(unit * ratio < (self.scale**2 or unit) / 4)
+        slopes = raw.counts @ (pulls * (dof - squares) / (dof + squares)) + past.n_rows * past.curvature
+        curvature = max(slopes / (raw.counts @ shares + past.n_rows), 0.75 * (dof + 1) / (dof + 3))
+        scatter = raw.counts @ (pulls**2 * squares / shares) / curvature + past.n_rows / past.tempering
+        reference = _Mean.of(fit)
         scale, settled = math.sqrt(unit * ratio), False
         if isinstance(self.reference, _Mean) and not self.rough:
             step, rescaled = reference.minus(self.reference), math.log(scale / self.scale) ** 2 * count
-            # Where no row has much leverage, each step leaves little of the distance, and the last is still to come.
+            # Where no row has much leverage, each step leaves little to go, and the last is yet to come.
             left = max(_distance(fit, step), rescaled) * min(max(10 * leverage, 0.02), 1) ** 2
             settled = left < _SETTLED**2 or fit.at_rounding_level
             # A row with much leverage and a small residual curves more than the average, and would overshoot.
@@ -224,12 +231,12 @@ class HeavyTails(NoiseModel):
             self,
             dof=dof,
             curvature=float(curvature),
-            tempering=1.0 if known else float((count + past.count) / max(scatter, 1e-3 * count)),
-            count=count + past.count,
+            tempering=1.0 if known else float((count + past.n_rows) / max(scatter, 1e-3 * count)),
+            count=count + past.n_rows,
             n_discounted=float(raw.counts @ (dof / (dof + squares) < _DISCOUNTED)) + past.n_discounted,
             reference=reference,
             scale=scale,
-            rough=rough or (known and self.reference is None),
+            rough=rough,
             edf=fit.edf,
             scan=scan,
         )
@@ -264,6 +271,16 @@ def _joined(a: tuple[Array, float], b: tuple[Array, float]) -> tuple[Array, floa
     return a[0] + b[0], max(a[1], b[1])
 
 
+def _least_variance(fit: State, block: Block) -> float:
+    """If most rows share one target the scale would vanish, so it is kept to that of rounding the others."""
+    places = np.unique(block.target, return_inverse=True)[1]
+    counts = np.bincount(places, block.counts)
+    if len(counts) < 2 or 2 * counts.max() <= counts.sum():
+        return 0.0
+    others = errors_of(fit, fit.at_mode, block.take(places != counts.argmax()))
+    return float(np.median(others.studentised()[0])) / 12
+
+
 def _distance(fit: State, step: Array) -> float:
     """The mean square of a change in the coefficients, in their posterior sds."""
     sums = fit.tally.statistics(fit.setup)
@@ -290,20 +307,16 @@ class _Squares(NamedTuple):
         return _Squares(totals / counts, counts)
 
     def variances(self, dofs: Array, n_past: float = 0.0, past: float = 0.0) -> Array:
-        """The most likely squared scale for each ν, given as well `n_past` rows that had the variance `past`.
-
-        It is at least a hundredth of the median square, as it would vanish if most rows had one value.
-        """
+        """The most likely squared scale for each ν, given also `n_past` rows of the variance `past`."""
         total, column = self.counts.sum(), dofs[:, None]
-        sizable = self.counts * (self.values > 1e-20)
-        typical = max(self.values[np.searchsorted(sizable.cumsum(), sizable.sum() / 2)], 1e-20)
-        found = np.full(len(dofs), typical)
+        typical = max(self.values[np.searchsorted(self.counts.cumsum(), total / 2)], 1e-20)
+        found = np.full(len(dofs), past if n_past else typical)
         for _ in range(50):
             shares = self.values / (column * found[:, None] + self.values)
             pull, slope = ((column + 1) * own @ self.counts for own in (shares, shares * (1 - shares)))
             held = n_past * past / found
             step = np.clip((pull + held - total - n_past) / (slope + held + 1e-300), -1, 1)
-            found, before = np.maximum(found * np.exp(step), typical / 100), found
+            found, before = np.maximum(found * np.exp(step), 1e-22 * (past if n_past else 1)), found
             if abs(np.log(found / before)).max() < 1e-8:
                 break
         return found
@@ -318,6 +331,6 @@ class _Squares(NamedTuple):
 
         dofs = np.geomspace(_FEWEST_DOF, _MOST_DOF, 30)
         best = int(density(dofs).argmax())
-        dofs = np.union1d(dofs, np.geomspace(*dofs[np.clip([best - 2, best + 2], 0, 29)], 62)[1:-1])
+        dofs = np.union1d(dofs, np.geomspace(dofs[max(best - 2, 0)], dofs[min(best + 2, 29)], 62)[1:-1])
         dofs = dofs[np.diff(np.log(dofs), prepend=0) > 1e-6]
         return Scan(dofs, density(dofs), True)
