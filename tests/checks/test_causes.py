@@ -193,3 +193,9 @@ def test_a_mistyped_year_is_named_though_a_smooth_absorbs_it():
     (finding,) = findings("y ~ s(date)", data)
     assert finding.kind == "leverage"
     assert "row 8 of the table (1920-01-08," in finding.text
+
+
+def test_an_offset_stays_in_the_remedy():
+    data, _ = table()
+    data["y"] += (data["x"] - 5) ** 2
+    assert findings("y ~ offset(x) + z", data)[0].refit.formula == "y ~ offset(x) + z + s(x)"

@@ -81,6 +81,8 @@ def logarithms(case: Case) -> Iterator[Proposal]:
     symptom = next((own.kind for own in case.symptoms if own.kind in wording.BRIEFLY), None)
     if not symptom or not 0 < 1.5 * y.min() < y.max() or setup.noise.part(SCALE):
         return
+    if any(term.is_offset for term in setup.basis.terms):
+        return
     fault = f"The residuals {wording.BRIEFLY[symptom]}, as they do when effects multiply"
     logged = both = case.recipe.with_log_target()
     for term in setup.basis.terms:
@@ -157,7 +159,7 @@ def _product(text: str, a: Term, b: Term) -> Term:
 def _terms_of(basis: Sum, *inputs: Input) -> dict[str, Basis]:
     """The terms that read these inputs and no others, by name."""
     named = zip(basis.names, basis.terms, strict=True)
-    return {name: term for name, term in named if set(term.inputs) == set(inputs)}
+    return {name: term for name, term in named if set(term.inputs) == set(inputs) and not term.is_offset}
 
 
 def bends_along(case: Case, axis: Axis) -> bool:
