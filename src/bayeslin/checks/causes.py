@@ -123,7 +123,9 @@ class Search:
         score, axes = gain + proposal.log_odds, frozenset(axis.on for axis in proposal.axes)
         return Verdict(proposal.kind, proposal.fault, proposal.remedy, trial, gain, score, axes=axes)
 
-    def _tried_without(self, rows: Array, kind: str, fault: str, remedy: str = "") -> Verdict | None:
+    def _tried_without(
+        self, rows: Array, kind: str, fault: str, remedy: str = "", targets_known: bool = True
+    ) -> Verdict | None:
         """What is gained if these rows have nothing to do with the model.
 
         Evidence can be compared only on the same rows, so those that are left out still need a density.
@@ -140,19 +142,13 @@ class Search:
         noise, counts = case.state.setup.noise, counts_of(case.block)
         y = noise.modelled(case.block)
         if kind == "outliers":
-            width, picking = (
-                np.ptp(y),
-                _price_of_picking(dropped[keep], [x[keep] for x in case.numbers.values()]),
-            )
+            picking = _price_of_picking(dropped[keep], [x[keep] for x in case.numbers.values()])
+            log_densities = np.full(dropped.sum(), -math.log(np.ptp(y) or 1))
         else:
-            sd = y[keep & ~dropped].std()
-            if kind == "code" and len(rows) > 1:
-                # Other predictors may still tell something of these targets.
-                misses = case.residuals.raw[dropped]
-                sd = min(sd, max(math.sqrt(np.mean(misses**2)), trial.residuals.raw.std()))
-            width, picking = math.sqrt(2 * math.pi * math.e) * sd, 0.0
-        log_densities = -math.log(width or 1) - noise.log_jacobians(case.block.take(dropped))
-        gain = trial.state.log_evidence + np.sum(counts[dropped] * log_densities) - picking
+            picking, misses = 0.0, case.residuals.raw[dropped]
+            log_densities = _as_typical_rows(y[dropped], misses, trial, targets_known)
+        log_densities -= noise.log_jacobians(case.block.take(dropped))
+        gain = trial.state.log_evidence + counts[dropped] @ log_densities - picking
         gain -= baseline.state.log_evidence
         them = "it" if len(rows) == 1 else "them"
         remedy = remedy or f"correct {them} or leave {them} out"
@@ -166,7 +162,7 @@ class Search:
         """A trial for each value that may stand for "missing", in all the columns that seem to use it."""
         case, reading = self.case, self.case.state.setup.reading
         columns = {wording.column(case, on): column for on, column in case.numbers.items()}
-        columns[(reading and reading.target) or "y"] = case.block.target
+        columns[target := (reading and reading.target) or "y"] = case.block.target
         users: dict[float, list[str]] = {}
         for name, column in columns.items():
             for code in values.suspected_codes(column):
@@ -177,7 +173,8 @@ class Search:
                 f"The value {code:.10g} in {wording.listed(names)} looks like a code for a missing value "
                 f"(it is in {100 * len(rows) / case.block.n_rows:.2g}% of the rows)"
             )
-            verdict = self._tried_without(rows, "code", fault, f"mark {code:.10g} as missing, and fit again")
+            remedy = f"mark {code:.10g} as missing, and fit again"
+            verdict = self._tried_without(rows, "code", fault, remedy, targets_known=target not in names)
             evident = any(self._evident(columns[name], rows) for name in names)
             yield verdict and verdict._replace(missing=tuple((name, code) for name in names), evident=evident)
 
@@ -286,6 +283,24 @@ def resists(case: Case, dropped: Verdict) -> bool:
     _, own, others = np.intersect1d(case.positions, dropped.trial.positions, return_indices=True)
     clean = dropped.trial.residuals
     return bool(np.mean((case.residuals.fitted[own] - clean.fitted[others]) ** 2) < np.mean(clean.raw**2) / 4)
+
+
+def _as_typical_rows(y: Array, misses: Array, rest: Case, targets_known: bool) -> Array:
+    """The log density of targets whose predictors are wrong, from the spread of the other rows' targets.
+
+    Args:
+        y, misses: The rows' targets as they are modelled, and their residuals under the present fit.
+        rest: The fit to the other rows.
+        targets_known: False if the targets may be codes themselves. Each then counts as an average one.
+    """
+    others = rest.state.setup.noise.modelled(rest.block)
+    sd = others.std() or 1.0
+    # Tails like those of a Student-t with 4 degrees of freedom, so that a row may be wrong in y as well.
+    surprises = 2.5 * np.log1p(((y - others.mean()) / sd) ** 2 / 4) if targets_known else np.full(len(y), 0.5)
+    if len(y) > 1:
+        # The predictors that are right may still tell something.
+        sd = min(sd, max(math.sqrt(np.mean(misses**2)), rest.residuals.raw.std())) or 1.0
+    return np.asarray(-math.log(math.sqrt(2 * math.pi) * sd) - surprises)
 
 
 def _price_of_picking(picked: Array, columns: list[Array]) -> float:

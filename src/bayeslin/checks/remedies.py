@@ -38,6 +38,8 @@ _SEASONS = {"1y": ("yearly", 365.2425), "1w": ("weekly", 7.0), "24h": ("daily", 
 _MOST_SPLINES = 400
 # Of unevenly spaced numbers, perhaps one column in a hundred is a time.
 _LOG_ODDS_OF_TIME = math.log(0.01)
+# Where the model has groups and each is a series, one series through them all is the less likely.
+_LOG_ODDS_OF_ONE_SERIES = math.log(0.1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,6 +271,8 @@ def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Prop
     change = _noise_change(case, CORRELATION, term, part)
     timelike = groups or time.kind == "date" or time.on_grid
     axes, log_odds = (time, groups) if groups else (time,), 0.0 if timelike else _LOG_ODDS_OF_TIME
+    if not groups and any(own.within and own.within.on in case.block.labels for own in case.symptoms):
+        log_odds += _LOG_ODDS_OF_ONE_SERIES
     yield Proposal("correlation", wording.fault(case, symptom), *change, axes, log_odds)
 
 
