@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
+from scipy.interpolate import CubicSpline
 
 import bayeslin as bl
 from bayeslin.bases.cardinal import CardinalSpline

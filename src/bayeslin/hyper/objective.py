@@ -136,9 +136,13 @@ class Objective:
     def moved(self, point: Array, entry: int, step: float) -> Evaluation:
         return self.at(point + step * (np.arange(len(point)) == entry))
 
+    def _step(self, entry: int) -> float:
+        """The penalty's entries take one difference, of an exact gradient, so theirs can be shorter."""
+        return STEP / 4 if entry < self.n_penalty else STEP
+
     def _beside(self, at: Evaluation, entry: int) -> list[tuple[float, Array]]:
         if entry not in at.beside:
-            sides = (self.moved(at.point, entry, step) for step in (-STEP, STEP))
+            sides = (self.moved(at.point, entry, side * self._step(entry)) for side in (-1, 1))
             at.beside[entry] = [(side.value, self._penalty_gradient(side)) for side in sides]
         return at.beside[entry]
 
@@ -179,7 +183,7 @@ class Objective:
         noise = entries[entries >= size].tolist()
         for entry in own.tolist() * (effort == 2) + noise:
             (below, down), (above, up) = self._beside(at, entry)
-            hessian[entry, :size] = hessian[:size, entry] = (up - down) / (2 * STEP)
+            hessian[entry, :size] = hessian[:size, entry] = (up - down) / (2 * self._step(entry))
             if entry >= size:
                 hessian[entry, entry] = (above + below - 2 * at.value) / STEP**2
         for i, j in itertools.combinations(noise, 2):

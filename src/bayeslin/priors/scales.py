@@ -19,6 +19,8 @@ Purpose: TypeAlias = Literal["estimates", "evidence", "shrink"]
 
 # The name of the scale that shrunk effects share.
 SHARED = "linear terms"
+# Sparse input with more columns than this is like a factor's levels: too thin for a scale each.
+_MOST_SPARSE_SCALES = 200
 
 
 def plain_scale_name(term: str) -> str:
@@ -64,12 +66,9 @@ class Scales:
         elif entries := self._families.get((term, component.family)):
             builder.add(tiles, np.resize(entries, count), term)
         elif count:
-            # The columns of sparse input are like a factor's levels: too many, and too thin, for a scale each.
-            apart = component.each and not builder.basis.terms[term].sparsity.local
-            prior, name = (
-                inverse_gamma(math.sqrt(component.size / 4)),
-                plain_scale_name(builder.basis.names[term]),
-            )
+            thin = builder.basis.terms[term].sparsity.local and count > _MOST_SPARSE_SCALES
+            apart, name = component.each and not thin, plain_scale_name(builder.basis.names[term])
+            prior = inverse_gamma(math.sqrt(component.size / 4))
             entries = [builder.entry(Hyperparameter(name, prior=prior)) for _ in range(count if apart else 1)]
             self.plain += entries
             if component.family is not None:
