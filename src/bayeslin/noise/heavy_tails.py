@@ -101,6 +101,8 @@ class HeavyTails(NoiseModel):
     stage = TAILS
 
     def __post_init__(self) -> None:
+        for name in ("curvature", "tempering"):
+            positive_number(name, getattr(self, name))
         if self.dof is not None:
             settle(self, dof=positive_number("dof", self.dof))
             if self.dof <= 2:

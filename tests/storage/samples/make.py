@@ -75,6 +75,7 @@ MODELS = {
     "some_priors": beyond("y ~ s(x, k=6) + z + g", prior={"z": bl.Normal(0, 2)}),
     "uneven": beyond("y ~ s(x, knots=[-3,-2,-1,0,0.3,0.5,1.2,2,3,4,5])"),
     "order": beyond("y ~ poly(x) + z"),
+    "heavy_tails": formula("y ~ x + z", noise="t"),
     "log_ar1": beyond("log(y) ~ x", noise="ar1(date)", weights="w"),
     "many_levels": (many_levels, beyond("")[1]),
     "shrunk": formula("y ~ x + z + g", prior=bl.Shrink()),
