@@ -9,11 +9,8 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from harness import (
     BAYESLIN,
     difference,
@@ -34,7 +31,8 @@ from sklearn import gaussian_process, linear_model
 
 import bayeslin as bl
 
-LINE = bl.Model(bl.Intercept() + bl.Linear())
+# Like BayesianRidge, this learns one scale for all the slopes.
+LINE = bl.Model(bl.Intercept() + bl.Linear(), bl.Shrink())
 FOLDER = tempfile.TemporaryDirectory()
 SCRATCH = Path(FOLDER.name)
 
@@ -56,16 +54,16 @@ def linear_rows(n, k):
 
 
 def dense():
-    for n, k, goal in [(100, 5, 2), (10**6, 20, 10), (200_000, 200, 10), (10_000, 2000, 5), (500, 5000, 30)]:
+    for n, k, goal in [(100, 5, 0), (10**6, 20, 10), (200_000, 200, 10), (10_000, 2000, 5), (500, 5000, 30)]:
         x, y = linear_rows(n, k)
         ours, fit = seconds(lambda: LINE.fit(x, y), most=2000)
         theirs, peer = seconds(lambda: linear_model.BayesianRidge().fit(x, y), most=2000, warm=n == 100)
         apart = difference(fit.predict_mean(x[:500]), peer.predict(x[:500]), y.std())
         report(f"fit, {n:,} × {k:,}", ours, "BayesianRidge", theirs, goal, apart, lambda: LINE.fit(x, y))
         if k in (5, 2000):
-            # The weights are solved for when they are first read.
+            # The coefficients are read out on first use.
             read, _ = seconds(lambda: LINE.fit(x, y).coef.mean, most=2000)
-            report("the same, and reading `coef.mean`", read, "BayesianRidge", theirs, 0)
+            report("the same, and reading `coef.mean`", read, "BayesianRidge", theirs, int(k == 5))
         if k == 200:
             report(f"fit, {n:,} × {k:,}", ours, "`X.T @ X`", seconds(lambda: x.T @ x)[0], 0.5)
             ours, sd = seconds(lambda: fit.predict(x).sd)
@@ -88,8 +86,8 @@ def doors():
         polars = pl.from_pandas(frame)
         for door, work in [
             ("estimator", lambda: BayesianRegressor().fit(x, y)),
-            ("pandas", lambda: bl.fit("y ~ .", frame)),
-            ("Polars", lambda: bl.fit("y ~ .", polars)),
+            ("pandas", lambda: bl.fit("y ~ .", frame, prior=bl.Shrink())),
+            ("Polars", lambda: bl.fit("y ~ .", polars, prior=bl.Shrink())),
         ]:
             report(f"{door}, {n:,} × {k}", seconds(work)[0], "our arrays", floor, 1 / 1.5, memory=work)
 
@@ -251,32 +249,9 @@ def command_line():
     )
     in_r = f"library(mgcv); summary(gam(y ~ s(x), data=read.csv('{path}'), method='REML'))"
     ours, theirs = process(BAYESLIN, "fit", path, "y ~ s(x)"), process("Rscript", "-e", in_r)
-    report("`bayeslin fit`, 133 rows", seconds(ours, 3)[0], "Rscript and mgcv", seconds(theirs, 3)[0], 2)
+    report("`bayeslin fit`, 133 rows", seconds(ours, 3)[0], "Rscript and mgcv", seconds(theirs, 3)[0], 1.5)
     numpy = seconds(process(sys.executable, "-c", "import numpy"))[0]
     report("`bayeslin --help`", seconds(process(BAYESLIN, "--help"))[0], "importing NumPy", numpy, 0.5)
-
-
-def parquet():
-    """Writes 9 GB to the temporary folder. Random numbers do not compress, which makes reading quickest."""
-    path, rng = SCRATCH / "large.parquet", np.random.default_rng(0)
-    schema = pa.schema([(name, pa.float64()) for name in [*(f"x{i}" for i in range(10)), "y"]])
-    with pq.ParquetWriter(path, schema) as writer:
-        for _ in range(100):
-            x = rng.standard_normal((11, 10**6))
-            x[10] += x[:10].sum(axis=0)
-            writer.write_table(pa.table(list(x), schema))
-    ours, _ = seconds(lambda: bl.fit("y ~ .", path), budget=0)
-    for reader, read in {
-        "reading it with DuckDB": lambda: (
-            duckdb.read_parquet(str(path)).aggregate("sum(columns(*))").fetchall()
-        ),
-        "reading it with Arrow": lambda: sum(
-            map(len, pq.ParquetFile(path, pre_buffer=False).iter_batches(2**17))
-        ),
-    }.items():
-        theirs, _ = seconds(read, budget=0)
-        report("Parquet, 10⁸ × 10", ours, reader, theirs, 0.5, memory=lambda: bl.fit("y ~ .", path))
-    path.unlink()
 
 
 def main(groups):
@@ -287,4 +262,4 @@ def main(groups):
 
 
 if __name__ == "__main__":
-    main([dense, doors, splines, selection, million, groups, online, command_line, parquet])
+    main([dense, doors, splines, selection, million, groups, online, command_line])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from bayeslin.errors import InputError as InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from bayeslin.api.fit import fit as fit

@@ -84,9 +84,13 @@ class Comparison:
 def compare(fits: Mapping[Any, Posterior] | Iterable[Posterior], prior: Any = None) -> Comparison:
     """Weigh fits of the same rows by their evidence.
 
-    Fits in a list are named for their formula or basis. `prior` holds each model's prior probability,
-    by name or in order, and is scaled to sum to 1; by default all are equal. Fits of different rows,
-    and fits whose improper priors do not cancel, are refused.
+    Fits of different rows, and fits whose improper priors do not cancel, are refused.
+
+    Args:
+        fits: A dict by name, or a list, whose fits are named for their formula or basis.
+        prior: Each model's prior probability, by name or in order, to any scale. By default all are equal.
+
+    >>> bl.compare([bl.fit("y ~ x", data), bl.fit("y ~ s(x)", data)]).probabilities
     """
     named = named_fits(fits)
     require_comparable(named)

@@ -165,8 +165,13 @@ def sensitivity(
 ) -> Sensitivity:
     """Multiply every proper prior's sd by each of `scales`, and σ by each of `noise`.
 
-    `fits` is a fit, a dict or list of fits, or a Comparison. No rows are needed. If they are given,
-    models and formulas are fitted to them, and fits are checked against them.
+    Args:
+        fits: A fit, a dict or list of fits, or a Comparison.
+        data, y: Rows, which are not needed. Models and formulas are fitted to them, and fits checked against them.
+        scales: Multipliers of the priors that the evidence uses.
+        noise: Multipliers of σ.
+
+    >>> bl.sensitivity([bl.fit("y ~ x", data), bl.fit("y ~ x + z", data)]).winner_changes
     """
     scales, noise = _multipliers("scales", scales), _multipliers("noise", noise)
     prior, fits = (fits.prior, fits.fits) if isinstance(fits, Comparison) else (None, fits)

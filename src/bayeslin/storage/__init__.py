@@ -51,8 +51,13 @@ def save(fit: Posterior, path: PathName) -> None:
 def load(path: PathName, functions: Function | Sequence[Function] = ()) -> Posterior:
     """The fit that `save` wrote.
 
-    A file holds no code, so a model with `Custom(f)` needs f again as `functions`. Give several as a
-    list, in the order in which they first appear in the basis.
+    Args:
+        path: The model file.
+        functions: A file holds no code, so a model with `Custom(f)` needs f again. Give several as a list, in
+            the order in which they first appear in the basis.
+
+    >>> bl.save(bl.fit("y ~ x", data), "line.npz")
+    >>> bl.load("line.npz").predict(new)
     """
     name = checked_path(path)
     try:

@@ -20,8 +20,15 @@ def auto(
 ) -> Posterior:
     """Fit the column `target` with the terms, scale and noise model that the evidence favours.
 
-    `data`, `weights` and `counts` are as for `fit`. The formula is printed unless `quiet`, and passing it to
-    `fit` with the noise model and `Shrink` gives the same posterior. The summary says which columns were left out.
+    Passing the formula to `fit`, with the noise model and `Shrink()`, gives the same posterior. The summary says
+    which columns were left out.
+
+    Args:
+        data, weights, counts: As for `fit`.
+        target: The name of the column to predict.
+        quiet: Whether to leave the choice unprinted.
+
+    >>> bl.auto(data, "y").formula
     """
     if not isinstance(target, str):
         raise InputError(f"target must be the name of a column, not a {type(target).__name__}.")

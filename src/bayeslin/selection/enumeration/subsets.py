@@ -170,9 +170,15 @@ def subsets(
 ) -> Subsets:
     """Score every subset of the formula's terms, of which there may be 25. The intercept is always kept.
 
-    `prior` is GPrior(g), HyperG(a) or ZellnerSiow(r); by default GPrior with g = N. `model_prior` is
-    "uniform" over subsets, "beta-binomial" (uniform over their sizes), or a beta-binomial's (a, b).
     A subset with dependent columns, or too many for the rows, has probability zero.
+
+    Args:
+        formula, data, weights, counts: As for `fit`.
+        prior: GPrior(g), HyperG(a) or ZellnerSiow(r); by default GPrior with g = N.
+        model_prior: "uniform" over subsets, "beta-binomial" (uniform over sizes), or a beta-binomial's (a, b).
+        top: How many of the best models to list.
+
+    >>> bl.subsets("y ~ x + z + g", data).inclusion
     """
     prior = GPrior() if prior is None else prior
     if not isinstance(prior, GPrior | MixedG):
