@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block, concatenate
+from bayeslin.data.labels import Labels
 
 
 class RowSample(NamedTuple):
@@ -43,12 +44,21 @@ def sample_rows(blocks: Iterable[Block], size: int, run: int = 1) -> RowSample:
         (rows,) = (keys <= (sample.keys.max() if len(sample.keys) == size else 1)).nonzero()
         if len(rows) or not sample.block.n_rows:
             # Joining makes a copy, as it must: a source may use its buffers again.
-            joined = concatenate(
-                [sample.block, block.take(rows)] if sample.block.n_rows else [block.take(rows)]
-            )
+            new = trimmed(block.take(rows), size)
+            joined = trimmed(concatenate([sample.block, new] if sample.block.n_rows else [new]), 2 * size)
             keys, positions = np.append(sample.keys, keys[rows]), np.append(sample.positions, positions[rows])
             sample = RowSample(replace(joined, kept=None), positions, keys, n_rows).smallest(size)
     return sample._replace(n_rows=n_rows)
+
+
+def trimmed(block: Block, most: int) -> Block:
+    """Without the levels that these rows lack, in any column that has more than `most`, such as one of ids."""
+    labels = dict(block.labels)
+    for on, own in labels.items():
+        if len(own.levels) > most:
+            used, codes = np.unique(np.append(own.codes, -1), return_inverse=True)
+            labels[on] = Labels(codes[:-1] - 1, own.levels[used[1:]])
+    return replace(block, labels=labels)
 
 
 def _hashed(numbers: Array) -> Array:

@@ -1,16 +1,16 @@
 """What `auto` has to work with: the usable columns of a table, and a sample of its complete rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.block import Block, On, concatenate
+from bayeslin.data.block import Block, On
 from bayeslin.data.expression import number_text, quote
-from bayeslin.data.labels import Labels
+from bayeslin.data.sampler import sample_rows, trimmed
 from bayeslin.data.source import per_row, screened
 from bayeslin.data.table import Request, Table
 from bayeslin.errors import InputError
@@ -119,42 +119,28 @@ def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _Sca
         if kind == "text" and name not in names:
             raise InputError(f"Column {name!r} holds text, but it must hold numbers. Convert it to numbers.")
     dates = [name for name, kind in requests if kind == "date"]
-    rng, run = np.random.default_rng(0), _RUN if dates else 1
-    held, keys, positions, bar = Block({}, {}, 0), np.empty(0), np.empty(0, int), 1.0
     limits: dict[On, tuple[float, float]] = {}
     latest: dict[str, Array] = {name: np.empty(0) for name in dates}
     directions: dict[str, set[float]] = {name: set() for name in dates}
-    n_read = n_usable = 0
-    for chunk in table.chunks(requests, min(2**16, max(2**21 // len(requests), 1024))):
-        for name, values in chunk.numbers.items():
-            low, high = limits.get(name, (np.inf, -np.inf))
-            limits[name] = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
-        for name in dates:
-            times = np.append(latest[name], chunk.numbers[name][~np.isnan(chunk.numbers[name])])
-            directions[name].update(np.unique(np.sign(np.diff(times))).tolist())
-            latest[name] = times[-1:]
-        # The rows with the smallest random keys are a uniform sample, whatever the number of rows.
-        usable = ~np.isnan(chunk.numbers[target])
-        own = rng.random(-(-chunk.n_rows // run)).repeat(run)[: chunk.n_rows]
-        (rows,) = (usable & (own < bar)).nonzero()
-        if len(rows):
-            numbers: dict[On, Any] = {name: values[rows] for name, values in chunk.numbers.items()}
-            labels: dict[On, Labels] = {name: _trimmed(v[rows]) for name, v in chunk.labels.items()}
-            block = Block(numbers, labels, len(rows))
-            held = concatenate([held, block] if held.n_rows else [block])
-            keys, positions = np.append(keys, own[rows]), np.append(positions, n_read + rows)
-        if held.n_rows > SAMPLE_ROWS:
-            bar = np.partition(keys, SAMPLE_ROWS)[SAMPLE_ROWS]
-            held, keys, positions = held.take(keys < bar), keys[keys < bar], positions[keys < bar]
-        n_read, n_usable = n_read + chunk.n_rows, n_usable + int(usable.sum())
+    lengths = []
+
+    def blocks() -> Iterator[Block]:
+        for chunk in table.chunks(requests, min(2**16, max(2**21 // len(requests), 1024))):
+            for name, values in chunk.numbers.items():
+                low, high = limits.get(name, (np.inf, -np.inf))
+                limits[name] = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
+            for name in dates:
+                times = np.append(latest[name], chunk.numbers[name][~np.isnan(chunk.numbers[name])])
+                directions[name].update(np.unique(np.sign(np.diff(times))).tolist())
+                latest[name] = times[-1:]
+            lengths.append(chunk.n_rows)
+            block = Block(dict(chunk.numbers.items()), dict(chunk.labels.items()), chunk.n_rows)
+            usable = ~np.isnan(chunk.numbers[target])
+            yield block if usable.all() else replace(block.take(usable), kept=usable)
+
+    block, positions, keys, n_usable = sample_rows(blocks(), SAMPLE_ROWS, _RUN if dates else 1)
     ordered: set[On] = {name for name in dates if directions[name] in ({1}, {-1})}
-    return _Scan(held, positions, keys, n_read, n_usable, limits, ordered)
-
-
-def _trimmed(labels: Labels) -> Labels:
-    """Without the levels that these rows lack."""
-    used, codes = np.unique(np.append(labels.codes, -1), return_inverse=True)
-    return Labels(codes[:-1] - 1, labels.levels[used[1:]])
+    return _Scan(trimmed(block, 0), positions, keys, sum(lengths), n_usable, limits, ordered)
 
 
 def _gaps(block: Block, name: str) -> Array:
