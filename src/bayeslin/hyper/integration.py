@@ -114,7 +114,7 @@ def tabulate(
         for _ in range(40):
             before, value = known[place], height(place + sign * stride)
             # A cliff is approached by shorter strides, and a long tail is followed by longer ones.
-            if value < before - depth / 2:
+            if not before - depth / 2 <= value < math.inf:
                 if (stride := stride / 3) < 1e-3:
                     break
                 continue
