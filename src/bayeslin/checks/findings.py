@@ -47,8 +47,8 @@ class Checks:
 def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> Checks:
     """Look for what is wrong with a model, and name the cause.
 
-    A remedy is offered only if a trial fit with it does better. A right model draws a finding in one or two
-    cases of a hundred, and an effect too small to matter draws none however many rows show it.
+    A remedy is offered only if a trial fit with it does better. A right model draws a finding in under one
+    case of a hundred, and an effect too small to matter draws none however many rows show it.
 
     Args:
         fit: What `bl.fit` or `Model.fit` returned.
