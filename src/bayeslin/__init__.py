@@ -50,6 +50,9 @@ if TYPE_CHECKING:
     from bayeslin.priors.stated import Normal as Normal
     from bayeslin.priors.stated import NormalInverseGamma as NormalInverseGamma
     from bayeslin.priors.stated import Shrink as Shrink
+    from bayeslin.questions.anova import anova as anova
+    from bayeslin.questions.means import contrasts as contrasts
+    from bayeslin.questions.means import means as means
     from bayeslin.readers.file import File as File
     from bayeslin.selection.automatic.auto import auto as auto
     from bayeslin.selection.comparison import compare as compare
@@ -84,12 +87,15 @@ _HOMES = {
     "Stream": "api.stream",
     "Varying": "noise.varying",
     "ZellnerSiow": "priors.g_priors",
+    "anova": "questions.anova",
     "auto": "selection.automatic.auto",
     "check": "checks.findings",
     "compare": "selection.comparison",
+    "contrasts": "questions.means",
     "fit": "api.fit",
     "load": "storage",
     "loo": "checks.leave_one_out",
+    "means": "questions.means",
     "merge": "api.model",
     "plot": "display.plots",
     "plot_calibration": "display.plots",

@@ -1,23 +1,24 @@
 """The slope of the function along one column, from central differences of the design's rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bayeslin.api.columns import Column
 from bayeslin.api.effects import (
     design_of,
     linear_function,
     unseen_difference,
     with_columns,
 )
-from bayeslin.api.rows import columns_of, input_rows
+from bayeslin.api.rows import input_rows
 from bayeslin.arrays import Array, Sparse
-from bayeslin.bases.basis import Basis, matrix_of
-from bayeslin.data.block import Block, On
-from bayeslin.data.expression import Expression, quote
+from bayeslin.bases.basis import Basis, Unseen
+from bayeslin.data.block import Block
+from bayeslin.data.expression import Expression
 from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise, Query
@@ -33,49 +34,19 @@ _SHRINK, _MOST_SHRINKS = 8, 14
 _BEND, _ROUNDING = 1e-4, 1e-10
 
 
-@dataclass(frozen=True, eq=False)
-class _Column:
-    """A table's column by name, or an array's by position."""
-
-    key: str | int
-    zone: str = "UTC"
-
-    def feeds(self, on: On) -> bool:
-        return self.key in Expression.parse(on).columns if isinstance(on, str) else on in (None, self.key)
-
-    def values(self, block: Block) -> Array:
-        if isinstance(self.key, str):
-            return block.vector(quote(self.key))
-        return block.vector(self.key) if self.key in block.numbers else matrix_of(block, None)[:, self.key]
-
-    def moved(self, block: Block, values: Array) -> Block:
-        """The rows with this column changed. Levels stay as they are."""
-        numbers = dict(block.numbers)
-        for on in filter(self.feeds, block.numbers):
-            if isinstance(on, str):
-                expression = Expression.parse(on)
-                columns = {name: block.vector(quote(name)) for name in expression.columns}
-                numbers[on] = expression.evaluate({**columns, str(self.key): values}, self.zone)
-            elif on is None:
-                numbers[on] = matrix_of(block, None).copy()
-                numbers[on][:, int(self.key)] = values
-            else:
-                numbers[on] = values
-        return Block(numbers, block.labels, block.n_rows)
-
-
-def _numeric_columns(state: State) -> Sequence[str | int]:
+def numeric_columns(state: State) -> Sequence[str | int]:
+    """The columns that the basis reads as numbers."""
     inputs = [on for on, levels in state.setup.basis.inputs if not levels]
     if state.setup.reading is not None:
-        return columns_of(inputs)
+        return list(dict.fromkeys(name for on in inputs for name in Expression.parse(str(on)).number_columns))
     ranges = state.tally.census.survey.ranges
     return range(ranges[None][0].size) if None in inputs else [on for on in inputs if on is not None]
 
 
-def _column(state: State, key: str | int | None) -> _Column:
-    known, features = _numeric_columns(state), state.setup.features or ()
+def _column(state: State, key: str | int | None) -> Column:
+    known, features = numeric_columns(state), state.setup.features or ()
     if key is None and len(known) == 1:
-        return _Column(known[0])
+        return Column(known[0])
     found = features.index(key) if key in features else key
     if found is None or found not in known:
         shown = ", ".join(map(repr, known[:20])) + ", …" * (len(known) > 20)
@@ -83,12 +54,12 @@ def _column(state: State, key: str | int | None) -> _Column:
             f"A derivative needs a column that the model reads as numbers, not {key!r}. "
             f"Those are: {shown or 'none'}. To compare levels, use difference()."
         )
-    return _Column(found)
+    return Column(found)
 
 
-def _first_step(state: State, column: _Column, x: Array) -> Array:
-    ranges, key = state.tally.census.survey.ranges, column.key
-    on = quote(key) if isinstance(key, str) else key
+def first_step(state: State, column: Column, x: Array) -> Array:
+    """For each value of the column, the longest step to try."""
+    ranges, key, on = state.tally.census.survey.ranges, column.key, column.on
     if on in ranges:
         span = float(ranges[on][1] - ranges[on][0])
     else:
@@ -102,7 +73,7 @@ def _sizes(matrix: Sparse) -> Array:
     return np.asarray(abs(matrix).sum(axis=1))
 
 
-def _ends(term: Basis, column: _Column, block: Block, step: Array) -> tuple[Array, Array]:
+def _ends(term: Basis, column: Column, block: Block, step: Array) -> tuple[Array, Array]:
     """For each row, values just below and above it between which the term is as good as straight."""
     x, middle = column.values(block), term.design(block).sparse()
     least, first_change = 4 * np.spacing(abs(x)), None
@@ -129,20 +100,26 @@ def _ends(term: Basis, column: _Column, block: Block, step: Array) -> tuple[Arra
     return ends
 
 
-def _query(state: State, column: _Column, block: Block, step: Array, rows: Array) -> Query:
+def term_slopes(
+    state: State, i: int, column: Column, block: Block, step: Array
+) -> tuple[Sparse, Unseen | None]:
+    """The slopes of one term's columns at these rows, and those of its unseen features."""
+    term = state.setup.basis.terms[i]
+    below, above = _ends(term, column, block, step)
+    low, high, per = column.moved(block, below), column.moved(block, above), 1 / (above - below)[:, None]
+    unseen = unseen_difference(unseen_of(state, i, high), unseen_of(state, i, low), block.n_rows)
+    slopes = ((term.design(high).sparse() - term.design(low).sparse()) * per).tocsr()
+    return slopes, unseen and unseen._replace(features=(unseen.features * per).tocsr())
+
+
+def _query(state: State, column: Column, block: Block, step: Array, rows: Array) -> Query:
     basis, block, step, unseen = state.setup.basis, block.take(rows), step[rows], []
     parts: dict[int, Part] = {}
     for i, term in enumerate(basis.terms):
         if any(column.feeds(on) for on, levels in term.inputs if not levels):
-            below, above = _ends(term, column, block, step)
-            low, high, per = (
-                column.moved(block, below),
-                column.moved(block, above),
-                1 / (above - below)[:, None],
-            )
-            parts[i] = Compressed(((term.design(high).sparse() - term.design(low).sparse()) * per).tocsr())
-            if found := unseen_difference(unseen_of(state, i, high), unseen_of(state, i, low), block.n_rows):
-                unseen.append((i, found._replace(features=(found.features * per).tocsr())))
+            slopes, found = term_slopes(state, i, column, block, step)
+            parts[i] = Compressed(slopes)
+            unseen += [(i, found)] if found else []
     return Query(design_of(basis, parts, block.n_rows), unseen)
 
 
@@ -150,7 +127,7 @@ def derivative(state: State, x: Any, key: str | int | None) -> Distribution:
     column = _column(state, key)
     column = replace(column, zone=state.setup.reading.zone) if state.setup.reading else column
     block = read_all(with_columns(input_rows(replace(state.setup, noise=Noise()), x)))
-    step = _first_step(state, column, column.values(block)) if block.n_rows else np.empty(0)
+    step = first_step(state, column, column.values(block)) if block.n_rows else np.empty(0)
     return linear_function(
         state, block, partial(_query, state, column, block, step), 4 * state.plan.row_entries
     )

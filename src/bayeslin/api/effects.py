@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.api.rows import columns_of, input_rows
+from bayeslin.api.rows import input_rows
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Unseen, is_pooled
 from bayeslin.bases.sum import Sum
 from bayeslin.data.block import Block, Input
-from bayeslin.data.expression import quote
+from bayeslin.data.expression import Expression, quote
 from bayeslin.data.source import Source, read_all
 from bayeslin.data.table_source import TableSource
 from bayeslin.errors import InputError
@@ -43,22 +43,24 @@ def rows_for(state: State, x: Any, terms: Sequence[int] | None = None) -> Block:
 
 
 def with_columns(source: Source) -> Source:
-    """The same rows, also holding each column from which their numbers are computed."""
+    """The same rows, also holding each column from which their inputs are computed."""
     if not isinstance(source, TableSource):
         return source
-    names = columns_of([on for on, levels in source.inputs if not levels])
-    return replace(source, inputs=tuple(dict.fromkeys([*source.inputs, *(Input(quote(n)) for n in names)])))
+    computed = [e for on, _ in source.inputs if not (e := Expression.parse(str(on))).name]
+    columns = [Input(quote(name)) for e in computed for name in e.number_columns]
+    columns += [Input(quote(name), levels=True) for e in computed for name in e.text_columns]
+    return replace(source, inputs=tuple(dict.fromkeys([*source.inputs, *columns])))
 
 
 def linear_function(
-    state: State, block: Block, ask: Callable[[Array], Query], entries: int, other: Block | None = None
+    state: State, block: Block, ask: Callable[[Array], Query], entries: int, outside: Array | bool = False
 ) -> Distribution:
     """The distribution of one value for each of the block's rows.
 
     Args:
         ask: Gives the query for the rows at some positions.
         entries: About how many entries a row of that has.
-        other: Second inputs for the same rows, which may be extrapolated too.
+        outside: Which rows are extrapolated for reasons that the block does not show.
     """
     step = max(1, _CELLS // max(entries, 32))
     runs = np.split(np.arange(block.n_rows), range(step, block.n_rows, step))
@@ -66,7 +68,7 @@ def linear_function(
     for run in runs:
         parts.append(marginals_of(state, conditionals, query := ask(run)))
         flags.append(extrapolated(state, block.take(run), query))
-    outside = np.concatenate(flags) | (other is not None and state.tally.census.survey.outside(other))
+    outside = np.concatenate(flags) | outside
     whole = Marginals(*(np.hstack(own) for own in zip(*parts, strict=True))).restored(block)
     return distribution_of(
         state, [whole], restored(block, outside, False), partial(_draw, state, block, ask, runs)
@@ -102,18 +104,23 @@ def design_of(basis: Sum, parts: dict[int, Part], n_rows: int, constant: float =
 
 def unseen_difference(a: Unseen | None, b: Unseen | None, n_rows: int) -> Unseen | None:
     """a − b. A feature that both have is one coefficient, so it cancels."""
+    return unseen_sum([a, b and b._replace(features=-b.features)], n_rows)
+
+
+def unseen_sum(sides: Sequence[Unseen | None], n_rows: int) -> Unseen | None:
+    """The sum, with features matched by their keys."""
     keys = {
         key: own
-        for side in (a, b)
+        for side in sides
         if side
         for key, own in zip(side.keys, side.components.tolist(), strict=True)
     }
     places = {key: i for i, key in enumerate(keys)}
     total = compressed_rows((n_rows, len(keys)))
-    for side, sign in ((a, 1), (b, -1)):
+    for side in sides:
         if side:
             entries, columns = side.features.tocoo(), np.array([places[key] for key in side.keys], int)
-            total += compressed_rows((sign * entries.data, (entries.row, columns[entries.col])), total.shape)
+            total += compressed_rows((entries.data, (entries.row, columns[entries.col])), total.shape)
     return Unseen(total, list(keys), np.array(list(keys.values()))) if keys else None
 
 
@@ -129,7 +136,7 @@ def centres(state: State) -> Array:
 
 def _effect_query(state: State, terms: Sequence[int], means: Array, block: Block, rows: Array) -> Query:
     basis, block = state.setup.basis, block.take(rows)
-    has_level = any(not basis.terms[i].inputs for i in terms)
+    has_level = not terms or any(not basis.terms[i].inputs for i in terms)
     parts: dict[int, Part] = {}
     # The intercept's effect holds all that centring takes from the others.
     for i in range(len(basis.terms)) if has_level else terms:
@@ -144,10 +151,10 @@ def _effect_query(state: State, terms: Sequence[int], means: Array, block: Block
 
 
 def effect_at(state: State, terms: Sequence[int], block: Block) -> Distribution:
-    """The sum of these terms, less its mean over the fitted rows."""
+    """The sum of these terms, less its mean over the fitted rows. No terms stand for the intercept."""
     basis = state.setup.basis
     ask = partial(_effect_query, state, terms, centres(state), block)
-    read = terms if all(basis.terms[i].inputs for i in terms) else range(len(basis.terms))
+    read = terms if terms and all(basis.terms[i].inputs for i in terms) else range(len(basis.terms))
     centred = [i for i in read if not is_pooled(basis.terms[i])]
     return linear_function(
         state, block, ask, state.plan.row_entries + sum(basis.terms[i].width for i in centred)
@@ -181,7 +188,7 @@ def _difference_query(state: State, terms: Sequence[int], a: Block, b: Block, ro
 def difference_at(state: State, terms: Sequence[int], a: Block, b: Block) -> Distribution:
     """These terms at a less the same at b, for blocks that are aligned row by row."""
     ask = partial(_difference_query, state, terms, a, b)
-    return linear_function(state, a, ask, state.plan.row_entries, b)
+    return linear_function(state, a, ask, state.plan.row_entries, state.tally.census.survey.outside(b))
 
 
 def difference(state: State, a: Any, b: Any) -> Distribution:

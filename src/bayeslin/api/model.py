@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslin.api.derivative import derivative
 from bayeslin.api.effects import design_matrix, difference, effect
+from bayeslin.api.explanation import Explanation
 from bayeslin.api.frames import coef_frame, predict_frame
 from bayeslin.api.functions import Functions, PriorFunctions
 from bayeslin.api.options import checked_hyper, checked_solver, make_setup
@@ -260,6 +261,17 @@ class Posterior:
         The intercept's effect is the rest, so the effects add up to the function.
         """
         return effect(self.state, term, x)
+
+    def explain(self, x: Any) -> Explanation:
+        """Each term's share of the function at each row: every `effect`, by the term's name.
+
+        Args:
+            x: The rows.
+
+        >>> shares = bl.fit("y ~ s(x) + z", data).explain(new)
+        >>> low, high = shares["s(x)"].interval(0.95)
+        """
+        return Explanation.of(self.state, x)
 
     def derivative(self, x: Any, column: str | int | None = None) -> Distribution:
         """The function's slope along a column, through every term that reads it; per day for dates."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin.bases.basis import is_pooled
+from bayeslin.data.expression import Expression
 from bayeslin.fitting.state import State
 from bayeslin.posterior.coefficients import Coefficients
 from bayeslin.posterior.hyperparameters import MOST_LISTED, distribution_of, values_of
@@ -61,6 +62,8 @@ class Summary:
     terms: Sequence[TermRow]
     noise_sd: float
     noise: str
+    # The share of the modelled target's variance that the function accounts for; NaN if there is none.
+    r_squared: float
     log_evidence: float
     edf: float
     n_rows: float
@@ -74,7 +77,7 @@ class Summary:
 
     def tables(self) -> dict[str, Table]:
         """The coefficients, the terms and the hyperparameters as text, each if it has any rows."""
-        coefficients = [[name, *_numbers(*values)] for name, *values in self.coefficients]
+        coefficients = [[name, *numbers_text(*values)] for name, *values in self.coefficients]
         terms = [
             [name, f"{columns:,}", f"{edf:.2f}", "" if scale is None else f"{scale:.3g}", prior]
             for name, columns, edf, scale, prior in self.terms[:_MOST_LINES]
@@ -96,6 +99,7 @@ class Summary:
         dropped = f", {self.n_dropped:,} dropped for missing values" if self.n_dropped else ""
         return {
             "Noise sd": f"{self.noise_sd:.5g} ({self.noise})",
+            "R²": "undefined" if math.isnan(self.r_squared) else f"{round(self.r_squared, 4) + 0:.4f}",
             "Log evidence": f"{self.log_evidence:.2f}" + " (maximised)" * (self.hyper == "maximise"),
             "Total edf": f"{self.edf:.2f}",
             "Rows": f"{self.n_rows:,.10g} used{dropped}",
@@ -123,7 +127,7 @@ class Summary:
         )
 
 
-def _numbers(mean: float, sd: float, low: float, high: float) -> list[str]:
+def numbers_text(mean: float, sd: float, low: float, high: float) -> list[str]:
     """Five digits, or as many more as it takes to tell the ends of the interval apart."""
     ratio = abs(mean) / (high - low) if high > low else 0
     digits = min(int(math.log10(ratio)) + 3, 12) if 1e3 < ratio < 1e10 else 5
@@ -172,6 +176,7 @@ def summarise(state: State, coef: Coefficients) -> Summary:
         terms,
         state.noise_sd,
         "; ".join(filter(None, ["known" if setup.noise_sd else "learned", setup.noise.describe()])),
+        r_squared(state),
         state.log_evidence,
         state.edf,
         int(n_rows) if n_rows.is_integer() else n_rows,
@@ -182,6 +187,36 @@ def summarise(state: State, coef: Coefficients) -> Summary:
         _intervals(state, values),
         notes,
     )
+
+
+def name_of(expression: str) -> str:
+    return Expression.parse(expression).name or expression
+
+
+def target_name(state: State, modelled: bool = False) -> str:
+    """What the target is called; with `modelled`, on the scale on which it is fitted."""
+    reading = state.setup.reading
+    name = name_of(reading.target) if reading and reading.target else "y"
+    return f"log({name})" if modelled and is_logged(state) else name
+
+
+def is_logged(state: State) -> bool:
+    """Whether the model is one of the target's logarithm, so that effects are ratios."""
+    return bool(state.setup.noise.scale.parts)
+
+
+def r_squared(state: State) -> float:
+    """1 − RSS/TSS, with the rows' own weights, and with the total measured from the mean."""
+    factor, plain = state.factor, state.tally.standard
+    if plain is None:
+        z, penalty, (rows, columns, _) = factor.mean, factor.penalty, factor.problem.pairs
+        rss = factor.rss - penalty.diagonal @ z**2 - 2 * penalty.on_pairs @ (z[rows] * z[columns])
+    else:
+        # The factor's residuals are those of the working rows, which the noise has reweighted or mixed.
+        rss = plain.shifted(state.coordinates.origin).sum_of_squares(np.append(factor.coefficients, -1))
+    statistics = plain or state.tally.statistics(state.setup)
+    total = float(statistics.variances[-1]) * statistics.weight
+    return 1 - max(float(rss), 0) / total if total > 0 else math.nan
 
 
 def _intervals(state: State, values: dict[str, float]) -> list[HyperparameterRow]:

@@ -62,6 +62,17 @@ def local_to_utc(days: Array, zone: str) -> Array:
     return np.asarray(microseconds / MICROSECONDS_A_DAY)
 
 
+def utc_to_local(days: Array, zone: str) -> Array:
+    """Times in UTC as the zone's clocks show them."""
+    return np.asarray(days + utc_offsets(days, zone) / 86_400)
+
+
+def local_text(day: float, zone: str) -> str:
+    """A time as the zone's clocks show it, to the second. Midnight is left out."""
+    seconds = round(float(utc_to_local(np.array(day), zone)) * 86_400)
+    return str(np.datetime64(seconds, "s")).removesuffix("T00:00:00").replace("T", " ")
+
+
 def zone_of_offsets(times: Sequence[datetime]) -> str | None:
     """A zone in which all these times have the offsets that they were written with, if there is one."""
     if len({time.utcoffset() for time in times}) == 1:

@@ -8,12 +8,13 @@ import numpy as np
 from bayeslin.api.effects import with_columns
 from bayeslin.api.model import Model, Posterior
 from bayeslin.api.rows import input_rows, sized
+from bayeslin.api.summary import is_logged, name_of, target_name
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of, matrix_of
 from bayeslin.data.expression import Expression
 from bayeslin.data.source import read_all
 from bayeslin.display import style
-from bayeslin.display.sample import Sample, Variable, is_logged, name_of, target_name
+from bayeslin.display.sample import Sample, Variable
 from bayeslin.display.style import BLUE, COLOURS, LEVEL
 from bayeslin.errors import InputError
 from bayeslin.posterior.distribution import Distribution, Seed

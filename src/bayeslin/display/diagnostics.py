@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin.api.model import Posterior
+from bayeslin.api.summary import name_of, target_name
 from bayeslin.arrays import Array
 from bayeslin.data.block import Input
 from bayeslin.data.expression import quote
 from bayeslin.display import style
-from bayeslin.display.sample import Sample, name_of, target_name
+from bayeslin.display.sample import Sample
 from bayeslin.display.style import BLUE, GREY, ORANGE
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import CORRELATION

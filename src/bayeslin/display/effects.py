@@ -9,11 +9,12 @@ import numpy as np
 
 from bayeslin.api.effects import centres, term_indices
 from bayeslin.api.model import Posterior
+from bayeslin.api.summary import target_name
 from bayeslin.arrays import Array
 from bayeslin.display import style
 from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution
 from bayeslin.display.panels import Panel, largest, panels_of
-from bayeslin.display.sample import Sample, Variable, target_name
+from bayeslin.display.sample import Sample, Variable
 from bayeslin.display.style import BLUE, COLOURS, GREY, INK, LEVEL, ORANGE
 from bayeslin.errors import InputError
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import bayeslin
+from bayeslin.api.summary import name_of
 from bayeslin.bases.basis import same
 from bayeslin.bases.custom import Custom
 from bayeslin.bases.product import Product
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
-from bayeslin.display.sample import name_of
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
 from bayeslin.readers.file import File

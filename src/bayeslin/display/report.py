@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bayeslin import __version__
 from bayeslin.api.effects import centres
 from bayeslin.api.model import Posterior
-from bayeslin.api.summary import Summary, Table
+from bayeslin.api.summary import Summary, Table, target_name
 from bayeslin.checks.findings import Checks, check
 from bayeslin.display import style, wording
 from bayeslin.display.curves import draw_fit
@@ -21,7 +21,7 @@ from bayeslin.display.diagnostics import DIAGNOSTICS
 from bayeslin.display.effects import MOST_PANELS, draw_panel, panel_height
 from bayeslin.display.panels import largest, panels_of
 from bayeslin.display.recipe import Unwritable, file_of, literal, recipe
-from bayeslin.display.sample import Sample, target_name
+from bayeslin.display.sample import Sample
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup
 from bayeslin.storage.atomic import PathName, checked_path, replacing

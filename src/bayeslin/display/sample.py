@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslin.api.effects import with_columns
 from bayeslin.api.model import Posterior
+from bayeslin.api.summary import name_of
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
 from bayeslin.checks.residuals import Residuals, residuals_of, rows_for
@@ -64,22 +65,6 @@ class Variable:
 
 def as_dates(days: Array) -> Array:
     return np.round(days * 86_400_000).astype(np.int64).astype("M8[ms]")
-
-
-def name_of(expression: str) -> str:
-    return Expression.parse(expression).name or expression
-
-
-def target_name(state: State, modelled: bool = False) -> str:
-    """What the target is called; with `modelled`, on the scale on which it is fitted."""
-    reading = state.setup.reading
-    name = name_of(reading.target) if reading and reading.target else "y"
-    return f"log({name})" if modelled and is_logged(state) else name
-
-
-def is_logged(state: State) -> bool:
-    """Whether the model is one of the target's logarithm, so that effects are ratios."""
-    return bool(state.setup.noise.scale.parts)
 
 
 def _read(state: State, source: Source, size: int, rows: int) -> "Sample":

@@ -8,11 +8,11 @@ import numpy as np
 
 from bayeslin.api.model import Model, Posterior
 from bayeslin.api.rows import sized, training_rows
+from bayeslin.api.summary import target_name
 from bayeslin.arrays import Array
 from bayeslin.checking import whole_number
 from bayeslin.data.source import HeldSource, read_all
 from bayeslin.display import style
-from bayeslin.display.sample import target_name
 from bayeslin.display.style import BLUE, LEVEL
 from bayeslin.errors import InputError
 from bayeslin.fitting import conditioning

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayeslin.api.effects import difference_at
+from bayeslin.api.summary import is_logged, target_name
 from bayeslin.arrays import Array
 from bayeslin.display.curves import resolution
 from bayeslin.display.effects import combinations, cycle_start, cycle_ticks, outer_cycles
 from bayeslin.display.panels import Panel
-from bayeslin.display.sample import Sample, Variable, is_logged, target_name
+from bayeslin.display.sample import Sample, Variable
 from bayeslin.display.style import LEVEL
 from bayeslin.posterior.distribution import Exponentiated
 

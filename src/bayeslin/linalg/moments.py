@@ -65,6 +65,11 @@ class Moments:
     def covariance_times(self, matrix: Array) -> Array:
         return np.asarray(self._covariance @ matrix)
 
+    def sum_of_squares(self, vector: Array) -> float:
+        """The weighted sum over the rows of (x·vector)²."""
+        product = self.matrix @ vector
+        return float(product @ (product if self.precise else vector))
+
     def system(self, problem: Problem) -> System:
         return DenseSystem(self.matrix, self.precise, self.origin[:-1], problem)
 

@@ -121,6 +121,13 @@ class SparseMoments:
         result[inside] -= np.outer(offsets[inside], offsets[inside] @ matrix[inside])
         return result
 
+    def sum_of_squares(self, vector: Array) -> float:
+        """As for `Moments`."""
+        inside = np.r_[False, self.is_sparse, False]
+        own, rest = vector[inside], vector[~inside]
+        products = 2 * self.cross @ rest + self._compressed @ own if len(own) else own
+        return self.border.sum_of_squares(rest) + float(own @ products)
+
     def system(self, problem: Problem) -> System:
         if not self.is_sparse.any():
             return self.border.system(problem)

@@ -14,6 +14,7 @@ from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
 from bayeslin.checking import as_floats, whole_number
 from bayeslin.errors import InputError
+from bayeslin.posterior.bands import simultaneous_band
 
 Seed: TypeAlias = int | np.random.Generator | None
 # Joint draws, of shape (count, rows).
@@ -79,11 +80,24 @@ class Distribution(ABC):
             return self._quantile(levels)
         return np.array([self._quantile(level) for level in levels.ravel()]).reshape(levels.size, len(self))
 
-    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The ends of the central interval that holds this much probability."""
+    def interval(self, level: float = 0.95, *, simultaneous: bool = False) -> tuple[Array, Array]:
+        """The ends of the central interval that holds this much probability.
+
+        Args:
+            level: The probability.
+            simultaneous: Whether it is the probability that every row lies inside at once, as for a band
+                around a whole curve. That is found from joint draws, which are the same each time.
+
+        >>> low, high = bl.fit("y ~ s(x)", data).predict(new, noise=False).interval(simultaneous=True)
+        """
         if not 0 < as_floats("level", level) < 1:
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        if simultaneous:
+            return self._band(level)
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def _band(self, level: float) -> tuple[Array, Array]:
+        return simultaneous_band(self.quantile(0.5), self.interval(level), self.draw, level)
 
     def cdf(self, y: Any) -> Array:
         """The probability that each row is at most its y."""
@@ -138,6 +152,9 @@ class Delegating(Distribution):
 
     def _quantile(self, q: Array) -> Array:
         return self.inner._quantile(q)
+
+    def _band(self, level: float) -> tuple[Array, Array]:
+        return self.inner._band(level)
 
     def _cdf(self, y: Array) -> Array:
         return self.inner._cdf(y)
@@ -351,6 +368,10 @@ class Exponentiated(Distribution):
 
     def _quantile(self, q: Array) -> Array:
         return _exp(self.log._quantile(q))
+
+    def _band(self, level: float) -> tuple[Array, Array]:
+        low, high = self.log._band(level)
+        return _exp(low), _exp(high)
 
     def _cdf(self, y: Array) -> Array:
         with np.errstate(divide="ignore"):

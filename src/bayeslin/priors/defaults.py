@@ -36,7 +36,7 @@ def add_defaults(builder: Builder, purposes: dict[int, Purpose]) -> Scales:
     by_level: dict[int, LevelDirections] = {}
     for i in sorted(powers, key=lambda i: sum(powers[i].values())):
         earlier = [*whole, *by_level] if sum(powers[i].values()) > 1 else []
-        parents = [j for j in earlier if _divides(powers[j], powers[i])]
+        parents = [j for j in earlier if divides(powers[j], powers[i])]
         if (levels := terms[i].by_level()) is None:
             tiles = [tile for j in parents for tile in whole.get(j, [])]
             tiles = tiles if sum(tile.values.shape[-1] for tile in tiles) <= _MOST_PARENT_COLUMNS else []
@@ -52,7 +52,7 @@ def add_defaults(builder: Builder, purposes: dict[int, Purpose]) -> Scales:
     return scales
 
 
-def _divides(a: dict[object, int], b: dict[object, int]) -> bool:
+def divides(a: dict[object, int], b: dict[object, int]) -> bool:
     return a != b and all(power <= b.get(key, 0) for key, power in a.items())
 
 

@@ -1,0 +1,63 @@
+"""Predictions taken apart into the effects of their terms."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin.api.effects import effect_at, rows_for
+from bayeslin.arrays import Array
+from bayeslin.fitting.state import State
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.text import format_table, html_table
+
+_MOST_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Mapping[str, Distribution]):
+    """Each term's effect, by name. At each row they add up to the function, on the scale on which y is modelled."""
+
+    shares: dict[str, Distribution]
+
+    @staticmethod
+    def of(state: State, x: Any) -> "Explanation":
+        basis, block = state.setup.basis, rows_for(state, x)
+        terms = {name: [i] for i, name in enumerate(basis.names)}
+        if all(term.inputs for term in basis.terms):
+            terms = {"Intercept": [], **terms}
+        return Explanation({name: effect_at(state, own, block) for name, own in terms.items()})
+
+    def __getitem__(self, name: str) -> Distribution:
+        return self.shares[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.shares)
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.shares)
+
+    @property
+    def mean(self) -> Array:
+        """The shares' means, of shape (rows, terms)."""
+        return np.column_stack([share.mean for share in self.shares.values()])
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        means = self.mean
+        rows = [
+            [str(i), *(f"{v:.5g}" for v in (*own, own.sum()))] for i, own in enumerate(means[:_MOST_SHOWN])
+        ]
+        if len(means) > _MOST_SHOWN:
+            rows.append([f"… and {len(means) - _MOST_SHOWN:,} more", *[""] * (len(self) + 1)])
+        return ["row", *self.shares, "total"], rows
+
+    def __repr__(self) -> str:
+        return format_table(*self._table())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table())
