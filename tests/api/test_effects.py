@@ -118,7 +118,8 @@ def test_missing_values_keep_their_rows():
 
 
 def test_draws_of_effects_are_joint():
-    fit, *_ = fitted("smooth")
+    # With the scales held, the draws and the sd come from one distribution.
+    fit = bl.fit("y ~ s(x) + z", table(), hyper="laplace")
     x = {"x": np.array([1.0, 1.3]), "z": np.zeros(2)}
     draws = fit.effect("s(x)", x["x"]).sample(20_000, rng=0)
     assert_allclose(np.diff(draws).std(), fit.difference(some(x, [0]), some(x, [1])).sd, 0.02)

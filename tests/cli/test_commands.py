@@ -23,7 +23,18 @@ def columns(text):
 
 def test_version_and_examples(run):
     assert run("--version") == (0, f"bayeslin {bl.__version__}\n", "")
-    for command in ("fit", "predict", "update", "compare", "show", "demo"):
+    for command in (
+        "fit",
+        "predict",
+        "update",
+        "compare",
+        "means",
+        "contrasts",
+        "anova",
+        "explain",
+        "show",
+        "demo",
+    ):
         assert f"  bayeslin {command}" in run(command, "--help").out.partition("Examples:")[2]
 
 

@@ -1,6 +1,7 @@
 import io
 import tracemalloc
 import warnings
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -85,7 +86,7 @@ def test_an_effect_s_plot_is_the_effect(ax):
         ("by", ["x"]),
         ("by boolean", ["x"]),
         ("surface", ["x", "effect on y"]),
-        ("groups", ["x", "id: 39 levels, by rank", "x", "effect on y"]),
+        ("groups", ["x", "x", "effect on y"]),
         ("three-way", ["I(z/w)", "x", "z", "effect on y"]),
         ("arrays", ["x0", "x1"]),
     ],
@@ -94,6 +95,26 @@ def test_interactions_share_a_panel_with_their_main_effects(kind, labels):
     figure = plots.plot_effects(*fitted(kind))
     assert sorted(filter(None, (own.get_xlabel() for own in figure.axes))) == sorted(labels)
     pyplot.close(figure)
+
+
+def test_one_outlying_residual_does_not_flatten_an_effect(ax):
+    x = np.linspace(0, 1, 2000)
+    data = {"x": x, "y": 3 * x + np.sin(np.arange(2000) ** 2) + 100 * (np.arange(2000) == 900)}
+    plots.plot_effect(bl.fit("y ~ x", data), "x", data, ax=ax)
+    assert np.ptp(ax.get_ylim()) < 7
+    assert [line.get_xdata().tolist() for line in ax.lines if line.get_marker() == "^"] == [[x[900]]]
+
+
+@pytest.mark.parametrize("width", [2.5, 3.2, 4.3])
+@pytest.mark.parametrize("x", [np.linspace(-0.22, 0.19, 50), np.linspace(1e5, 9e5, 50), table(50)["date"]])
+def test_tick_labels_do_not_overlap(x, width):
+    data, figure = {"x": x, "y": table(50)["y"]}, Figure((width, 3), layout="constrained")
+    ax = plots.plot(bl.fit("y ~ x", data), data, ax=figure.add_subplot())
+    figure.savefig(io.BytesIO())
+    low, high = ax.get_xlim()
+    boxes = [own.get_window_extent() for own in ax.get_xticklabels() if low <= own.get_position()[0] <= high]
+    assert len(boxes) > 1
+    assert all(a.x1 < b.x0 for a, b in pairwise(boxes))
 
 
 def test_a_changing_season_shows_its_first_and_last_cycles(ax):

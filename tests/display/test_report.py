@@ -12,14 +12,17 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.api.effects import centres
 from bayeslin.display import wording
+from bayeslin.display.answers import answers, evidence
 from bayeslin.display.panels import panels_of
 from bayeslin.display.recipe import recipe
 from bayeslin.display.sample import Sample
+from tests import tables
 from tests.display.kinds import KINDS, MATHS, SCRIPT, awkward, fitted, table
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -99,15 +102,19 @@ def test_the_browser_notices_a_bad_page(tmp_path):
 
 def findings(fit, data, y=None):
     sample = Sample.of(fit, data, y)
-    return wording.overview(sample), *map(wording.finding, panels_of(sample, centres(fit.state)))
+    return wording.overview(sample), *wording.findings(panels_of(sample, centres(fit.state)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_fit_is_put_in_words_and_code(kind, tmp_path, monkeypatch):
     fit, x, y = fitted(kind)
     assert not re.search(r"\b(nan|inf)\b", " ".join(findings(fit, x, y)))
+    sample = Sample.of(fit, x, y)
+    assert not re.search(
+        r"\bnan\b", str([*answers(sample, panels_of(sample, centres(fit.state))), evidence(fit)])
+    )
     monkeypatch.chdir(tmp_path)
-    advice, code = recipe(fit.state.setup, x, y, None, None)
+    advice, code = recipe(fit.state, x, y, None, None)
     if kind == "custom":
         assert "bl.save(fit, 'model.npz')" in advice
         bl.save(fit, "model.npz")
@@ -127,6 +134,34 @@ def test_the_finding_gives_the_fit_s_own_numbers():
         "prediction, 19 times in 20.",
         "As dose goes from 0 to 2, y falls by 6.0 (95% interval 5.4 to 6.6).",
         "No clear effect of idle: from 0 to 1, the change in y could be anything from −0.5 to 0.5.",
+    )
+
+
+def test_findings_are_the_contrasts_and_keep_out_of_long_tails():
+    data = tables.load("MASS/Boston")
+    fit = bl.fit("medv ~ crim * C(chas)", data)
+    _, slope, level = findings(fit, data)
+    ends = np.quantile(data.crim, [0.25, 0.75], method="nearest")
+    fall = -bl.contrasts(fit, data, "crim", at=ends).mean[0]
+    assert slope.startswith(f"As crim goes from {ends[0]:.3g} to {ends[1]:.3g}, medv ")
+    assert f" {abs(fall):.1f} " in slope
+    assert "By chas" in slope
+    assert level.startswith(f"medv is {bl.contrasts(fit, data, 'chas').mean[0]:.1f} higher")
+
+
+def test_groups_are_described_by_their_sd():
+    data = tables.load("lme4/sleepstudy")
+    sentence = findings(bl.fit("Reaction ~ Days + (Days | Subject)", data), data)[2]
+    assert sentence.startswith("The effect of Days on Reaction differs by Subject, with an sd of 5.9 ")
+
+
+def test_hours_are_those_of_the_data_s_zone():
+    t = pd.date_range("2024-03-01", periods=240, freq="h", tz="Asia/Tokyo")
+    data = pd.DataFrame({"t": t, "y": 9 * np.cos((t.hour - 15.5) * np.pi / 12) + np.sin(np.arange(240) ** 2)})
+    fit = bl.fit("y ~ season(t, '1d', n=1)", data)
+    assert re.search("from 15:00 than .* from 03:00", findings(fit, data)[1])
+    assert bl.plot(fit, data, ax=Figure().add_subplot()).lines[0].get_xdata()[0] == np.datetime64(
+        "2024-03-01"
     )
 
 

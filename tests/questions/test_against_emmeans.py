@@ -30,4 +30,4 @@ def errors(design, **options):
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
 def test_defaults_match(design):
     # Group sds have a weak prior here and none in REML, which moves the intervals of mixed models a little.
-    assert_array_less(errors(design), [0.01, 0.08] if design["mixed"] else 1e-6)
+    assert_array_less(errors(design), [1e-3, 0.04] if design["mixed"] else 1e-6)

@@ -23,7 +23,7 @@ design <- function(table, formula, ...) {
     column <- asked[1]
     by <- if (length(asked) > 1) asked[2]
     if (is.numeric(rows[[column]]) && !grepl(paste0("factor(", column), formula, fixed = TRUE)) {
-      trends <- emtrends(model, if (is.null(by)) ~1 else by, var = column, delta.var = 1e-6)
+      trends <- emtrends(model, if (is.null(by)) ~1 else by, var = column, delta.var = 1e-8 * diff(range(rows[[column]])))
       return(list(column = column, by = by, contrasts = answer(trends)))
     }
     grid <- emmeans(model, column, by = by, type = "response")

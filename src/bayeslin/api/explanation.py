@@ -17,7 +17,7 @@ _MOST_SHOWN = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Mapping[str, Distribution]):
-    """Each term's effect, by name. At each row they add up to the function, on the scale on which y is modelled."""
+    """Each term's effect, by name. They add up to the function, on the scale on which y is modelled."""
 
     shares: dict[str, Distribution]
 
@@ -47,17 +47,19 @@ class Explanation(Mapping[str, Distribution]):
         """The shares' means, of shape (rows, terms)."""
         return np.column_stack([share.mean for share in self.shares.values()])
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def _table(self, most: int = _MOST_SHOWN) -> tuple[list[str], list[list[str]]]:
         means = self.mean
-        rows = [
-            [str(i), *(f"{v:.5g}" for v in (*own, own.sum()))] for i, own in enumerate(means[:_MOST_SHOWN])
-        ]
-        if len(means) > _MOST_SHOWN:
-            rows.append([f"… and {len(means) - _MOST_SHOWN:,} more", *[""] * (len(self) + 1)])
+        rows = [[str(i), *(f"{v:.5g}" for v in (*own, own.sum()))] for i, own in enumerate(means[:most])]
+        if len(means) > most:
+            rows.append([f"… and {len(means) - most:,} more", *[""] * (len(self) + 1)])
         return ["row", *self.shares, "total"], rows
 
+    def text(self, most: int) -> str:
+        """The table, with up to this many rows."""
+        return format_table(*self._table(most))
+
     def __repr__(self) -> str:
-        return format_table(*self._table())
+        return self.text(_MOST_SHOWN)
 
     def _repr_html_(self) -> str:
         return html_table(*self._table())

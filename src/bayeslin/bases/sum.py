@@ -13,6 +13,7 @@ from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.linear import Linear
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Block, Input, On
+from bayeslin.data.labels import Labels
 from bayeslin.linalg.design import Design, Full, Part
 from bayeslin.linalg.solver import Carry
 
@@ -111,6 +112,15 @@ class Sum(Basis):
     def known_levels(self) -> dict[On, Array]:
         """The levels for which it has columns."""
         return {f.on: f.levels for f in self.factors if isinstance(f, Categorical) and f.levels is not None}
+
+    def level_order(self, on: On, levels: Array) -> Array:
+        """The positions of these levels of an input, in the order of their columns."""
+        labels, known = Labels(np.arange(len(levels)), levels), self.known_levels().get(on)
+        if known is None or len(known) != len(levels):
+            return labels.codes
+        factors = [f for f in self.factors if isinstance(f, Categorical) and f.on == on]
+        factor = min(factors, key=lambda own: own.pooled)
+        return np.argsort(factor.design(Block({}, {on: labels}, len(levels))).sparse().indices)
 
     def carries(self, old: "Sum") -> list[Carry]:
         """How each term's columns follow from those of `old`, from which this grew."""

@@ -11,6 +11,7 @@ from bayeslin.cli.options import (
     AsJson,
     FileOptions,
     ModelOptions,
+    QuestionOptions,
     RowOptions,
     Scheduler,
     text_option,
@@ -29,6 +30,9 @@ _DATA = "A CSV, Parquet or Excel file, a quoted glob, or - for standard input."
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA, show_default=False)]
 ManyData = Annotated[list[str], Argument(metavar="DATA...", help=_DATA, show_default=False)]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file from `fit -o`.", show_default=False)]
+ColumnName = Annotated[
+    str, Argument(metavar="COLUMN", help="A column that the model reads.", show_default=False)
+]
 
 
 def _examples(*lines: str) -> str:
@@ -150,6 +154,59 @@ def compare(
     from bayeslin.cli import fitting
 
     fitting.compare([data, *formulas], model_prior, as_json, scheduler, model, rows, files)
+
+
+@_command(
+    "bayeslin means model.npz data.csv dose --by supp",
+    "bayeslin means model.npz data.csv age --at 30 --at 60",
+)
+def means(
+    model: ModelFile,
+    data: ManyData,
+    column: ColumnName,
+    *,
+    as_json: AsJson = False,
+    question: QuestionOptions,
+    files: FileOptions,
+) -> None:
+    """Print the average at each value of a column."""
+    from bayeslin import means
+    from bayeslin.cli import questions
+
+    questions.estimates(means, model, data, column, question, as_json, files)
+
+
+@_command("bayeslin contrasts model.npz data.csv dose --by supp --balanced --json")
+def contrasts(
+    model: ModelFile,
+    data: ManyData,
+    column: ColumnName,
+    *,
+    as_json: AsJson = False,
+    question: QuestionOptions,
+    files: FileOptions,
+) -> None:
+    """Print differences between levels, or an average slope."""
+    from bayeslin import contrasts
+    from bayeslin.cli import questions
+
+    questions.estimates(contrasts, model, data, column, question, as_json, files)
+
+
+@_command("bayeslin anova model.npz")
+def anova(model: ModelFile, as_json: AsJson = False) -> None:
+    """Print a Bayes factor for each term."""
+    from bayeslin.cli import questions
+
+    questions.anova(model, as_json)
+
+
+@_command("bayeslin explain model.npz new.csv")
+def explain(model: ModelFile, data: ManyData, *, as_json: AsJson = False, files: FileOptions) -> None:
+    """Print each term's share of each row's prediction."""
+    from bayeslin.cli import questions
+
+    questions.explain(model, data, as_json, files)
 
 
 @_command("bayeslin show model.npz --json")

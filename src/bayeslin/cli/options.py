@@ -50,6 +50,17 @@ class ModelOptions(NamedTuple):
     )
 
 
+class QuestionOptions(NamedTuple):
+    """Arguments of `bl.means` and `bl.contrasts`."""
+
+    by: Annotated[str | None, text_option("COLUMN", "Answer for each value of this column.")] = None
+    balanced: Annotated[
+        bool | None,
+        Option("--balanced", help="Weigh other factors' levels equally, with numbers at their means."),
+    ] = None
+    at: Annotated[list[str] | None, text_option("VALUE", "A value of COLUMN to use. Repeatable.")] = None
+
+
 class FileOptions(NamedTuple):
     """Arguments of `bl.File`."""
 
@@ -70,7 +81,7 @@ class FileOptions(NamedTuple):
     na: Annotated[list[str] | None, text_option("TEXT", "A spelling of a missing value. Repeatable.")] = None
 
 
-_GROUPS = (RowOptions, ModelOptions, FileOptions)
+_GROUPS = (RowOptions, ModelOptions, QuestionOptions, FileOptions)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,7 +5,11 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from bayeslin.api.frames import summary_columns
 from bayeslin.api.model import Posterior
+from bayeslin.arrays import Array
 
 if TYPE_CHECKING:
     from bayeslin.checks.findings import Checks
@@ -21,24 +25,27 @@ def fit_result(fit: Posterior, as_json: bool, checks: "Checks | None" = None) ->
         return str(summary) if checks is None else f"{summary}\n\n{checks}"
     record = {"formula": fit.formula, **vars(summary)}
     if len(coef := fit.coef) <= MOST_COEFFICIENTS:
-        columns = (values.tolist() for values in (coef.mean, coef.sd, *coef.interval(0.95)))
-        names = ("name", "mean", "sd", "low", "high")
-        rows = zip(coef.names, *columns, strict=True)
-        record["coefficients"] = [dict(zip(names, row, strict=True)) for row in rows]
+        record["coefficients"] = records({"name": np.array(coef.names), **summary_columns(coef)})
     if checks is not None:
         findings = [{"kind": finding.kind, "text": finding.text} for finding in checks.findings]
         record["checks"] = {"ok": checks.ok, "findings": findings}
-    return _json(record)
+    return as_json_text(record)
 
 
 def comparison_result(comparison: "Comparison", as_json: bool) -> str:
     if not as_json:
         return str(comparison)
     parts = ("best", "probabilities", "log_evidences", "log_bayes_factors", "prior")
-    return _json({part: getattr(comparison, part) for part in parts})
+    return as_json_text({part: getattr(comparison, part) for part in parts})
 
 
-def _json(record: Mapping[str, Any]) -> str:
+def records(columns: Mapping[str, Array]) -> list[dict[str, Any]]:
+    """The same values, row by row."""
+    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def as_json_text(record: Mapping[str, Any]) -> str:
     return json.dumps(_plain(record), indent=2, allow_nan=False)
 
 

@@ -35,7 +35,7 @@ def predict(
         raise InputError(f"--level must be between 0 and 1, such as 0.95, not {level:g}.")
     file, output = data_file(paths, files), None if output == "-" else output
     check_outputs([output], file, model)
-    fit, counts = _load_for_tables(model), Counter[str]()
+    fit, counts = load_for_tables(model), Counter[str]()
 
     def predictions(rows: Table) -> dict[str, Array]:
         found = fit.predict(rows, noise=noise)
@@ -43,7 +43,7 @@ def predict(
         counts.update(rows=len(found.mean))
         return summary_columns(found, level)
 
-    with opened(file, _inputs(fit), None) as table:
+    with opened(file, input_columns(fit), None) as table:
         _write(csv_text(table, predictions), output)
     n_rows = counts["rows"]
     if counts["missing"]:
@@ -69,9 +69,9 @@ def update(
     check_outputs([output], file)
     # The model is read under the lock, so that each update starts from the result of the one before.
     with nullcontext() if is_special(output) else _locked(output):
-        old = _load_for_tables(model)
+        old = load_for_tables(model)
         target = columns_of([old.state.setup.reading and old.state.setup.reading.target])
-        with opened(file, [*target, *_inputs(old)], scheduler) as table:
+        with opened(file, [*target, *input_columns(old)], scheduler) as table:
             new = old.update(table, **rows._asdict())
         warn_of_similar_levels(new.state.setup)
         result = fit_result(new, as_json)
@@ -80,7 +80,7 @@ def update(
     emit_after_saving(result)
 
 
-def _load_for_tables(model: str) -> Posterior:
+def load_for_tables(model: str) -> Posterior:
     fit = load(model)
     if fit.state.setup.reading is None:
         raise InputError(
@@ -90,7 +90,7 @@ def _load_for_tables(model: str) -> Posterior:
     return fit
 
 
-def _inputs(fit: Posterior) -> list[str]:
+def input_columns(fit: Posterior) -> list[str]:
     return columns_of([on for on, _ in fit.state.setup.inputs])
 
 

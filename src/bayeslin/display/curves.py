@@ -1,6 +1,7 @@
 """The fit over its data, and curves drawn from a prior or a posterior."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -90,7 +91,8 @@ def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
 def level_grid(variable: Variable, group: Variable, level: int, size: int) -> Array:
     """A grid over the range that this level's rows cover, since beyond it nothing is known of the level."""
     own = variable.values[group.values == level]
-    return np.linspace(own.min(), own.max(), size) if len(own) and np.ptp(own) else variable.grid(size)
+    varies = len(own) and np.ptp(own)
+    return (replace(variable, values=own, low=own.min(), high=own.max()) if varies else variable).grid(size)
 
 
 def _curves(sample: Sample, ax: "Axes", variable: Variable, group: Variable) -> str:
@@ -172,8 +174,9 @@ def plot_draws(
         raise InputError("plot_draws needs rows in which one numeric column varies. Hold the others fixed.")
     name, values = varying[0], columns[varying[0]]
     dated = setup.reading is not None and setup.reading.kinds.get(name) == "date"
-    order, ax = np.argsort(values), style.axes(ax)
-    at = style.placed(ax.xaxis, Variable(name, values, values.min(), values.max(), dated), values[order])
+    order, ax, zone = np.argsort(values), style.axes(ax), setup.reading.zone if setup.reading else "UTC"
+    variable = Variable(name, values, values.min(), values.max(), dated, zone=zone)
+    at = style.placed(ax.xaxis, variable, values[order])
     curves = curves if block.kept is None else curves[:, block.kept]
     ax.plot(at, curves[:, order].T, color=BLUE, linewidth=0.9, alpha=float(np.clip(9 / max(n, 1), 0.05, 0.8)))
     style.label(ax, name, "y" if isinstance(model, Model) else target_name(model.state))

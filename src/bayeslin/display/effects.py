@@ -11,6 +11,7 @@ from bayeslin.api.effects import centres, term_indices
 from bayeslin.api.model import Posterior
 from bayeslin.api.summary import target_name
 from bayeslin.arrays import Array
+from bayeslin.data.zones import utc_offsets
 from bayeslin.display import style
 from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution
 from bayeslin.display.panels import Panel, largest, panels_of
@@ -103,7 +104,10 @@ def draw_panel(panel: Panel, ax: "Axes") -> str:
 
 
 def cycle_start(variable: Variable, period: float) -> float:
-    return _MONDAY if variable.dated and period == 7 else 0
+    """Where a cycle starts. For dates that is at midnight, by the zone's clocks in the middle of the rows."""
+    if not variable.dated:
+        return 0
+    return _MONDAY * (period == 7) - float(utc_offsets(np.array(variable.typical), variable.zone)) / 86_400
 
 
 def outer_cycles(variable: Variable, period: float) -> tuple[float, float]:
@@ -115,13 +119,14 @@ def outer_cycles(variable: Variable, period: float) -> tuple[float, float]:
 
 def cycle_ticks(variable: Variable, period: float) -> tuple[str, Array, list[str]] | None:
     """For a year, a week or a day: its name, and the start and name of each of its parts."""
+    start = cycle_start(variable, period)
     if variable.dated and abs(period - _YEAR) < 0.5:
         starts = np.arange("1970-01", "1971-01", dtype="M8[M]").astype("M8[D]").astype(float)
-        return "year", starts, list(calendar.month_name)[1:]
+        return "year", start + starts, list(calendar.month_name)[1:]
     if variable.dated and period == 7:
-        return "week", _MONDAY + np.arange(7.0), list(calendar.day_name)
+        return "week", start + np.arange(7.0), list(calendar.day_name)
     if variable.dated and period == 1:
-        return "day", np.arange(24) / 24, [f"{hour:02}:00" for hour in range(24)]
+        return "day", start + np.arange(24) / 24, [f"{hour:02}:00" for hour in range(24)]
     return None
 
 
@@ -140,7 +145,9 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
     partial = panel.at_rows + panel.sample.residuals
     group = panel.groups[0] if panel.groups else None
     names = group.names or () if group else [""]
-    entries = []
+    entries, shown = [], []
+    # The band is kept in view where most rows are. Far from them it may be wider than all else.
+    bulk = np.quantile(x, [0.01, 0.99])
     for level in np.unique(np.linspace(0, len(names) - 1, _MOST_CURVES).round().astype(int)).tolist():
         own_grid = grid if period or group is None else level_grid(variable, group, level, size)
         given = {variable: own_grid} | ({group: np.array([level])} if group else {})
@@ -150,7 +157,8 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
         values, colour = panel.effect(given), COLOURS[level]
         own = slice(None) if group is None else group.values == level
         style.dots(ax, along(x[own]), partial[own], colour if group else INK, faint=True)
-        style.band(ax, along(own_grid), values.interval(LEVEL), colour, 0.3)
+        style.band(ax, along(own_grid), ends := values.interval(LEVEL), colour, 0.3)
+        shown += [values.mean, *(end[(bulk[0] <= own_grid) & (own_grid <= bulk[1])] for end in ends)]
         entries.append(
             (
                 ax.plot(along(own_grid), values.mean, color=colour, linewidth=style.stroke(size))[0],
@@ -161,9 +169,27 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
         style.legend(ax, entries, group.name)
     elif group:
         count = f"{_MOST_CURVES} of {len(names):,}" if len(names) > _MOST_CURVES else f"each of {len(names)}"
-        style.legend(ax, [(ax.lines[-1], f"mean for {count} levels")], group.name)
+        style.legend(ax, [(ax.lines[-1], f"{group.name}: {count} levels")])
     style.zero_line(ax)
-    style.label(ax, _cycle_axis(ax, variable, period) if period else variable.name, effect)
+    if shown:
+        _fit_view(ax, np.concatenate(shown), along(x), partial, panel.sample.residuals)
+    style.label(ax, _cycle_axis(ax, variable, period) if period else style.spread_out(ax, variable), effect)
+
+
+def _fit_view(ax: "Axes", curves: Array, x: Array, partial: Array, residuals: Array) -> None:
+    """Limit the view to the curves and the ordinary points. Those beyond it are marked at its edge."""
+    first, third = np.quantile(residuals, [0.25, 0.75])
+    # Tukey's fences, set where they hold all but one Gaussian row in a thousand.
+    ordinary = abs(residuals - (first + third) / 2) <= 2.5 * (third - first)
+    values = np.append(curves, partial[ordinary])
+    low, high = np.nanmin(values), np.nanmax(values)
+    if low < high:
+        low, high = low - (high - low) / 15, high + (high - low) / 15
+        for edge, beyond, marker in ((low, partial < low, "v"), (high, partial > high, "^")):
+            if beyond.any():
+                edges = np.full(beyond.sum(), edge)
+                ax.plot(x[beyond], edges, marker, color=GREY, markersize=4, clip_on=False)
+        ax.set_ylim(low, high)
 
 
 def _first_and_last_cycles(panel: Panel, ax: "Axes", effect: str) -> None:
@@ -223,9 +249,10 @@ def _surface(panel: Panel, ax: "Axes", effect: str) -> None:
     values = panel.effect({first: u.ravel(), second: v.ravel()})
     mean, (low, high) = values.mean.reshape(u.shape), values.interval(LEVEL)
     x, y = style.placed(ax.xaxis, first, u[0]), style.placed(ax.yaxis, second, v[:, 0])
-    reach = float(np.nanmax(abs(mean))) or 1.0
+    # Corners that no row is near would take all the colours.
+    reach = float(np.nanquantile(abs(panel.at_rows), 0.99) or np.nanmax(abs(mean))) or 1.0
     steps = MaxNLocator(14, symmetric=True).tick_values(-reach, reach)
-    filled = ax.contourf(x, y, mean, steps, cmap="RdBu_r")
+    filled = ax.contourf(x, y, mean, steps, cmap="RdBu_r", extend="both")
     # Where the interval holds zero, even the sign is in doubt.
     doubt = np.minimum(-low, high).reshape(u.shape)
     if np.nanmax(doubt) > 0:
@@ -235,4 +262,4 @@ def _surface(panel: Panel, ax: "Axes", effect: str) -> None:
     style.dots(ax, next(points), next(points), faint=True)
     bar = ax.figure.colorbar(filled, ax=ax)
     bar.set_label(f"{style.shown(effect, 40)}\n(hatched: sign in doubt)", **style.LITERAL)
-    style.label(ax, first.name, second.name)
+    style.label(ax, style.spread_out(ax, first), style.spread_out(ax, second, vertical=True))

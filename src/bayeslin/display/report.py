@@ -16,6 +16,7 @@ from bayeslin.api.model import Posterior
 from bayeslin.api.summary import Summary, Table, target_name
 from bayeslin.checks.findings import Checks, check
 from bayeslin.display import style, wording
+from bayeslin.display.answers import answers, evidence
 from bayeslin.display.curves import draw_fit
 from bayeslin.display.diagnostics import DIAGNOSTICS
 from bayeslin.display.effects import MOST_PANELS, draw_panel, panel_height
@@ -85,7 +86,8 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     sample, summary, setup = Sample.of(fit, data, y, weights, counts), fit.summary(), fit.state.setup
     every = panels_of(sample, centres(fit.state))
     panels = largest(every, MOST_PANELS)
-    ranked = sorted(panels, key=lambda panel: -panel.size)[:_MOST_FINDINGS]
+    ranked = sorted(panels, key=lambda panel: -panel.size)
+    terms, no_terms = evidence(fit)
     try:
         checks, unchecked = check(fit, data, y, weights=weights, counts=counts), ""
     except InputError as error:
@@ -102,7 +104,10 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
         model=style.shown(summary.model, 600),
         summary=summary,
         overview=wording.overview(sample),
-        findings=[wording.finding(panel) for panel in ranked],
+        findings=wording.findings(ranked[:_MOST_FINDINGS]),
+        answers=list(answers(sample, panels)),
+        evidence=terms,
+        no_evidence=no_terms,
         several=len(every) > 1,
         main=_picture(partial(draw_fit, sample), (_WIDE, 4.4), (_NARROW, 3.8)),
         effects=[]
@@ -116,7 +121,7 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
         sampled=sample.label if sample.block.n_rows < sample.total else None,
         priors=_priors(setup, summary),
         noise_prior=_noise_prior(setup),
-        hyper=_HYPER[setup.hyper] if any(term.scale is not None for term in summary.terms) else "",
+        hyper=_HYPER[setup.hyper] if set(summary.hyperparameters) - {"noise_sd"} else "",
         advice=advice,
         code=code,
         version=__version__,

@@ -18,12 +18,14 @@ from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
 from bayeslin.data.source import HeldSource, Source
+from bayeslin.data.zones import utc_to_local
 from bayeslin.errors import InputError
 from bayeslin.fitting.state import State
 from bayeslin.fitting.tally import Census
 from bayeslin.posterior import predictive
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.posterior.functions import function_at, mean_coefficients, mean_of
+from bayeslin.questions.population import Population
 
 MOST_ROWS = 5000
 # An input array with more columns than this is not drawn column by column.
@@ -42,6 +44,15 @@ class Variable:
     levels: Array | None = None
     # What to call each value, if it has only a few: its levels, or False and True.
     names: Sequence[str] | None = None
+    # Its key in a block, and the time zone in which its dates are shown.
+    on: On = None
+    zone: str = "UTC"
+
+    @cached_property
+    def skewed(self) -> bool:
+        """Whether nine rows in ten are crowded into a sixth of the range."""
+        low, high = np.quantile(self.values, [0.05, 0.95])
+        return self.names is None and not self.dated and bool(0 < high - low < (self.high - self.low) / 6)
 
     @cached_property
     def typical(self) -> float:
@@ -51,20 +62,26 @@ class Variable:
         return int(np.bincount(self.values.astype(int)).argmax())
 
     def grid(self, size: int) -> Array:
-        return np.linspace(self.low, self.high, size) if self.names is None else np.arange(len(self.names))
+        """Even steps, of which half go where the rows are if those are crowded."""
+        if self.names is not None:
+            return np.arange(len(self.names))
+        crowded = np.quantile(self.values, np.linspace(0, 1, size // 2 * self.skewed + 2)[1:-1])
+        return np.sort(np.append(np.linspace(self.low, self.high, size - len(crowded)), crowded))
+
+    def dates(self, days: Array) -> Array:
+        """Times as the zone's clocks show them."""
+        return np.round(utc_to_local(days, self.zone) * 86_400_000).astype(np.int64).astype("M8[ms]")
 
     def text(self, value: float) -> str:
         if self.names is not None:
             return self.names[int(value)]
         if self.dated:
-            return str(as_dates(np.array(value)).astype("M8[D]" if self.high - self.low > 30 else "M8[m]"))
+            return str(
+                self.dates(np.array(value)).astype("M8[D]" if self.high - self.low > 30 else "M8[m]")
+            ).replace("T", " ")
         span = self.high - self.low
         digits = 3 + (max(0, int(np.log10(abs(value) / span) + 1)) if span and value else 0)
         return np.format_float_positional(value, digits, fractional=False, trim="-").replace("-", "−")
-
-
-def as_dates(days: Array) -> Array:
-    return np.round(days * 86_400_000).astype(np.int64).astype("M8[ms]")
 
 
 def _read(state: State, source: Source, size: int, rows: int) -> "Sample":
@@ -115,6 +132,15 @@ class Sample:
         n_rows = self.block.n_rows
         return "data" if n_rows == self.total else f"{n_rows:,} of {self.total:,} rows"
 
+    @property
+    def zone(self) -> str:
+        return self.state.setup.reading.zone if self.state.setup.reading else "UTC"
+
+    @cached_property
+    def population(self) -> Population:
+        """The same rows, for averages."""
+        return Population.of(self.state, HeldSource(self.block))
+
     @cached_property
     def coefficients(self) -> Array:
         return mean_coefficients(self.state)
@@ -155,8 +181,9 @@ class Sample:
         if key.levels:
             labels = self.block.labels[on]
             levels = union(setup.basis.known_levels().get(on, labels.present()), labels.present())
-            names = levels.astype(str).tolist()
-            return Variable(name, labels.positions(levels), 0, len(levels) - 1, levels=levels, names=names)
+            order = setup.basis.level_order(on, levels)
+            values, levels = np.argsort(order)[labels.positions(levels)], levels[order]
+            return Variable(name, values, 0, len(levels) - 1, False, levels, levels.astype(str).tolist(), on)
         if on in self.block.numbers:
             values, (low, high) = self.block.vector(on), self.census.survey.ranges[on]
         else:
@@ -167,7 +194,7 @@ class Sample:
             )
         kind = setup.reading.kinds.get(name) if setup.reading else None
         names = ["False", "True"] if kind == "boolean" else None
-        return Variable(name, values, float(low), float(high), kind == "date", names=names)
+        return Variable(name, values, float(low), float(high), kind == "date", None, names, on, self.zone)
 
     def _array_name(self, on: int | None) -> str:
         if features := self.state.setup.features:
@@ -202,8 +229,7 @@ class Sample:
             elif on is None:
                 numbers[on] = np.column_stack(columns)
             elif isinstance(on, str) and self._keys(wanted) != [wanted]:
-                zone = self.state.setup.reading.zone if self.state.setup.reading else "UTC"
-                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]}, zone)
+                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]}, self.zone)
             else:
                 numbers[on] = columns[0]
         block = Block(numbers, labels, n_rows)

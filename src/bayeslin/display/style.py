@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.display.sample import Variable, as_dates
+from bayeslin.display.sample import Variable
 from bayeslin.text import printable
 
 if TYPE_CHECKING:
@@ -34,8 +34,12 @@ def new_figure(width: float, height: float) -> "Figure":
 
 def axes(ax: "Axes | None", width: float = 7.0, height: float = 4.2) -> "Axes":
     """The caller's axes, or new ones."""
+    from bayeslin.display.ticks import NumberTicks
+
     ax = new_figure(width, height).add_subplot() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
+    if type(ax.xaxis.get_major_locator()).__name__ == "AutoLocator":
+        ax.xaxis.set_major_locator(NumberTicks())
     return ax
 
 
@@ -81,13 +85,29 @@ def placed(axis: Any, variable: Variable, values: Array) -> Array:
     """The values as this axis takes them. It is given date ticks if they are dates."""
     if not variable.dated:
         return values
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+    from matplotlib.dates import ConciseDateFormatter
 
-    dates: Any = as_dates(values)
+    from bayeslin.display.ticks import DateTicks
+
+    dates: Any = variable.dates(values)
     axis.update_units(dates)
-    locator = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+    locator = DateTicks(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
     axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     return np.asarray(dates)
+
+
+def spread_out(ax: "Axes", variable: Variable, vertical: bool = False) -> str:
+    """Give a skewed variable that is never negative a log axis. Returns the axis's label."""
+    if not variable.skewed or variable.low < 0:
+        return variable.name
+    scale = ax.set_yscale if vertical else ax.set_xscale
+    if variable.low:
+        scale("log")
+    else:
+        # Up to a low value the axis is linear, so that it has a place for zero.
+        least = np.quantile(variable.values[variable.values > 0], 0.1)
+        scale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
+    return f"{shown(variable.name, 55)} (log scale)"
 
 
 def dots(ax: "Axes", x: Array, y: Array, colour: str = INK, faint: bool = False) -> Any:

@@ -1,19 +1,27 @@
 """What a fit found, in sentences for someone who has not seen the model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from bayeslin.api.effects import difference_at
-from bayeslin.api.summary import is_logged, target_name
+from bayeslin.api.summary import is_logged, name_of, target_name
 from bayeslin.arrays import Array
-from bayeslin.display.curves import resolution
-from bayeslin.display.effects import combinations, cycle_start, cycle_ticks, outer_cycles
+from bayeslin.bases.basis import factors_of, is_pooled
+from bayeslin.bases.group import Group
+from bayeslin.display.curves import MOST_LEVELS, resolution
+from bayeslin.display.effects import cycle_start, cycle_ticks, outer_cycles
 from bayeslin.display.panels import Panel
 from bayeslin.display.sample import Sample, Variable
 from bayeslin.display.style import LEVEL
+from bayeslin.errors import InputError
 from bayeslin.posterior.distribution import Exponentiated
+from bayeslin.posterior.hyperparameters import distribution_of, values_of
+from bayeslin.questions.averages import Averages
+from bayeslin.questions.estimates import Estimates
+from bayeslin.questions.means import contrasts_of
+from bayeslin.questions.population import FEW_VALUES, Axis
 
 _WHEN = {"year": "is in", "week": "is a", "day": "is in the hour from"}
 
@@ -55,90 +63,149 @@ def _exp(value: float) -> float:
     return math.exp(value) if value < 700 else math.inf
 
 
-def _candidates(panel: Panel) -> dict[Variable, Array]:
-    """The places among which to look for the highest and lowest effect."""
-    if not panel.numbers:
-        return dict(zip(panel.groups, combinations(panel).T, strict=True))
-    if len(panel.variables) > 1:
-        return {variable: variable.values for variable in panel.variables}
-    (variable,) = panel.numbers
+def findings(panels: Sequence[Panel]) -> list[str]:
+    """A sentence or two for each variable of these panels, in their order."""
+    found: dict[object, str] = {}
+    for panel in panels:
+        if panel.pooled and (sentence := _spread_of_groups(panel)):
+            found[panel] = sentence
+            continue
+        for variable in panel.variables:
+            if (key := (variable, panel.period if variable.names is None else None)) not in found:
+                # An expression may have no value for some rows, once another of its columns has been moved.
+                with suppress(InputError):
+                    found[key] = _finding(panel, variable)
+    return list(found.values())
+
+
+def _spread_of_groups(panel: Panel) -> str:
+    """The learned sd between groups: of their slope if they have one, and else of their level."""
+    state, (term,) = panel.sample.state, panel.bases
+    key, name = term.effect_terms()[-1] if isinstance(term, Group) else panel.title, target_name(state, True)
+    if key not in values_of(state) or state.at_rounding_level:
+        return ""
+    groups = " and ".join(name_of(str(f.inputs[0].on)) for f in factors_of(term) if is_pooled(f))
+    low, high = (float(end[0]) for end in distribution_of(state, key).interval(LEVEL))
+    size, low_text, high_text = (
+        number(value, (high - low) / 2) for value in (values_of(state)[key], low, high)
+    )
+    if isinstance(term, Group):
+        name = f"The effect of {term.effect_names()[-1]} on {name}"
+    elif panel.numbers:
+        name = f"The effect of {panel.numbers[0].name} on {name}"
+    groups = groups if state.setup.reading else " and ".join(group.name for group in panel.groups)
+    return f"{name} differs by {groups}, with an sd of {size} (95% interval {low_text} to {high_text})."
+
+
+def _candidates(panel: Panel, variable: Variable) -> Array:
+    """The values among which to look for the highest and lowest effect."""
+    if variable.names is not None:
+        return variable.grid(0)
     if panel.period:
-        return {variable: outer_cycles(variable, panel.period)[1] + np.arange(168) / 168 * panel.period}
-    # A few far-out rows should not set the headline, but a series is read from its start to its end.
-    low, high = np.quantile(variable.values, [0.05, 0.95], method="nearest")
-    if variable.dated or low == high:
-        low, high = variable.low, variable.high
-    return {variable: np.linspace(low, high, resolution(panel.bases, variable))}
+        return outer_cycles(variable, panel.period)[1] + np.arange(168) / 168 * panel.period
+    # A long tail should not set the headline, but a series is read from its start to its end.
+    low, middle, high = np.quantile(variable.values, [0.1, 0.5, 0.9])
+    lopsided = max(high - middle, middle - low) > 3 * min(high - middle, middle - low)
+    tails = [] if variable.dated else [0.25] * bool(lopsided) + [0.1, 0.05]
+    ends = [np.quantile(variable.values, [tail, 1 - tail], method="nearest") for tail in tails]
+    low, high = next((pair for pair in ends if pair[0] < pair[1]), (variable.low, variable.high))
+    if len(distinct := np.unique(variable.values)) <= FEW_VALUES and not variable.dated:
+        return np.union1d(distinct[(low <= distinct) & (distinct <= high)], [low, high])
+    return np.linspace(low, high, resolution(panel.bases, variable))
 
 
-def _place(panel: Panel, given: Mapping[Variable, Array], row: int) -> str:
-    def one(variable: Variable, value: float) -> str:
-        if not panel.period or variable.names is not None:
-            return f"{variable.name} is {variable.text(value)}"
-        start = cycle_start(variable, panel.period)
-        phase = (value - start) % panel.period + start
-        if ticks := cycle_ticks(variable, panel.period):
-            return (
-                f"{variable.name} {_WHEN[ticks[0]]} {ticks[2][np.searchsorted(ticks[1], phase, 'right') - 1]}"
-            )
-        return f"{variable.name} is {number(phase)} into its cycle"
-
-    return " and ".join(one(variable, values[row]) for variable, values in given.items())
+def _place(panel: Panel, variable: Variable, value: float) -> str:
+    if not panel.period or variable.names is not None:
+        return f"{variable.name} is {variable.text(value)}"
+    start = cycle_start(variable, panel.period)
+    phase = (value - start + 1e-9) % panel.period + start
+    if ticks := cycle_ticks(variable, panel.period):
+        return f"{variable.name} {_WHEN[ticks[0]]} {ticks[2][np.searchsorted(ticks[1], phase, 'right') - 1]}"
+    return f"{variable.name} is {number(round(phase, 8))} into its cycle"
 
 
-def finding(panel: Panel) -> str:
-    """The panel's main contrast: from end to end if the effect runs one way, else from trough to peak."""
-    given, state = _candidates(panel), panel.sample.state
-    means, name = panel.means(given), target_name(state)
-    subject = " and ".join(variable.name for variable in panel.variables)
-    top, bottom = int(np.nanargmax(means)), int(np.nanargmin(means))
-    if all(variable.low == variable.high for variable in panel.variables):
+def _contrast(panel: Panel, variable: Variable, values: Array, by: Variable | None = None) -> Estimates:
+    """The panel's terms at the second value less the same at the first, averaged over the rows."""
+    population = panel.sample.population
+    if variable.levels is not None:
+        axis = population.axis(variable.on, variable.levels[values])
+    else:
+        axis = Axis(variable.name, variable.on, list(map(variable.text, values)), numbers=1.0 * values)
+    groups = None if by is None else population.present(population.axis(by.on))
+    return contrasts_of(Averages(population, axis, groups, False, only=panel.terms))
+
+
+def _changes(found: Estimates) -> Array:
+    """The estimates and their intervals' ends, a row for each; ratios as changes in percent."""
+    values = np.column_stack([found.estimate, *found.interval(LEVEL)])
+    return 100 * (values - 1) if found.is_logged else values
+
+
+def _finding(panel: Panel, variable: Variable) -> str:
+    """The main contrast: from end to end if the effect runs one way, else from trough to peak."""
+    subject, name = variable.name, target_name(panel.sample.state)
+    if variable.low == variable.high:
         return f"{subject} is the same in every row, so the data say nothing of its effect."
+    values = _candidates(panel, variable)
+    means = _profile(panel, variable, values)
+    top, bottom = int(np.nanargmax(means)), int(np.nanargmin(means))
     if means[top] == means[bottom]:
         return f"The data show no effect of {subject}."
-    along = len(panel.variables) == len(panel.numbers) == 1 and not panel.period
-    steady = along and abs(means[-1] - means[0]) > 0.85 * (means[top] - means[bottom])
-    if steady:
+    along = variable.names is None and not panel.period
+    if steady := along and abs(means[-1] - means[0]) > 0.85 * (means[top] - means[bottom]):
         top, bottom = -1, 0
-    ends = (
-        panel.rows({variable: values[[row]] for variable, values in given.items()}) for row in (top, bottom)
-    )
-    gap = difference_at(state, panel.terms, *ends)
-    mean, low, high = (float(values[0]) for values in (gap.mean, *gap.interval(LEVEL)))
-    if is_logged(state):
-        mean, low, high = (100 * (_exp(value) - 1) for value in (mean, low, high))
-    unit, clear = "%" * is_logged(state), low > 0 or high < 0
-    if clear and mean < 0:
+    ends, unit = values[[bottom, top]], "%" * is_logged(panel.sample.state)
+    ((mean, low, high),) = _changes(_contrast(panel, variable, ends)).tolist()
+    if (clear := low > 0 or high < 0) and mean < 0:
         low, high = -high, -low
-    size, interval = (
-        number(abs(mean), high - low),
-        " to ".join(number(v, high - low) + unit for v in (low, high)),
-    )
+    size = number(abs(mean), high - low) + unit
+    interval = " to ".join(number(value, high - low) + unit for value in (low, high))
+    first, last = map(variable.text, ends)
     if not clear:
-        where = "the largest difference"
-        if steady:
-            where = "from {} to {}, the change".format(*_ends(panel, given))
-        return f"No clear effect of {subject}: {where} in {name} could be anything from {interval}."
-    size, interval = size + unit, f"(95% interval {interval})"
-    if steady:
-        first, last = _ends(panel, given)
+        where = f"from {first} to {last}, the change" if steady else "the largest difference"
+        text = f"No clear effect of {subject}: {where} in {name} could be anything from {interval}."
+    elif steady:
         verb = "rises" if mean > 0 else "falls"
-        return f"As {subject} goes from {first} to {last}, {name} {verb} by {size} {interval}."
-    gap_text = (
-        f"{size} higher {interval} when {_place(panel, given, top)} than when {_place(panel, given, bottom)}"
+        text = f"As {subject} goes from {first} to {last}, {name} {verb} by {size} (95% interval {interval})."
+    else:
+        gap = (
+            f"{size} {'higher' if mean > 0 else 'lower'} (95% interval {interval}) when "
+            f"{_place(panel, variable, ends[1])} than when {_place(panel, variable, ends[0])}"
+        )
+        if len(means) == 2:
+            text = f"{name} is {gap}."
+        elif panel.period and variable.names is None:
+            text = f"{name} goes through cycles with {subject}. {'In the last one, it' if panel.drifts else 'It'} is {gap}."
+        else:
+            text = f"{name} {'varies with' if along else 'differs by'} {subject}. At most, it is {gap}."
+    return text + _by_group(panel, variable, ends, unit)
+
+
+def _profile(panel: Panel, variable: Variable, values: Array) -> Array:
+    """The effect at these values, averaged over some rows' values of the panel's other variables."""
+    others = [own for own in panel.variables if own is not variable]
+    count = max(1, min(len(variable.values), 200, 2**16 // len(values))) if others else 1
+    rows = np.linspace(0, len(variable.values) - 1, count).astype(int)
+    given = {own: np.tile(own.values[rows], len(values)) for own in others}
+    return np.asarray(
+        panel.means({variable: np.repeat(values, count), **given}).reshape(-1, count).mean(axis=1)
     )
-    if len(means) == 2:
-        return f"{name} is {gap_text}."
-    if panel.pooled and panel.numbers:
-        lead = f"The effect of {panel.numbers[0].name} differs by {panel.groups[0].name}"
-        return f"{lead}. At the extremes, this makes {name} {gap_text}."
-    if panel.period and not panel.groups:
-        when = "In the last one, it" if panel.drifts else "It"
-        return f"{name} goes through cycles with {subject}. {when} is {gap_text}."
-    verb = "varies with" if panel.numbers else "differs by"
-    return f"{name} {verb} {subject}. At the extremes, it is {gap_text}."
 
 
-def _ends(panel: Panel, given: Mapping[Variable, Array]) -> list[str]:
-    (variable,) = panel.numbers
-    return [variable.text(value) for value in given[variable][[0, -1]]]
+def _by_group(panel: Panel, variable: Variable, ends: Array, unit: str) -> str:
+    """How the same contrast differs between the levels of a factor that it interacts with."""
+    by = next((own for own in panel.groups if own is not variable and own.levels is not None), None)
+    if by is None or len(by.names or ()) > MOST_LEVELS:
+        return ""
+    found = _contrast(panel, variable, ends, by)
+    changes, names = (
+        _changes(found),
+        panel.sample.population.present(panel.sample.population.axis(by.on)).texts,
+    )
+    if len(changes) < 2:
+        return ""
+    low, high = (
+        f"{number(changes[i, 0], changes[i, 2] - changes[i, 1])}{unit} for {names[i]}"
+        for i in (changes[:, 0].argmin(), changes[:, 0].argmax())
+    )
+    return f" By {by.name}, the estimated change runs from {low} to {high}."

@@ -174,6 +174,10 @@ class NoiseModel:
         """This part without its rows. If `fixed`, what it has learned is taken as given."""
         return self
 
+    def reopened(self) -> Self:
+        """This part as it was before `placed`, so that another mean can choose its form again."""
+        return self.restarted(fixed=False)
+
 
 _INDEPENDENT = NoiseModel()
 

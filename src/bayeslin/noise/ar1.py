@@ -194,6 +194,11 @@ class AR1(NoiseModel):
     def restarted(self, fixed: bool) -> Self:
         return replace(self, history=None, complete=True, learns=() if fixed else self.learns)
 
+    def reopened(self) -> Self:
+        nugget = None if "nugget" in self.learns or (self.learns and not self.nugget) else self.nugget
+        correlation = None if "correlation" in self.learns else self.correlation
+        return replace(self.restarted(fixed=True), correlation=correlation, nugget=nugget)
+
     # Working rows
 
     def _neighbours(self, merged: _Merged) -> tuple[Array, Array]:

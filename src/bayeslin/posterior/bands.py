@@ -17,7 +17,7 @@ _CELLS = 2**23
 def simultaneous_band(
     medians: Array, ends: tuple[Array, Array], draw: Callable[[int, np.random.Generator], Array], level: float
 ) -> tuple[Array, Array]:
-    """The pointwise intervals `ends`, all stretched by one factor until they hold `level` of the joint draws."""
+    """The pointwise intervals `ends`, stretched by one factor until they hold `level` of the joint draws."""
     below, above = medians - ends[0], ends[1] - medians
     # A value that is missing, or certain to rounding, cannot leave the band.
     (rows,) = (np.minimum(below, above) > 1e-13 * abs(medians)).nonzero()

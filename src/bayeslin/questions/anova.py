@@ -14,7 +14,10 @@ from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.product import Product
 from bayeslin.bases.sum import Sum
+from bayeslin.data.source import HeldSource
 from bayeslin.errors import InputError
+from bayeslin.fitting.conditioning import fit_placed
+from bayeslin.fitting.noise import CORRELATION, Noise
 from bayeslin.fitting.passes import moved
 from bayeslin.fitting.plan import choose_solver, make_plan, rows_in
 from bayeslin.fitting.setup import PriorChoice, Setup
@@ -88,11 +91,12 @@ def anova(fit: Posterior) -> Anova:
 
     @cache
     def without(dropped: frozenset[int]) -> Posterior:
-        return Posterior(_without(state, dropped)) if dropped else fit
+        return Posterior(_without(state, dropped)) if dropped or state.setup.noise.is_correlated else fit
 
     plain = {i: term.powers() for i, term in enumerate(basis.terms) if not is_pooled(term)}
     for i, (name, term) in enumerate(zip(basis.names, basis.terms, strict=True)):
-        if term.inputs:
+        # An offset has no components, and so nothing to test.
+        if term.inputs and term.components():
             larger = [j for j in plain if i in plain and divides(plain[i], plain[j])]
             try:
                 both = without(frozenset(larger)), without(frozenset([*larger, i]))
@@ -109,6 +113,10 @@ def _without(state: State, dropped: frozenset[int]) -> State:
     old, tally = state.setup.basis, state.tally
     kept = [i for i in range(len(old.terms)) if i not in dropped]
     setup = replace(state.setup, basis=_basis(state.setup, kept), prior=_prior(state.setup, kept))
+    if (part := setup.noise.part(CORRELATION)) and part.rows is not None and setup.held is None:
+        # Correlated noise holds its rows, so its form is chosen again. They are on the modelled scale already.
+        found = fit_placed(replace(setup, noise=Noise((part.reopened(),))), HeldSource(part.rows))
+        return found.but(log_occam=found.log_occam - _cost_of_choices(state, dropped))
     if tally.sums is not None:
         carries = [
             Carry(term.width, 0, compressed_rows((term.width, 0)))

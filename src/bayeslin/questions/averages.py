@@ -1,6 +1,6 @@
 """Rows of the design averaged over a population, with one column set to each of some values in turn.
 
-The result has a row for each group of `by` and, within that, for each value. It is made term by term, so a term
+The result has a row for each group of `by` and, within that, for each value. It is made term by term, so one
 that does not read the column is averaged only once, and a grid holds only the columns that one term reads.
 """
 
@@ -64,6 +64,8 @@ class Averages:
     balanced: bool
     # Whether to average the slope along the axis's column, where the rows have it, in place of the function.
     slope: bool = False
+    # The terms to add up, if not all.
+    only: Sequence[int] | None = None
 
     @property
     def n_groups(self) -> int:
@@ -76,7 +78,7 @@ class Averages:
     def by_term(self) -> dict[int, Rows]:
         """The averaged rows of each term that counts."""
         basis = self.population.state.setup.basis
-        terms = [i for i, term in enumerate(basis.terms) if self._counts(term)]
+        terms = [i for i, term in enumerate(basis.terms) if self._counts(term) and i in (self.only or [i])]
         size = self.n_groups * self.n_values
         require_memory(4 * size * basis.nonzeros, f"{size:,} means", "Name some values with at=.")
         found: dict[int, Rows] = {}
@@ -99,7 +101,7 @@ class Averages:
         return {i: rows.combined(per) for i, rows in found.items()}
 
     def _counts(self, term: Basis) -> bool:
-        """Pooled groups are at their population's mean, which is zero, unless they are what is asked about."""
+        """Pooled groups are at their population's mean, which is zero, unless they are asked about."""
         asked = [self.axis] if self.by is None else [self.axis, self.by]
         groups = [factor.inputs[0] for factor in factors_of(term) if is_pooled(factor)]
         if not (term.width and all(any(axis.feeds(group) for axis in asked) for group in groups)):
@@ -118,7 +120,7 @@ class Averages:
         return np.searchsorted(self.by.numbers, self.population.column(self.by.on).values(block))
 
     def _grid(self, term: Basis, axes: Sequence[Axis]) -> Iterator[tuple[Block, Sparse]]:
-        """Every combination of the columns that the term reads, and each one's share in each group's average."""
+        """Every combination of the columns that the term reads, and its share in each group's average."""
         population, by = self.population, self.by
         skipped = [None if by is None else by.on, None if self.slope else self.axis.on]
         own = [axis for axis in axes if axis.on not in skipped and any(map(axis.feeds, term.inputs))]
@@ -182,6 +184,8 @@ def _moves(term: Basis, axis: Axis) -> Array | None:
     factor = factors[readers[0]]
     if len(readers) > 1 or not isinstance(factor, Categorical) or axis.levels is None:
         return None
-    positions = axis.levels.positions(factor.levels)
+    if axis.levels.positions(factor.levels).min() < 0:
+        return None
+    columns = factor.design(Block({}, {axis.on: axis.levels}, len(axis))).sparse().indices.astype(np.int64)
     stride = term.width // math.prod(own.width for own in factors[: readers[0] + 1])
-    return (positions - positions[0]) * stride if positions.min() >= 0 else None
+    return np.asarray((columns - columns[0]) * stride)

@@ -40,21 +40,23 @@ class Estimates(Delegating):
         """The probability that each is above 0, or for a ratio above 1."""
         return np.asarray(np.where(self.scale > 0, 1 - self.cdf(self.null), self.mean > self.null))
 
-    def table(self) -> Table:
+    def table(self, most: int = _MOST_LINES) -> Table:
         columns = self.estimate, self.sd, *self.interval(0.95), self.probability_positive
         rows: list[Sequence[str]] = [
             [name, *numbers_text(mean, sd, low, high), probability_text(probability)]
-            for name, mean, sd, low, high, probability in zip(
-                self.names[:_MOST_LINES], *columns, strict=False
-            )
+            for name, mean, sd, low, high, probability in zip(self.names[:most], *columns, strict=False)
         ]
-        if len(self) > _MOST_LINES:
-            rows.append([f"… and {len(self) - _MOST_LINES:,} more", *[""] * 5])
+        if len(self) > most:
+            rows.append([f"… and {len(self) - most:,} more", *[""] * 5])
         centre = "median" if self.is_logged else "mean"
         return Table([self.heading, centre, "sd", "2.5%", "97.5%", f"P(>{self.null:g})"], rows, (0,))
 
+    def text(self, most: int) -> str:
+        """The title and the table, with up to this many rows."""
+        return f"{printable(self.title)}\n\n{format_table(*self.table(most))}"
+
     def __repr__(self) -> str:
-        return f"{printable(self.title)}\n\n{format_table(*self.table())}"
+        return self.text(_MOST_LINES)
 
     def _repr_html_(self) -> str:
         body = f"<p>{html.escape(self.title)}</p>{html_table(*self.table())}"

@@ -32,8 +32,8 @@ def means(
 ) -> Estimates:
     """The function's average over the rows, with a column set to each of its values in every row.
 
-    Pooled groups are at their population's mean, unless they are `column` or `by`. For log(y) ~ …, the results
-    are geometric means of y.
+    Pooled groups are at their population's mean, unless they are `column` or `by`. For log(y) ~ …, the
+    results are geometric means of y.
 
     Args:
         fit: The fit.
@@ -42,7 +42,7 @@ def means(
         by: Another column. Each of its values gets its own averages, over the rows that have it.
         balanced: Whether to average over a grid instead, as emmeans does. Other factors' levels then count
             equally, and numbers are at their means.
-        at: The values of `column`. By default its levels; for a number its values, or if over 12 its quartiles.
+        at: The values of `column`. By default all of them, or the quartiles of a number that has over 12.
         counts: How many rows each stands for, if that is not the column that the fit had.
 
     >>> fit = bl.fit("y ~ x * C(g)", data)
@@ -61,7 +61,7 @@ def contrasts(
     at: Any = None,
     counts: Any = None,
 ) -> Estimates:
-    """Each of a factor's `means` less each earlier one, or for a number the function's average slope along it.
+    """Each of a factor's `means` less each earlier one, or the function's average slope along a number.
 
     For log(y) ~ …, the results are ratios: of two means, or for one unit more. A date's unit is a day.
 
@@ -131,8 +131,8 @@ def contrasts_of(averages: Averages) -> Estimates:
         raise InputError(f"{axis.name!r} has the one value {axis.texts[0]}, so there is nothing to compare.")
     if (count := n_groups * len(axis) * (len(axis) - 1) // 2) > MOST_PAIRS:
         raise InputError(
-            f"The {len(axis):,} values of {axis.name!r} make {count:,} pairs, and the limit is {MOST_PAIRS:,}. "
-            "Name some of them with at=, or use means."
+            f"The {len(axis):,} values of {axis.name!r} make {count:,} pairs, and the limit is "
+            f"{MOST_PAIRS:,}. Name some of them with at=, or use means."
         )
     earlier, later = np.triu_indices(len(axis), 1)
     names = [

@@ -9,19 +9,20 @@ import numpy as np
 from bayeslin.api.columns import Column, evaluated
 from bayeslin.api.derivative import numeric_columns
 from bayeslin.api.effects import with_columns
-from bayeslin.api.rows import columns_of, input_rows, table_for, training_rows
+from bayeslin.api.rows import columns_of, input_rows, table_for
 from bayeslin.arrays import Array
 from bayeslin.checking import finite_array
 from bayeslin.data.block import Block, Input, On
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
-from bayeslin.data.source import Source, read_all
+from bayeslin.data.source import Source, per_row, read_all
 from bayeslin.data.table_source import TableSource
 from bayeslin.data.zones import local_text
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.state import State
+from bayeslin.readers.alignment import all_aligned
 from bayeslin.readers.tables import open_table
 
 # A number with up to this many distinct values is taken at each of them, unless others are asked for.
@@ -42,13 +43,6 @@ class Axis:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def take(self, positions: Array) -> "Axis":
-        numbers = None if self.numbers is None else self.numbers[positions]
-        texts = [self.texts[i] for i in positions.tolist()]
-        return Axis(
-            self.name, self.on, texts, None if self.levels is None else self.levels[positions], numbers
-        )
-
     def feeds(self, wanted: Input) -> bool:
         """Whether that input is computed from this column."""
         if isinstance(self.on, str) and isinstance(wanted.on, str):
@@ -68,17 +62,15 @@ def rows_to_average(state: State, data: Any, by: str | int | None, counts: Any) 
     reading, table = setup.reading, table_for(setup, data)
     source = input_rows(setup, table)
     assert isinstance(source, TableSource)
-    if counts is not None:
-        source = training_rows(setup, table, 0.0, counts=counts)
-        assert isinstance(source, TableSource)
-    known = {
-        "y": reading.target,
-        "weights": reading.weights,
-        "counts": None if counts is not None else reading.counts,
-    }
+    known = {"y": reading.target, "weights": reading.weights, "counts": reading.counts}
     roles = {role: on for role, on in known.items() if on and set(columns_of([on])) <= set(table.names)}
-    roles |= {role: on for role, on in source.roles.items() if role == "counts"}
-    source = replace(source, roles=roles, given={r: v for r, v in source.given.items() if r == "counts"})
+    source = replace(source, roles=roles)
+    if isinstance(counts, str):
+        source = replace(source, roles=roles | {"counts": quote(counts)})
+    elif counts is not None:
+        values = per_row("counts", all_aligned({"counts": counts}, table.index)["counts"], None)
+        assert values is not None
+        source = replace(source, given={"counts": values})
     if (
         isinstance(by, str)
         and by not in columns_of([on for on, _ in source.inputs])
@@ -132,7 +124,7 @@ class Population:
         sample = sample_rows(noted(), _SAMPLE_ROWS)
         if not sample.n_rows:
             raise InputError(
-                "There is no complete row to average over. If only the target is missing, leave out its column."
+                "There is no complete row to average over. If only the target is missing, drop its column."
             )
         means = {on: total / sum(totals) for on, total in sums.items()}
         return Population(state, source, sample.block, levels, means, distinct)
@@ -197,7 +189,7 @@ class Population:
 
     def _level_axis(self, name: str, on: On, at: Array | None) -> Axis:
         known = self.state.setup.basis.known_levels().get(on, self.levels[on])
-        labels = Labels(np.arange(len(known)), known) if at is None else Labels.of(at)
+        labels = Labels(self.state.setup.basis.level_order(on, known), known) if at is None else Labels.of(at)
         if (labels.codes < 0).any():
             raise InputError(f"at has a missing value. Give levels of {name!r}.")
         texts = labels.levels[labels.codes].astype(str)
@@ -205,13 +197,16 @@ class Population:
         return Axis(name, on, texts.tolist(), labels, numbers)
 
     def setting(self, block: Block, axis: Axis, positions: Array | int) -> Block:
-        """The rows with the axis's column set to its values at these positions: one for all, or one for each."""
+        """The rows with the axis's column at these positions among its values: one for all, or one each."""
         positions = np.broadcast_to(positions, block.n_rows)
         numbers, labels = dict(block.numbers), dict(block.labels)
         if axis.levels is not None:
             labels[axis.on] = axis.levels[positions]
         block = Block(numbers, labels, block.n_rows)
-        if axis.numbers is not None:
+        if axis.numbers is not None and self.column(axis.on).on != axis.on:
+            # An expression, which the report may ask about as if it were a column.
+            numbers[axis.on] = axis.numbers[positions]
+        elif axis.numbers is not None:
             block = self.column(axis.on).moved(block, axis.numbers[positions])
         elif isinstance(axis.on, str):
             # Comparisons with text, such as I(g == "a").
@@ -242,9 +237,9 @@ class Population:
         return self.state.tally.census.survey.outside(Block(numbers, {}, len(axis)))
 
     def balanced_axes(self) -> list[Axis]:
-        """Every column as emmeans' grid has it: a factor or a two-valued number at each value, others at their mean.
+        """Emmeans' grid: a factor or a two-valued number at each value, and other numbers at their mean.
 
-        Numbers come first, since levels that are computed from them, as in C(month(date)), are set after them.
+        Numbers come first, so that they do not undo levels that are computed from them, as in C(month(t)).
         """
         axes = [
             self.axis(on)

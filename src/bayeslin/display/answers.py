@@ -1,0 +1,66 @@
+"""The report's tables: each factor's means and their differences, average slopes, and each term's evidence."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from bayeslin.api.derivative import numeric_columns
+from bayeslin.api.model import Posterior
+from bayeslin.api.summary import Table
+from bayeslin.display.panels import Panel
+from bayeslin.display.sample import Sample
+from bayeslin.errors import InputError
+from bayeslin.questions.anova import anova
+from bayeslin.questions.averages import Averages
+from bayeslin.questions.means import contrasts_of, means_of
+
+# Factors with more levels than these have no table of means, and none of pairs.
+_MOST_MEANS, _MOST_PAIRED = 12, 4
+# Each term takes a search for the hyperparameters, which larger models would make the reader wait for.
+_MOST_TERMS, _MOST_COLUMNS, _MOST_REPLAYED_ROWS = 20, 1000, 5000
+
+
+def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Table]]:
+    """Captions and tables for the columns of these panels."""
+    population, slopes = sample.population, []
+    numeric = numeric_columns(sample.state)
+    # A slope says little of a cycle, or of groups' departures from their population.
+    shown = [panel for panel in panels if not (panel.pooled or panel.period)]
+    cyclic = {variable for panel in panels if panel.period for variable in panel.numbers}
+    for variable in dict.fromkeys(variable for panel in shown for variable in panel.variables):
+        # Some columns have no answer, such as one at which the function jumps.
+        with suppress(InputError):
+            if variable.names is not None and 1 < len(variable.names) <= _MOST_MEANS:
+                averages = Averages(population, population.axis(variable.on), None, False)
+                for ask in (means_of, contrasts_of)[: 1 + (len(variable.names) <= _MOST_PAIRED)]:
+                    found = ask(averages)
+                    yield found.title, found.table()
+            elif (
+                variable.names is None
+                and variable not in cyclic
+                and variable.low < variable.high
+                and population.column(variable.on).key in numeric
+            ):
+                slopes.append(
+                    contrasts_of(Averages(population, population.axis(variable.on), None, False, True))
+                )
+    if slopes:
+        tables = [found.table() for found in slopes]
+        header = ["Column", *tables[0].header[1:]]
+        yield slopes[0].title, Table(header, [table.rows[0] for table in tables], (0,))
+
+
+def evidence(fit: Posterior) -> tuple[Table | None, str]:
+    """`anova` as a table, or why there is none."""
+    setup = fit.state.setup
+    replayed = fit.n_rows * setup.noise.is_correlated
+    if (
+        len(setup.basis.terms) > _MOST_TERMS
+        or setup.basis.width > _MOST_COLUMNS
+        or replayed > _MOST_REPLAYED_ROWS
+    ):
+        return None, "For a model of this size, the evidence for each term is left to bl.anova(fit)."
+    try:
+        table = anova(fit).table()
+    except InputError as error:
+        return None, str(error)
+    return table if table.rows else None, ""
