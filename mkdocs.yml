@@ -13,6 +13,7 @@ nav:
   - Home: index.md
   - Learn:
       - tutorial.md
+      - analyses.md
       - examples.md
   - Model:
       - data.md
@@ -24,6 +25,7 @@ nav:
       - auto.md
       - checking.md
   - Use:
+      - questions.md
       - results.md
       - plots.md
       - large-data.md

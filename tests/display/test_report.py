@@ -144,8 +144,8 @@ def test_findings_are_the_contrasts_and_keep_out_of_long_tails():
     ends = np.quantile(data.crim, [0.25, 0.75], method="nearest")
     fall = -bl.contrasts(fit, data, "crim", at=ends).mean[0]
     assert slope.startswith(f"As crim goes from {ends[0]:.3g} to {ends[1]:.3g}, medv ")
-    assert f" {abs(fall):.1f} " in slope
-    assert "By chas" in slope
+    assert f" {fall:.2f} " in slope
+    assert "where chas is 1" in slope
     assert level.startswith(f"medv is {bl.contrasts(fit, data, 'chas').mean[0]:.1f} higher")
 
 

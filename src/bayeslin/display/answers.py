@@ -1,4 +1,4 @@
-"""The report's tables: each factor's means and their differences, average slopes, and each term's evidence."""
+"""The report's tables: factors' means and their differences, average slopes, and each term's evidence."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -80,7 +80,8 @@ def _row_options(setup: Setup, passed: Mapping[str, Any]) -> dict[str, str]:
 def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
     setup = state.setup
     formula = setup.reading and setup.reading.formula
-    noise = [(formula and getattr(part, "formula", None)) or part for part in setup.noise.shape.parts]
+    parts = [part.reopened() if part.hyperparameters() else part for part in setup.noise.shape.parts]
+    noise = [(formula and getattr(part, "formula", None)) or part for part in parts]
     options = {
         "prior": setup.prior,
         "noise_sd": setup.noise_sd,
@@ -91,8 +92,8 @@ def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
     stated = [f"{name}={literal(value)}" for name, value in options.items() if value is not None]
     sizes = [f"{role}={text}" for role, text in rows.items() if role != "y"]
     lines = []
-    if setup.noise.hyperparameters() or (state.chosen and not formula):
-        lines.append("# Orders, bandwidths and correlations are held at their fitted values, which")
+    if state.chosen and not formula:
+        lines.append("# Orders and bandwidths are held at their fitted values, which")
         lines.append("# gives the same means, but intervals and a log evidence that take them as known.")
     if formula:
         return [*lines, _call("fit = bl.fit", [repr(formula), data, *stated, *sizes])]

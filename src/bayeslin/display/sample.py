@@ -50,9 +50,9 @@ class Variable:
 
     @cached_property
     def skewed(self) -> bool:
-        """Whether nine rows in ten are crowded into a sixth of the range."""
-        low, high = np.quantile(self.values, [0.05, 0.95])
-        return self.names is None and not self.dated and bool(0 < high - low < (self.high - self.low) / 6)
+        """Whether the middle half of the rows is crowded into a fifteenth of the range."""
+        low, high = np.quantile(self.values, [0.25, 0.75])
+        return self.names is None and not self.dated and bool(0 < high - low < (self.high - self.low) / 15)
 
     @cached_property
     def typical(self) -> float:

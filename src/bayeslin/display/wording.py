@@ -168,16 +168,18 @@ def _finding(panel: Panel, variable: Variable) -> str:
         verb = "rises" if mean > 0 else "falls"
         text = f"As {subject} goes from {first} to {last}, {name} {verb} by {size} (95% interval {interval})."
     else:
-        gap = (
-            f"{size} {'higher' if mean > 0 else 'lower'} (95% interval {interval}) when "
-            f"{_place(panel, variable, ends[1])} than when {_place(panel, variable, ends[0])}"
-        )
+        first, last = (_place(panel, variable, end) for end in ends)
+        way = "higher" if mean > 0 else "lower"
+        text = f"{size} {way} (95% interval {interval}) when {last} than when {first}."
         if len(means) == 2:
-            text = f"{name} is {gap}."
+            text = f"{name} is {text}"
         elif panel.period and variable.names is None:
-            text = f"{name} goes through cycles with {subject}. {'In the last one, it' if panel.drifts else 'It'} is {gap}."
+            when = "In the last one, it" if panel.drifts else "It"
+            text = f"{name} goes through cycles with {subject}. {when} is {text}"
         else:
-            text = f"{name} {'varies with' if along else 'differs by'} {subject}. At most, it is {gap}."
+            text = (
+                f"{name} {'varies with' if along else 'differs by'} {subject}. At the extremes, it is {text}"
+            )
     return text + _by_group(panel, variable, ends, unit)
 
 
@@ -197,15 +199,12 @@ def _by_group(panel: Panel, variable: Variable, ends: Array, unit: str) -> str:
     by = next((own for own in panel.groups if own is not variable and own.levels is not None), None)
     if by is None or len(by.names or ()) > MOST_LEVELS:
         return ""
-    found = _contrast(panel, variable, ends, by)
-    changes, names = (
-        _changes(found),
-        panel.sample.population.present(panel.sample.population.axis(by.on)).texts,
-    )
+    population, changes = panel.sample.population, _changes(_contrast(panel, variable, ends, by))
+    names = population.present(population.axis(by.on)).texts
     if len(changes) < 2:
         return ""
     low, high = (
-        f"{number(changes[i, 0], changes[i, 2] - changes[i, 1])}{unit} for {names[i]}"
+        f"{number(changes[i, 0], changes[i, 2] - changes[i, 1])}{unit} where {by.name} is {names[i]}"
         for i in (changes[:, 0].argmin(), changes[:, 0].argmax())
     )
-    return f" By {by.name}, the estimated change runs from {low} to {high}."
+    return f" The estimate runs from {low} to {high}."

@@ -114,7 +114,7 @@ def _without(state: State, dropped: frozenset[int]) -> State:
     kept = [i for i in range(len(old.terms)) if i not in dropped]
     setup = replace(state.setup, basis=_basis(state.setup, kept), prior=_prior(state.setup, kept))
     if (part := setup.noise.part(CORRELATION)) and part.rows is not None and setup.held is None:
-        # Correlated noise holds its rows, so its form is chosen again. They are on the modelled scale already.
+        # Correlated noise holds its rows, so its form is chosen again. They are on the modelled scale.
         found = fit_placed(replace(setup, noise=Noise((part.reopened(),))), HeldSource(part.rows))
         return found.but(log_occam=found.log_occam - _cost_of_choices(state, dropped))
     if tally.sums is not None:

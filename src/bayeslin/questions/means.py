@@ -116,14 +116,14 @@ def groups_of(population: Population, by: Any, balanced: bool) -> Axis:
 
 def means_of(averages: Averages) -> Estimates:
     size = averages.n_groups * averages.n_values
-    kind = "Geometric means" if is_logged(averages.population.state) else "Means"
+    kind = "Geometric means of {}" if is_logged(averages.population.state) else "Means of {}"
     return _estimates(averages, selection(np.arange(size), size), list(averages.axis.texts), kind, 1.0)
 
 
 def contrasts_of(averages: Averages) -> Estimates:
     axis, n_groups, logged = averages.axis, averages.n_groups, is_logged(averages.population.state)
     if averages.slope:
-        kind = "Ratios per unit" if logged else "Slopes"
+        kind = "Ratios of {} for one unit more" if logged else "Slopes of {}"
         if not any(axis.feeds(w) and not w.levels for w in averages.population.state.setup.basis.inputs):
             raise InputError(f"The function has no slope along {axis.name!r}. Give values to compare in at=.")
         return _estimates(averages, selection(np.arange(n_groups), n_groups), [axis.name], kind, 0.0)
@@ -141,11 +141,17 @@ def contrasts_of(averages: Averages) -> Estimates:
     ]
     starts, size = np.arange(n_groups)[:, None] * len(axis), n_groups * len(axis)
     matrix = selection((starts + later).ravel(), size) - selection((starts + earlier).ravel(), size)
-    return _estimates(averages, matrix, names, "Ratios" if logged else "Differences", 0.0)
+    return _estimates(averages, matrix, names, "Ratios of {}" if logged else "Differences in {}", 0.0)
 
 
 def _estimates(averages: Averages, matrix: Sparse, names: list[str], kind: str, constant: float) -> Estimates:
-    """`matrix` times the averages. `names` are those within one group, and `constant` is each row's sum."""
+    """`matrix` times the averages.
+
+    Args:
+        names: Those of the results within one group of `by`.
+        kind: What they are, with braces for the target.
+        constant: What each has of the intercept.
+    """
     state, axis, by = averages.population.state, averages.axis, averages.by
     terms = averages.by_term()
     ask = partial(query_of, state.setup.basis, terms, matrix, constant)
@@ -157,7 +163,7 @@ def _estimates(averages: Averages, matrix: Sparse, names: list[str], kind: str, 
     return Estimates(
         state.setup.noise.on_target_scale(found),
         names if by is None else [f"{name} | {text}" for text in by.texts for name in names],
-        f"{kind} of {target_name(state)}, averaged over {over}",
+        f"{kind.format(target_name(state))}, averaged over {over}",
         axis.name if by is None else f"{axis.name} | {by.name}",
         float(is_logged(averages.population.state) and not constant),
     )
