@@ -18,7 +18,7 @@ DESIGNS = {
 
 
 def covered(formula, curve, n_rows, seed):
-    """Whether the pointwise intervals hold the curve at every one of 100 points, and whether the band does."""
+    """Whether the pointwise intervals hold the curve at all of 100 points, and whether the band does."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(size=n_rows)
     fit, grid = (

@@ -158,8 +158,10 @@ def _basis(setup: Setup, kept: list[int]) -> Sum:
     # A factor that stood in for the intercept leaves the intercept behind.
     gone = [term for i, term in enumerate(old.terms) if i not in kept and not is_pooled(term)]
     held_constant = any(own.role == "constant" for term in gone for own in term.components())
-    if all(term.inputs for term in terms) and (held_constant or not terms):
+    if held_constant and all(term.inputs for term in terms):
         terms, names = [Intercept(), *terms], ["Intercept", *names]
+    if not terms:
+        raise InputError("Without it the model has no terms. Fit it with an intercept.")
     if setup.reading and setup.reading.formula:
         spanned = {frozenset(term.inputs) for term in terms if not is_pooled(term)}
         terms = [_recoded(term, spanned) for term in terms]
