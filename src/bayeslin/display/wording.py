@@ -205,6 +205,6 @@ def _by_group(panel: Panel, variable: Variable, ends: Array, unit: str) -> str:
         return ""
     low, high = (
         f"{number(changes[i, 0], changes[i, 2] - changes[i, 1])}{unit} where {by.name} is {names[i]}"
-        for i in (changes[:, 0].argmin(), changes[:, 0].argmax())
+        for i in (int(changes[:, 0].argmin()), int(changes[:, 0].argmax()))
     )
     return f" The estimate runs from {low} to {high}."

@@ -14,6 +14,7 @@ from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.product import Product
 from bayeslin.bases.sum import Sum
+from bayeslin.data.block import Input
 from bayeslin.data.source import HeldSource
 from bayeslin.errors import InputError
 from bayeslin.fitting.conditioning import fit_placed
@@ -26,6 +27,7 @@ from bayeslin.linalg.design import compressed_rows
 from bayeslin.linalg.factors import Imprecise
 from bayeslin.linalg.solver import Carry
 from bayeslin.priors.defaults import divides
+from bayeslin.priors.stated import Prior
 from bayeslin.questions.estimates import probability_text
 from bayeslin.questions.means import state_of
 from bayeslin.selection.comparable import require_comparable
@@ -168,7 +170,7 @@ def _basis(setup: Setup, kept: list[int]) -> Sum:
     return Sum(tuple(terms), tuple(names))
 
 
-def _recoded(term: Basis, spanned: set[frozenset[object]]) -> Basis:
+def _recoded(term: Basis, spanned: set[frozenset[Input]]) -> Basis:
     """In a:b + a:c, c has contrasts only because a:b spans a. Adds the term's own margins to `spanned`."""
     if not isinstance(term, Product) or is_pooled(term):
         return term
@@ -186,7 +188,7 @@ def _recoded(term: Basis, spanned: set[frozenset[object]]) -> Basis:
 def _prior(setup: Setup, kept: list[int]) -> PriorChoice:
     if not isinstance(setup.prior, Mapping):
         return setup.prior
-    left = {}
+    left: dict[str | tuple[str, ...], Prior] = {}
     for key, prior in setup.prior.items():
         if names := [n for n in (key if isinstance(key, tuple) else [key]) if setup.term_index(n) in kept]:
             left[tuple(names)] = prior

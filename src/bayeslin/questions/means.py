@@ -137,7 +137,7 @@ def contrasts_of(averages: Averages) -> Estimates:
     earlier, later = np.triu_indices(len(axis), 1)
     names = [
         f"{axis.texts[b]} {'/' if logged else '-'} {axis.texts[a]}"
-        for a, b in zip(earlier, later, strict=True)
+        for a, b in zip(earlier.tolist(), later.tolist(), strict=True)
     ]
     starts, size = np.arange(n_groups)[:, None] * len(axis), n_groups * len(axis)
     matrix = selection((starts + later).ravel(), size) - selection((starts + earlier).ravel(), size)
