@@ -31,7 +31,7 @@ def covered(formula, curve, n_rows, seed):
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 300
+    runs = int(sys.argv[1]) if sys.argv[1:] else 200
     header("Curve", "Rows", "Pointwise", "Simultaneous")
     for name, design in DESIGNS.items():
         shares = np.mean([covered(*design, seed) for seed in range(runs)], axis=0)
