@@ -20,6 +20,7 @@ nav:
       - formulas.md
       - priors.md
       - noise.md
+      - calibration.md
   - Choose and check:
       - choosing.md
       - auto.md
