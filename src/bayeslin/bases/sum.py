@@ -115,12 +115,11 @@ class Sum(Basis):
 
     def level_order(self, on: On, levels: Array) -> Array:
         """The positions of these levels of an input, in the order of their columns."""
-        labels, known = Labels(np.arange(len(levels)), levels), self.known_levels().get(on)
-        if known is None or len(known) != len(levels):
-            return labels.codes
         factors = [f for f in self.factors if isinstance(f, Categorical) and f.on == on]
-        factor = min(factors, key=lambda own: own.pooled)
-        return np.argsort(factor.design(Block({}, {on: labels}, len(levels))).sparse().indices)
+        factor = min(factors, key=lambda own: own.pooled, default=None)
+        if factor is None or factor.width != len(levels):
+            return np.arange(len(levels))
+        return Labels(np.arange(len(levels)), factor.ordered_levels).positions(levels)
 
     def carries(self, old: "Sum") -> list[Carry]:
         """How each term's columns follow from those of `old`, from which this grew."""

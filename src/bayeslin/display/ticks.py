@@ -12,14 +12,16 @@ _DIGIT, _GAP = 0.64, 0.8
 
 def _thinned(axis: Any, ticks: Any) -> Any:
     ticks, (low, high) = np.asarray(ticks), axis.get_view_interval()
-    if len(ticks) < 3 or low == high or axis.axis_name != "x":
+    inside = ticks[(min(low, high) <= ticks) & (ticks <= max(low, high))]
+    if len(inside) < 3 or axis.axis_name != "x":
         return ticks
     # The axis has room for so many labels that are three times as wide as they are high.
     room = 3 * axis.get_tick_space() * np.median(np.diff(ticks)) / abs(high - low)
     widest = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
-    every = min(int(np.ceil((_DIGIT * widest + _GAP) / max(room, 1e-9))), len(ticks) // 2)
-    first = int(abs(ticks).argmin()) if ticks[0] <= 0 <= ticks[-1] else 1
-    return ticks[first % every :: every]
+    every = min(int(np.ceil((_DIGIT * widest + _GAP) / max(room, 1e-9))), len(inside) - 1)
+    # Zero keeps its tick, if that leaves another.
+    kept = inside[abs(inside).argmin() % every :: every]
+    return ticks if every == 1 else kept if len(kept) > 1 else inside[::every]
 
 
 class NumberTicks(AutoLocator):

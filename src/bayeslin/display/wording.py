@@ -66,7 +66,8 @@ def _exp(value: float) -> float:
 def findings(panels: Sequence[Panel]) -> list[str]:
     """A sentence or two for each variable of these panels, in their order."""
     found: dict[object, str] = {}
-    for panel in panels:
+    # An offset was given, and not found.
+    for panel in (panel for panel in panels if not all(term.is_offset for term in panel.bases)):
         if panel.pooled and (sentence := _spread_of_groups(panel)):
             found[panel] = sentence
             continue

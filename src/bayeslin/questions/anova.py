@@ -97,8 +97,7 @@ def anova(fit: Posterior) -> Anova:
 
     plain = {i: term.powers() for i, term in enumerate(basis.terms) if not is_pooled(term)}
     for i, (name, term) in enumerate(zip(basis.names, basis.terms, strict=True)):
-        # An offset has no components, and so nothing to test.
-        if term.inputs and term.components():
+        if term.inputs and not term.is_offset:
             larger = [j for j in plain if i in plain and divides(plain[i], plain[j])]
             try:
                 both = without(frozenset(larger)), without(frozenset([*larger, i]))
