@@ -45,7 +45,7 @@ _MOST_TAIL_DOUBT = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Varying(NoiseModel):
-    """Noise with variance σ²·exp η(x), where η averages zero over the fitted rows, so that σ is the typical noise.
+    """Noise with variance σ²·exp η(x), where η averages zero over the rows, so σ is the typical noise.
 
     Args:
         basis: The terms of η. They get an intercept, and the priors of `Shrink`.
@@ -86,7 +86,7 @@ class Varying(NoiseModel):
         return f"log variance {text}, kept from {low:.2g} to {high:.2g} times this sd"
 
     def _log_variance(self, block: Block) -> tuple[Array, Array]:
-        """The log of each row's expected variance over σ², which is η's mode plus its variance; and that variance."""
+        """The log of each row's expected variance over σ² (η's mode plus its variance), and that variance."""
         if self.fitted is None or not block.n_rows:
             return np.zeros(block.n_rows), np.zeros(block.n_rows)
         means, variances = _eta(self.fitted, block)
@@ -138,8 +138,8 @@ class Varying(NoiseModel):
     def needs_turns(self) -> bool:
         return self.learning
 
-    def restarted(self, fixed: bool) -> Self:
-        return replace(self, learning=False) if fixed else self
+    def finished(self) -> Self:
+        return replace(self, learning=False)
 
     def refined(self, fit: State, sample: Block, source: Source) -> tuple[Self, bool]:
         """One scoring step."""
@@ -212,7 +212,7 @@ def _extent(fitted: State, blocks: Iterator[Block]) -> _Extent:
         if block.n_rows:
             counts = np.ones(block.n_rows) if block.counts is None else block.counts
             values = np.add(*_eta(fitted, block))
-            found = _joined(found, (values.min(), values.max(), values @ counts, counts.sum()))
+            found = _joined(found, (values.min(), values.max(), float(values @ counts), counts.sum()))
     return found
 
 
@@ -227,6 +227,8 @@ class _Residuals(NamedTuple):
     freedom: Array
     # The log variance that the fit gave each row.
     log_variance: Array
+    # By how much a scoring step must be lengthened, as heavy tails leave less information: (ν + 3)/ν.
+    gain: float
 
 
 def _residuals(mean: State, block: Block) -> _Residuals:
@@ -234,11 +236,13 @@ def _residuals(mean: State, block: Block) -> _Residuals:
     log_variance, variances = (
         part._log_variance(block) if isinstance(part, Varying) else np.zeros((2, block.n_rows))
     )
-    freedom = np.maximum(1 - errors.variance * errors.precision, 1e-6)
-    ratios = errors.precision * np.exp(variances) * (errors.values / mean.noise_sd) ** 2 / freedom
+    squares, freedom = errors.studentised()
+    ratios, tails = squares * np.exp(variances) / mean.noise_sd**2, mean.setup.noise.tail_doubt / 2
+    # Under Student-t noise, the score for a log variance is that of a square times the row's weight.
+    ratios *= (1 + tails) / (1 + tails * ratios)
     # Rounding errors say nothing about the noise.
     ratios = np.ones(block.n_rows) if mean.at_rounding_level else ratios + 1e-12
-    return _Residuals(log_variance - variances, ratios, freedom, log_variance)
+    return _Residuals(log_variance - variances, ratios, freedom, log_variance, 1 + 3 * tails)
 
 
 class _Scoring(NamedTuple):
@@ -258,11 +262,11 @@ class _Scoring(NamedTuple):
         if first:
             return _Scoring(level, _LOG_GAUSSIAN, first)
         scatter = float(np.average((_tempered(residuals.ratios / level) - 1) ** 2, weights=weights))
-        return _Scoring(level, max(scatter, _GAUSSIAN), first)
+        return _Scoring(level, max(scatter * residuals.gain, _GAUSSIAN) * residuals.gain, first)
 
     def rows(self, block: Block, residuals: _Residuals) -> Block:
         ratios = residuals.ratios / self.level
-        scores = np.log(ratios + 1e-3) if self.first else _tempered(ratios) - 1
+        scores = np.log(ratios + 1e-3) if self.first else (_tempered(ratios) - 1) * residuals.gain
         return replace(block, y=residuals.eta + scores, weights=residuals.freedom)
 
 
@@ -275,7 +279,7 @@ def variance_scores(mean: State, block: Block) -> tuple[Block, float]:
 
     They score absolute residuals, which show quiet regions and resist outliers better than squares do.
     """
-    eta, ratios, freedom, _ = _residuals(mean, block)
+    eta, ratios, freedom, *_ = _residuals(mean, block)
     weights = freedom * (1 if block.counts is None else block.counts)
     sizes = np.sqrt(ratios)
     scores = 2 * (sizes / np.average(sizes, weights=weights) - 1)
