@@ -70,3 +70,8 @@ def test_needs_no_rows_and_is_near_bayesfactor(tmp_path):
     assert table.bayes_factors["supp"] == pytest.approx(57.7, rel=0.15)
     assert table.bayes_factors["supp:C(dose)"] == pytest.approx(2.68, rel=0.15)
     assert "tested without" in str(table)
+
+
+def test_says_when_the_noise_was_held(data):
+    assert "approximate" in str(bl.anova(bl.fit("y ~ z", data, noise="t")))
+    assert not bl.anova(bl.fit("log(y) ~ z", data, noise="ar1(t)")).note

@@ -46,7 +46,7 @@ def estimates(
 
 def anova(model: str, as_json: bool) -> None:
     found = bl.anova(bl.load(model))
-    parts = ("log_bayes_factors", "probabilities", "left_out")
+    parts = ("log_bayes_factors", "probabilities", "left_out", "note")
     emit(as_json_text({part: getattr(found, part) for part in parts}) if as_json else str(found))
 
 

@@ -50,7 +50,7 @@ def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Tabl
 
 
 def evidence(fit: Posterior) -> tuple[Table | None, str]:
-    """`anova` as a table, or why there is none."""
+    """`anova` as a table, if there is one, and any note on it."""
     setup = fit.state.setup
     replayed = fit.n_rows * setup.noise.is_correlated
     if (
@@ -60,7 +60,7 @@ def evidence(fit: Posterior) -> tuple[Table | None, str]:
     ):
         return None, "For a model of this size, the evidence for each term is left to bl.anova(fit)."
     try:
-        table = anova(fit).table()
+        found = anova(fit)
     except InputError as error:
         return None, str(error)
-    return table if table.rows else None, ""
+    return (found.table(), found.note) if found.log_bayes_factors else (None, "")

@@ -88,7 +88,7 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     every = panels_of(sample, centres(fit.state))
     panels = largest(every, MOST_PANELS)
     ranked = sorted(panels, key=lambda panel: -panel.size)
-    terms, no_terms = evidence(fit)
+    terms, note = evidence(fit)
     try:
         checks, unchecked = check(fit, data, y, weights=weights, counts=counts), ""
     except InputError as error:
@@ -108,7 +108,7 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
         findings=wording.findings(ranked[:_MOST_FINDINGS]),
         answers=list(answers(sample, panels)),
         evidence=terms,
-        no_evidence=no_terms,
+        evidence_note=note,
         several=len(every) > 1,
         main=_picture(partial(draw_fit, sample), (_WIDE, 4.4), (_NARROW, 3.8)),
         effects=[]

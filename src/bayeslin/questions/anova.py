@@ -33,6 +33,11 @@ from bayeslin.questions.means import state_of
 from bayeslin.selection.comparable import require_comparable
 from bayeslin.text import format_table, html_table
 
+_HELD_NOISE = (
+    "These are approximate, and tend to be too large: every model has the row weights that this fit's noise "
+    "learned. For exact values, fit both models and compare them."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Anova:
@@ -42,6 +47,8 @@ class Anova:
     log_bayes_factors: dict[str, float]
     # The terms that contain it, which both of those models lack.
     left_out: dict[str, list[str]]
+    # Why the values are approximate, if they are.
+    note: str = ""
 
     @property
     def bayes_factors(self) -> dict[str, float]:
@@ -69,10 +76,10 @@ class Anova:
         return Table(header[:size], [row[:size] for row in rows], (0, 4))
 
     def __repr__(self) -> str:
-        return format_table(*self.table())
+        return "\n\n".join(filter(None, [format_table(*self.table()), self.note]))
 
     def _repr_html_(self) -> str:
-        return html_table(*self.table())
+        return html_table(*self.table()) + f"<p>{self.note}</p>" * bool(self.note)
 
 
 def anova(fit: Posterior) -> Anova:
@@ -105,7 +112,8 @@ def anova(fit: Posterior) -> Anova:
                 raise InputError(f"There is no Bayes factor for {name!r}. {error}") from None
             factors[name] = both[0].log_evidence - both[1].log_evidence
             left_out[name] = [basis.names[j] for j in larger]
-    return Anova(factors, left_out)
+    held = any(part.stage != CORRELATION for part in state.setup.noise.shape.parts)
+    return Anova(factors, left_out, _HELD_NOISE * held)
 
 
 def _without(state: State, dropped: frozenset[int]) -> State:
