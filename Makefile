@@ -32,7 +32,9 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/mixed.py
+	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/calibration.py --peers
+	$(BIN)/python benchmarks/bands.py
 
 clean:
 	rm -rf $(VENV) site bayeslin-demo.*

@@ -187,7 +187,7 @@ def _marginal(state: State, quantity: Reported) -> Distribution:
             excess = point[-1] - mode[-1] - step * follows @ direction[:-1]
             own = count / 2 * (excess / step if step else 0) ** 2
             return float(-count / 2 * (excess + math.exp(-excess)) - (1 - own) * step**2 / 2)
-        if ((point[:-1] < objective.lowest) | (point[:-1] > objective.highest)).any():
+        if (((point[:-1] < objective.lowest) | (point[:-1] > objective.highest)) & (point != mode)[:-1]).any():
             return -math.inf
         try:
             at = objective.at(point[:-1])
