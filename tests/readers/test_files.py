@@ -283,7 +283,7 @@ def test_workbooks(tmp_path):
 def test_a_long_pass_shows_progress_only_on_a_terminal(tmp_path, monkeypatch):
     path = tmp_path / "data.parquet"
     pq.write_table(pa.table({"x": [1.0]}), path)
-    monkeypatch.setattr("bayeslin.readers.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("bayeslin.progress._QUIET_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     for terminal in (False, True):
         stream = io.StringIO()

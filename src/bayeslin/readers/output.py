@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from bayeslin.arrays import Array
 from bayeslin.data.table import Table
+from bayeslin.progress import with_progress
 from bayeslin.readers.alignment import is_instance
 from bayeslin.readers.arrow import (
     Column,
@@ -24,7 +25,6 @@ from bayeslin.readers.arrow import (
 )
 from bayeslin.readers.partition import Batch, MemoryPartition, row_number
 from bayeslin.readers.partitioned import PartitionedTable
-from bayeslin.readers.progress import with_progress
 from bayeslin.threads import map_ahead
 
 _BATCH_CELLS = 2**18
@@ -71,7 +71,8 @@ def csv_text(table: PartitionedTable, extra: Callable[[Table], Mapping[str, Arra
 
     def extended() -> Iterator[tuple[Batch, Mapping[str, Array]]]:
         stored = table.batches(range(len(names)), max(256, _BATCH_CELLS // max(4, len(names))))
-        batches = (batch for batch in with_progress(stored, table.n_rows) if batch.n_rows)
+        shown = with_progress(stored, "Reading rows", table.n_rows, lambda batch: batch.n_rows)
+        batches = (batch for batch in shown if batch.n_rows)
         first = next(batches, Batch(0, [np.empty(0)] * len(names), row_number))
         for batch in chain([first], batches):
             rows = MemoryPartition(table.header, range(batch.n_rows), batch.columns.__getitem__, batch.locate)

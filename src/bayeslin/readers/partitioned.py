@@ -12,10 +12,10 @@ from bayeslin.data.labels import Labels, level_name
 from bayeslin.data.table import Chunk, Kind, Request
 from bayeslin.data.zones import zone_of_offsets
 from bayeslin.errors import InputError
+from bayeslin.progress import with_progress
 from bayeslin.readers.arrow import Column, ColumnType, cells_of
 from bayeslin.readers.converter import Converter, convert_batch
 from bayeslin.readers.partition import SAMPLE_ROWS, Batch, Partition
-from bayeslin.readers.progress import with_progress
 from bayeslin.readers.spelling import (
     Spelling,
     has_values,
@@ -197,7 +197,8 @@ class PartitionedTable:
         return batches
 
     def _shown(self, batches: Iterator[Batch], n_rows: int) -> Iterator[Batch]:
-        return with_progress(batches, n_rows) if self.spelling.in_file else batches
+        shown = with_progress(batches, "Reading rows", n_rows, lambda batch: batch.n_rows)
+        return shown if self.spelling.in_file else batches
 
 
 def converted(partitions: Sequence[Partition], converters: list[Converter], rows: int) -> Iterator[Batch]:
