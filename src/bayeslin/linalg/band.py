@@ -10,9 +10,13 @@ from bayeslin.linalg.factors import Imprecise
 
 
 class BandCholesky:
-    """L with LLᵀ = diag(scales)·gram·diag(scales) + diag(penalties)."""
+    """L with LLᵀ = diag(scales)·gram·diag(scales) + diag(penalties), where `gram` gains `on_pairs` at `pairs`."""
 
-    def __init__(self, gram: Array, scales: Array, penalties: Array) -> None:
+    def __init__(self, gram: Array, scales: Array, penalties: Array, pairs: Array, on_pairs: Array) -> None:
+        self._pairs = np.minimum(*pairs) * gram.shape[1] + abs(pairs[0] - pairs[1])
+        if len(on_pairs):
+            gram = gram.copy()
+            gram.reshape(-1)[self._pairs] += on_pairs
         self._lower: Array = np.empty(gram.shape)
         if not _factor(gram, scales, penalties, self._lower):
             raise Imprecise
@@ -33,8 +37,8 @@ class BandCholesky:
     def _inverse(self) -> Array:
         return np.asarray(self._lower**-2) if self._lower.shape[1] == 1 else _inverse_in_band(self._lower)
 
-    def inverse_diagonal(self) -> Array:
-        return self._inverse[:, 0]
+    def inverse_entries(self) -> tuple[Array, Array]:
+        return self._inverse[:, 0], self._inverse.take(self._pairs)
 
     def quadratic(self, rows: Sparse) -> Array:
         """A row that joins columns further apart than the band takes a solve, unless they hardly covary."""

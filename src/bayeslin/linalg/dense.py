@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayeslin.arrays import EPSILON, Array, Sparse
+from bayeslin.arrays import EPSILON, Array
 from bayeslin.caching import cached_property
-from bayeslin.linalg.design import Design, compressed_rows
+from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper, row_squares, triangle
 from bayeslin.linalg.native import times_lower
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
@@ -170,24 +170,8 @@ class DenseFactor(Factor):
             return means, row_squares(times_lower(rows, self._lower_root))
         return means, row_squares(rows @ self.root)
 
-    def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array]:
-        # With u = A⁻¹a for a row a, the mean moves by −uᵀ(∂P)z and the variance by −uᵀ(∂P)u.
-        solved = self.inverse @ (self._rows(design) @ self.root).T
-        rows, columns, _ = self.problem.pairs
-        products = np.vstack([solved**2, solved[rows] * solved[columns]]) if len(rows) else solved**2
-        variances = self.penalty.chained(self._adder @ products)[wanted]
-        return -self.penalty.forces(self.mean, wanted).T @ solved, -variances
-
-    @cached_property
-    def _adder(self) -> Array | Sparse:
-        """The matrix of `Problem.totals`, which takes values on P's diagonal and then on its pairs."""
-        problem = self.problem
-        entries = np.append(problem.scale_index, problem.pairs[2])
-        sizes = np.append(problem.scale_index != FLAT, np.full(problem.pairs.shape[1], 2.0))
-        if problem.n_hyperparameters < 50:
-            return (entries == np.arange(problem.n_hyperparameters)[:, None]) * sizes
-        where = np.maximum(entries, 0), np.arange(len(entries))
-        return compressed_rows((sizes, where), shape=(problem.n_hyperparameters, len(entries)))
+    def _solved_rows(self, design: Design) -> Array:
+        return np.asarray(self.inverse @ (self._rows(design) @ self.root).T)
 
     def covariance(self, design: Design) -> Array:
         half = design.times(self.root, self._system.origin)

@@ -1,91 +1,51 @@
-"""Sparse matrices that fill in, as crossed groups do: eliminate a diagonal part, and leave BLAS the rest."""
+"""The dense matrix that eliminating the sparse columns leaves, factored and inverted a panel at a time.
+
+Each panel is a few of NumPy's products, and Ctrl-C is heard between them. LAPACK's routines could not be
+interrupted, and SciPy's threads would fight NumPy's.
+"""
 
 import numpy as np
 
-from bayeslin.arrays import Array, Sparse
-from bayeslin.caching import cached_property
-from bayeslin.linalg.compiled import compiled
-from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
+from bayeslin.arrays import Array
+from bayeslin.linalg.factors import cholesky, invert_upper
 
-
-def unlinked(gram: Sparse) -> Array:
-    """Columns of which no two meet: those that meet fewer others than any of their neighbours does."""
-    entries = gram.tocoo()
-    rank = np.argsort(np.argsort(np.bincount(entries.row, minlength=gram.shape[0]), kind="stable"))
-    chosen = np.ones(gram.shape[0], bool)
-    chosen[entries.row[rank[entries.col] < rank[entries.row]]] = False
-    return chosen
+_PANEL = 96
 
 
 class SchurCholesky:
-    """With the `first` columns in front, M = [[D, C], [Cᵀ, E]], D is diagonal, and UᵀU = E − CᵀD⁻¹C."""
+    """Overwrites the upper triangle of `matrix` with U, where UᵀU = matrix, as `factor` is called on each panel."""
 
-    def __init__(self, matrix: Sparse, first: Array) -> None:
-        self._first, self._diagonal = first, matrix.diagonal()[first]
-        if not (self._diagonal > 0).all():
-            raise Imprecise
-        cross, rest = matrix[first][:, ~first], matrix[~first][:, ~first].toarray()
-        self._multiples = cross.multiply(1 / self._diagonal[:, None]).tocsr()
-        _subtract_squares(rest, cross.indptr, cross.indices, cross.data, self._diagonal)
-        self._upper = cholesky(rest)
-        self._inverse = invert_upper(self._upper)
+    def __init__(self, matrix: Array) -> None:
+        self.upper = matrix
+        self.panels = [(low, min(low + _PANEL, len(matrix))) for low in range(0, len(matrix), _PANEL)]
+        # By its first row, the inverse of each panel's triangle.
+        self._inverses: dict[int, Array] = {}
 
-    def _joined(self, first: Array, rest: Array) -> Array:
-        result = np.empty((len(self._first), *rest.shape[1:]))
-        result[self._first], result[~self._first] = first, rest
-        return result
+    def factor(self, low: int, high: int) -> None:
+        """After the panels before it."""
+        above, own = self.upper[:low, low:], self.upper[low:high, low:]
+        rest = above[:, : high - low].T @ above
+        np.subtract(own, rest, out=rest)
+        own[:, : high - low] = corner = cholesky(rest[:, : high - low].T)
+        self._inverses[low] = invert_upper(corner)
+        np.matmul(self._inverses[low].T, rest[:, high - low :], out=own[:, high - low :])
 
-    @property
-    def pivots(self) -> Array:
-        return self._joined(self._diagonal, self._upper.diagonal() ** 2)
+    def invert(self, inverse: Array, low: int, high: int) -> None:
+        """Fill in a panel's rows and columns of the matrix's inverse, after those of the panels beyond it."""
+        corner = self._inverses[low]
+        multiples = -corner @ self.upper[low:high, high:]
+        beside = np.matmul(multiples, inverse[high:, high:], out=inverse[low:high, high:])
+        inverse[high:, low:high] = beside.T
+        inverse[low:high, low:high] = corner @ corner.T + beside @ multiples.T
 
-    def solve(self, right: Array) -> Array:
-        rest = self._inverse @ (
-            self._inverse.T @ (right[~self._first] - self._multiples.T @ right[self._first])
-        )
-        return self._joined(right[self._first] / self._diagonal[:, None] - self._multiples @ rest, rest)
+    def forward(self, values: Array) -> None:
+        """Overwrite columns with U⁻ᵀ times them."""
+        for low, high in self.panels:
+            values[low:high] = self._inverses[low].T @ values[low:high]
+            values[high:] -= self.upper[low:high, high:].T @ values[low:high]
 
-    def colour(self, normals: Array) -> Array:
-        rest = self._inverse @ normals[~self._first]
-        return self._joined(
-            normals[self._first] / np.sqrt(self._diagonal)[:, None] - self._multiples @ rest, rest
-        )
-
-    @cached_property
-    def _covariance(self) -> Array:
-        return np.asarray(self._inverse @ self._inverse.T)
-
-    def _through_rest(self, rows: Sparse) -> Array:
-        return _quadratic(self._covariance, rows.indptr, rows.indices, rows.data)
-
-    def inverse_diagonal(self) -> Array:
-        return self._joined(
-            1 / self._diagonal + self._through_rest(self._multiples), self._covariance.diagonal()
-        )
-
-    def quadratic(self, rows: Sparse) -> Array:
-        first = rows[:, self._first]
-        own = first.power(2) @ (1 / self._diagonal)
-        return np.asarray(own + self._through_rest((rows[:, ~self._first] - first @ self._multiples).tocsr()))
-
-
-@compiled
-def _subtract_squares(total: Array, pointers: Array, columns: Array, values: Array, divisors: Array) -> None:
-    for row in range(len(divisors)):
-        for a in range(pointers[row], pointers[row + 1]):
-            scaled, target = values[a] / divisors[row], np.uint64(columns[a])
-            for b in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-                total[target, np.uint64(columns[b])] -= scaled * values[b]
-
-
-@compiled
-def _quadratic(matrix: Array, pointers: Array, columns: Array, values: Array) -> Array:
-    result = np.zeros(len(pointers) - 1)
-    for row in range(len(result)):
-        for a in range(pointers[row], pointers[row + 1]):
-            known = np.uint64(columns[a])
-            total = matrix[known, known] * values[a] / 2
-            for b in range(np.uint64(a + 1), np.uint64(pointers[row + 1])):
-                total += matrix[known, np.uint64(columns[b])] * values[b]
-            result[row] += 2 * values[a] * total
-    return result
+    def backward(self, values: Array) -> None:
+        """Overwrite columns with U⁻¹ times them."""
+        for low, high in reversed(self.panels):
+            known = self.upper[low:high, high:] @ values[high:]
+            values[low:high] = self._inverses[low] @ (values[low:high] - known)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslin.arrays import Array, Sparse
 from bayeslin.caching import cached_property
-from bayeslin.linalg.design import Design
+from bayeslin.linalg.design import Design, compressed_rows
 from bayeslin.linalg.factors import dependent_columns
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
 
@@ -130,17 +130,43 @@ class Factor(ABC):
 
     def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array] | None:
         """The derivatives of `predict` by the `wanted` entries of the point, a row each, if they are cheap."""
+        # With u = A⁻¹a for a row a, the mean moves by −uᵀ(∂P)z and the variance by −uᵀ(∂P)u.
+        if (solved := self._solved_rows(design)) is None:
+            return None
+        rows, columns, _ = self.problem.pairs
+        products = np.vstack([solved**2, solved[rows] * solved[columns]]) if len(rows) else solved**2
+        variances = self.penalty.chained(self._adder @ products)[wanted]
+        return -self.penalty.forces(self.mean, wanted).T @ solved, -variances
+
+    def _solved_rows(self, design: Design) -> Array | None:
+        """A⁻¹a for each row a of the design, in coordinates and as columns, if that is cheap."""
         return None
+
+    @cached_property
+    def _adder(self) -> Array | Sparse:
+        """The matrix of `Problem.totals`, which takes values on P's diagonal and then on its pairs."""
+        problem = self.problem
+        entries = np.append(problem.scale_index, problem.pairs[2])
+        sizes = np.append(problem.scale_index != FLAT, np.full(problem.pairs.shape[1], 2.0))
+        if problem.n_hyperparameters < 50:
+            return (entries == np.arange(problem.n_hyperparameters)[:, None]) * sizes
+        where = np.maximum(entries, 0), np.arange(len(entries))
+        return compressed_rows((sizes, where), shape=(problem.n_hyperparameters, len(entries)))
+
+    def inverse_block(self, coordinates: Array) -> Array:
+        """A⁻¹ among a few coordinates."""
+        units = np.zeros((len(self.mean), len(coordinates)))
+        units[coordinates, np.arange(len(coordinates))] = 1
+        return np.asarray(self.solve(units)[coordinates])
 
     def profile(self, scale: int) -> Profile | None:
         """The dependence on one uncoupled scale, from the posterior of its coordinates."""
         (own,) = (self.problem.scale_index == scale).nonzero()
         if len(own) > _MOST_PROFILED or len(own) * len(self.mean) > 2**23:
             return None
-        units, penalty = np.zeros((len(self.mean), len(own))), self.penalty.values[scale]
-        units[own, np.arange(len(own))] = 1
+        penalty = self.penalty.values[scale]
         # Along these axes, the posterior variance is this share of the prior's.
-        shares, axes = np.linalg.eigh(penalty * self.solve(units)[own])
+        shares, axes = np.linalg.eigh(penalty * self.inverse_block(own))
         shares, squares = shares.clip(1e-300, 1)[:, None], penalty * (self.mean[own] @ axes) ** 2
 
         def at(log_penalties: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """The sparse solver: factor the sparse coordinates, then solve densely for the border that is left."""
 
 from itertools import pairwise
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from bayeslin.linalg.problem import FLAT, Penalty, Problem
 from bayeslin.linalg.solver import Factor, Singular, System
 from bayeslin.memory import require_memory
 
-# The most columns that are factored as a dense matrix once the others are eliminated.
-_MOST_FILLED = 10_000
+if TYPE_CHECKING:
+    from bayeslin.linalg.ldl import GeneralMatrix
+
 # A matrix is held as a band if that takes at most this many times its own entries.
 _BAND_WASTE = 6
 
@@ -31,8 +32,8 @@ class SparseCholesky(Protocol):
     def solve(self, right: Array) -> Array:
         """M⁻¹·right, for a matrix."""
 
-    def inverse_diagonal(self) -> Array:
-        """The diagonal of M⁻¹."""
+    def inverse_entries(self) -> tuple[Array, Array]:
+        """M⁻¹ on its diagonal, and at the problem's pairs."""
 
     def quadratic(self, rows: Sparse) -> Array:
         """φᵀM⁻¹φ for each row φ."""
@@ -81,7 +82,6 @@ class SparseSystem(System):
     ) -> None:
         self.problem, self.split, self.is_sparse = problem, Splitter(is_sparse), np.append(False, is_sparse)
         self._last: tuple[Array, SparseCholesky, Array, Array] | None = None
-        self._fills_in = False
         transform = problem.transform.sparse()
         own = transform[self.is_sparse]
         self.coordinates = np.flatnonzero(np.bincount(own.indices, minlength=own.shape[1]))
@@ -111,7 +111,7 @@ class SparseSystem(System):
         transform, size = self.transform, len(self.coordinates)
         diagonal = transform.shape[0] == transform.nnz == size and (np.diff(transform.indices) == 1).all()
         if isinstance(gram, np.ndarray) and diagonal and not self.problem.couplings:
-            self._gram, self._scales, self._pairs = gram, transform.data, self.problem.pairs[:2]
+            self._gram, self._scales, self.pairs = gram, transform.data, self.problem.pairs[:2]
             return
         gram = (
             transform.T @ (band_to_sparse(gram) if isinstance(gram, np.ndarray) else gram) @ transform
@@ -128,10 +128,10 @@ class SparseSystem(System):
             rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
         self._scales = np.ones(size)
         if (depth := depth_in(rank)) > most or depth**2 > 10 * size:
-            self._gram, self._pairs = gram.tocsr(), pairs
+            self._gram, self.pairs = gram.tocsr(), pairs
             return
         order, (rows, columns) = np.argsort(rank), rank[np.array(gram.coords)]
-        self.coordinates, self.transform, self._pairs = (
+        self.coordinates, self.transform, self.pairs = (
             self.coordinates[order],
             transform[:, order],
             rank[pairs],
@@ -161,7 +161,7 @@ class SparseSystem(System):
         sizes[sizes <= 0] = 1
         if own.any():
             squares = sizes[self.coordinates]
-            block = self._cholesky(np.where(own, trace, 1e30) * squares, np.zeros(self._pairs.shape[1]))
+            block = self._cholesky(np.where(own, trace, 1e30) * squares, np.zeros(self.pairs.shape[1]))
             dependent.append(self.coordinates[own & (block.pivots < 1e-6 * squares)])
             cross = self.cross[:, :-1][:, in_border]
             border = border - cross.T @ block.solve(cross)
@@ -193,46 +193,30 @@ class SparseSystem(System):
         return last[1:]
 
     def _cholesky(self, diagonal: Array, on_pairs: Array) -> SparseCholesky:
-        gram, (rows, columns) = self._gram, self._pairs
-        if isinstance(gram, np.ndarray):
+        if isinstance(self._gram, np.ndarray):
             from bayeslin.linalg.band import BandCholesky
 
-            if len(on_pairs):
-                gram = gram.copy()
-                gram[np.minimum(rows, columns), abs(rows - columns)] += on_pairs
-            return BandCholesky(gram, self._scales, diagonal)
-        from bayeslin.linalg.ldl import GeneralCholesky
-        from bayeslin.linalg.schur import SchurCholesky
-
-        every = np.arange(len(diagonal))
-        where = np.concatenate([every, rows, columns]), np.concatenate([every, columns, rows])
-        matrix = gram + compressed_rows(
-            (np.concatenate([diagonal, on_pairs, on_pairs]), where), shape=gram.shape
-        )
-        first = self._unlinked
-        rest = len(first) - int(first.sum())
-        if not self._fills_in:
-            # Each eliminated column links all of its neighbours; enough of that leaves no zeros.
-            links = float(np.sum(np.diff(gram.indptr)[first] ** 2.0))
-            self._fills_in = 0 < rest <= _MOST_FILLED and links > rest**2
-        if self._fills_in:
-            return SchurCholesky(matrix, first)
-        block = GeneralCholesky(matrix)
-        self._fills_in = 0 < rest <= _MOST_FILLED and block.work > rest**3 / 50
-        return block
+            return BandCholesky(self._gram, self._scales, diagonal, self.pairs, on_pairs)
+        return self._general.factor(diagonal, on_pairs)
 
     @cached_property
-    def _unlinked(self) -> Array:
-        from bayeslin.linalg.schur import unlinked
+    def _general(self) -> "GeneralMatrix":
+        from bayeslin.linalg.ldl import GeneralMatrix
 
-        return unlinked(abs(self._gram) + self.pair_sums.T @ self.pair_sums)
+        # The coordinates of one term are told by their scale, or by their coupling.
+        terms = self.problem.scale_index + 1
+        for coordinates, entries in self.problem.couplings:
+            terms[coordinates] = entries[0] + 1
+        terms = terms[self.coordinates]
+        largest = np.bincount(terms, self.squares > 0).argmax()
+        return GeneralMatrix(self._gram, self.pairs, terms == largest)
 
     @cached_property
-    def pair_sums(self) -> Sparse:
-        """A row for each of the problem's pairs, with a one at both of its coordinates."""
-        count = self._pairs.shape[1]
-        entries = np.ones(2 * count), self._pairs.T.ravel(), np.arange(0, 2 * count + 1, 2)
-        return compressed_rows(entries, shape=(count, len(self.coordinates)))
+    def few(self) -> int:
+        """How many solves are worth making to spare factorisations at neighbouring points."""
+        if isinstance(self._gram, np.ndarray):
+            return 0
+        return min(self._general.pattern.solves_per_factor, 2**22 // len(self.problem.scale_index))
 
     def factor(self, point: Array) -> "SparseFactor":
         return SparseFactor(self, Penalty(self.problem, point))
@@ -274,20 +258,34 @@ class SparseFactor(Factor):
 
     @cached_property
     def inverse_entries(self) -> tuple[Array, Array]:
-        diagonal = self._block.inverse_diagonal() + row_squares(self._through_border)
-        on_pairs = np.empty(0)
-        if self.problem.couplings:
-            # A covariance is half of what the variance of a sum has beyond the two variances.
-            sums = self._system.pair_sums
-            on_pairs = (
-                self._block.quadratic(sums) + row_squares(sums @ self._through_border) - sums @ diagonal
-            ) / 2
+        (diagonal, on_pairs), through = self._block.inverse_entries(), self._through_border
+        diagonal = diagonal + row_squares(through)
+        on_pairs = on_pairs + np.einsum("ij,ij->i", *through.take(self._system.pairs, axis=0))
         return self._joined(self._border.inverse_entries[0], diagonal), on_pairs
 
     def curvatures(self) -> tuple[Array, Array, Array] | None:
-        """While only the border's scales move, the border is a dense problem of its own."""
-        known = (self._border.problem.sizes == self.problem.sizes) & (self.problem.sizes > 0)
-        return (*self._border.curvatures()[:2], known) if known.any() else None
+        """Among the border's scales, as a dense problem of its own, and among any others with few coordinates."""
+        problem, values = self.problem, self.penalty.values
+        in_border = (self._border.problem.sizes == problem.sizes) & (problem.sizes > 0)
+        known = in_border | (problem.sizes <= self._system.few // 2)
+        for coupling in problem.couplings:
+            known[coupling.entries] = False
+        if not (known & ~in_border).any() or problem.sizes @ known > 2 * self._system.few:
+            return (*self._border.curvatures()[:2], in_border) if in_border.any() else None
+        (own,) = np.append(known, False)[problem.scale_index].nonzero()
+        inverse = self.inverse_block(own)
+        by_scale = (problem.scale_index[own, None] == np.arange(len(known))) * values
+        forces, (traces, squares) = by_scale * self.mean[own, None], self._traces
+        log_det = np.diag(values * traces) - by_scale.T @ inverse**2 @ by_scale
+        return log_det, np.diag(values * squares) - 2 * forces.T @ inverse @ forces, known
+
+    def _solved_rows(self, design: Design) -> Array | None:
+        system = self._system
+        if design.n_rows > system.few:
+            return None
+        border, rest = system.split(design)
+        on_border = border.times(system.border.problem.transform.dense, system.border.origin)
+        return self.solve(self._joined(on_border.T, (rest.sparse() @ system.transform).toarray().T))
 
     def _parts(self, border: Design, sparse: Sparse) -> tuple[Array, Sparse]:
         """Each row's share of the border's root, and the row in sparse coordinates."""
