@@ -107,14 +107,15 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return np.asarray(check_array(y, dtype=float, ensure_2d=False, input_name="y", estimator=self))
 
-    def _first_fit(self, rows: Any, y: Array, counts: Any, noise_sd: float | None) -> Posterior:
+    def _first_fits(self, rows: Any, columns: Array, counts: Any, noise_sd: float | None) -> list[Posterior]:
         options: dict[str, Any] = {"hyper": self.hyper, "solver": self.solver}
         prior = Shrink() if self.prior is None else self.prior
         if self.formula is not None:
             if self.basis is not None:
                 raise InputError("Give a basis or a formula, not both.")
             formula, target = _whole_formula(self.formula, rows, self.fit_intercept)
-            return fit(formula, {**rows, target: y}, prior=prior, noise_sd=noise_sd, counts=counts, **options)
+            options |= {"prior": prior, "noise_sd": noise_sd, "counts": counts}
+            return [fit(formula, {**rows, target: y}, **options) for y in columns]
         basis = Linear() if self.basis is None else self.basis
         if isinstance(basis, str):
             raise InputError(
@@ -122,7 +123,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
             )
         if self.fit_intercept and isinstance(basis, Basis) and all(t.inputs for t in Sum.of(basis).terms):
             basis = Sum.of(Intercept(), basis)
-        return Model(basis, prior, noise_sd, **options).fit(rows, y, counts=counts)
+        return Model(basis, prior, noise_sd, **options).fit_each(rows, columns.T, counts=counts)
 
     def _keep(self, fits: list[Posterior], several: bool, provisional: bool = False) -> Self:
         def gathered(values: list[Any]) -> Any:
@@ -162,7 +163,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
 
         def fitted(noise_sd: float | None) -> list[Posterior]:
             if earlier is None:
-                return [self._first_fit(rows, column, counts, noise_sd) for column in columns]
+                return self._first_fits(rows, columns, counts, noise_sd)
             starts = [_with_noise(each, noise_sd) if self._provisional else each for each in earlier]
             return [
                 each.update(rows, column, counts=counts) for each, column in zip(starts, columns, strict=True)

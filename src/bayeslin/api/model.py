@@ -14,6 +14,7 @@ from bayeslin.api.functions import Functions, PriorFunctions
 from bayeslin.api.options import checked_hyper, checked_solver, make_setup
 from bayeslin.api.rows import input_rows, remembering, sized, training_rows
 from bayeslin.api.summary import Summary, summarise
+from bayeslin.api.targets import fit_each
 from bayeslin.api.to_arviz import to_arviz
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
@@ -106,6 +107,24 @@ class Model:
             )
         setup = remembering(setup, y, weights, counts)
         return Posterior(conditioning.fit(setup, training_rows(setup, x, y, weights, counts)))
+
+    def fit_each(self, x: Any, Y: Any, *, weights: Any = None, counts: Any = None) -> list["Posterior"]:
+        """A posterior for each column of Y, equal to `fit(x, Y[:, j])`.
+
+        The targets share one pass over the rows and, if the prior has at most one scale, one decomposition.
+
+        Args:
+            x: The inputs, as for `fit`.
+            Y: An array or frame of shape (N, targets).
+            weights: Each row's precision, for every target.
+            counts: How many copies of itself each row stands for.
+
+        >>> fits = bl.Model(bl.Intercept() + bl.Spline()).fit_each(x, np.column_stack([y, y**2]))
+        """
+        states = fit_each(
+            self.setup, x, Y, weights, counts, lambda y: self.fit(x, y, weights=weights, counts=counts).state
+        )
+        return list(map(Posterior, states))
 
     def predict(self, x: Any, *, noise: bool = True, weights: Any = None) -> Distribution:
         """The prior predictive: of a new observation, or with noise=False of the function."""

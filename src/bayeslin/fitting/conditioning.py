@@ -30,7 +30,7 @@ SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 11, 4
 
 def fit(setup: Setup, source: Source) -> State:
     """The posterior, with the basis placed on the rows, and its orders, its bandwidths and the noise learned."""
-    setup, source, survey = _covered(setup, source)
+    setup, source, survey = covered(setup, source)
     if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
         return fit_placed(setup, source)
     setup, chosen = settle_choices(setup, survey, lambda trial: fit_placed(trial, source, trial=True))
@@ -83,7 +83,7 @@ def _with_turns(setup: Setup, source: Source, trial: bool) -> State:
 
 def update(state: State, source: Source) -> State:
     """The posterior after more rows. Orders, bandwidths and the shape of the noise stay as they are."""
-    setup, source, _ = _covered(state.setup, source)
+    setup, source, _ = covered(state.setup, source)
     return following(state, condition(setup, source, state))
 
 
@@ -92,7 +92,7 @@ def following(earlier: State, state: State) -> State:
     return state.but(chosen=earlier.chosen, log_occam=earlier.log_occam, notes=earlier.notes)
 
 
-def _covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]:
+def covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]:
     """Place the basis on the rows or grow it, by a first pass, if any term needs that."""
     if setup.noise.is_plain and not any(term.needs_survey for term in setup.basis.terms):
         return setup, source, None

@@ -27,7 +27,7 @@ from bayeslin.priors.scales import is_plain_scale, plain_scale_name
 from bayeslin.threads import serial_blas
 
 # Matrices of these sizes wake BLAS's threads, and gain nothing by them.
-_SMALL_WIDTHS = range(48, 400)
+SMALL_WIDTHS = range(48, 400)
 # An effect that the rows cannot separate from others has a prior sd of this many sds of y.
 _ALIASED_SD = 10.0
 
@@ -77,7 +77,7 @@ class State:
             climb: Whether those are so near the best mode that no other need be looked for.
             hold_noise: Whether the noise's hyperparameters stay as they are.
         """
-        with serial_blas(setup.basis.width in _SMALL_WIDTHS):
+        with serial_blas(setup.basis.width in SMALL_WIDTHS):
             assembly = assemble(setup, tally, start)
             objective = assembly.objective
             best, converged = find_mode(objective.holding_noise() if hold_noise else objective, climb)
@@ -217,7 +217,7 @@ class State:
         """With hyper="auto", the uncertainty about the mode, if any of it matters."""
         if self.setup.hyper != "auto" or not len(self.objective.learned) or self.at_rounding_level:
             return None
-        with serial_blas(self.setup.basis.width in _SMALL_WIDTHS):
+        with serial_blas(self.setup.basis.width in SMALL_WIDTHS):
             doubt = Doubt.of(self.objective, self.best)
         return doubt if len(doubt.entries) else None
 

@@ -91,6 +91,14 @@ def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
     return values, beside[-1] * vectors[-1]
 
 
+def rows_of(design: Design, origin: Array) -> Array:
+    """The rows [c, φ − c·origin], in memory of their own."""
+    rows = np.empty((design.n_rows, 1 + design.width))
+    rows[:, 0] = design.ones()
+    design.dense(origin, out=rows[:, 1:])
+    return rows
+
+
 class DenseFactor(Factor):
     """The triangle U with UᵀU = A."""
 
@@ -157,28 +165,22 @@ class DenseFactor(Factor):
         """Lower triangular L with LLᵀ = Cov(w)/σ². A product with it takes half the work of one with `root`."""
         return np.ascontiguousarray(triangle(self.root.T).T)
 
-    def _rows(self, design: Design) -> Array:
-        rows = np.empty((design.n_rows, 1 + design.width))
-        rows[:, 0] = design.ones()
-        design.dense(self._system.origin, out=rows[:, 1:])
-        return rows
-
     def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
-        rows = self._rows(design)
+        rows = rows_of(design, self._system.origin)
         means = rows @ self.coefficients
         if n_rows * design.width**2 > _TRIANGULAR_WORK and n_rows > 10 * design.width >= 480:
             return means, row_squares(times_lower(rows, self._lower_root))
         return means, row_squares(rows @ self.root)
 
     def _solved_rows(self, design: Design) -> Array:
-        return np.asarray(self.inverse @ (self._rows(design) @ self.root).T)
+        return np.asarray(self.inverse @ (rows_of(design, self._system.origin) @ self.root).T)
 
     def covariance(self, design: Design) -> Array:
         half = design.times(self.root, self._system.origin)
         return np.asarray(half @ half.T)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        return np.asarray(self.inverse @ rng.standard_normal((count, len(self.upper))).T)
+        return np.asarray(self.inverse @ rng.standard_normal((count, len(self.inverse))).T)
 
     def curvatures(self) -> tuple[Array, Array, Array]:
         # By the penalty's values, they are −tr(A⁻¹EₖA⁻¹Eₗ) and −2zᵀEₖA⁻¹Eₗz.

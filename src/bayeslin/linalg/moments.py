@@ -100,21 +100,30 @@ class Moments:
         return Moments(carry_columns(self.origin, every[1:]), matrix, self.precise)
 
 
-def first_origin(design: Design, y: Array, weights: Array | None) -> Array:
-    """An origin among the rows of a first block, so that sums about it do not cancel.
+def some_rows(n_rows: int, weights: Array | None) -> slice | Array:
+    """Up to 256 rows, spread evenly over those whose weight matters."""
+    if weights is None:
+        return slice(None, None, 1 + n_rows // 256)
+    (heavy,) = (weights >= 1e-4 * weights.max()).nonzero()
+    return heavy[:: 1 + len(heavy) // 256]
 
-    It is zero if their range holds that, and else its middle, which gives away no row. Either way
-    a constant column becomes exactly zero.
+
+def middles(sample: Array) -> Array:
+    """An origin for each row of values: zero if their range holds that, and else its middle.
+
+    That gives away no value, and either way a constant becomes exactly zero.
     """
-    some: slice | Array = slice(None, None, 1 + len(y) // 256)
-    if weights is not None:
-        (heavy,) = (weights >= 1e-4 * weights.max()).nonzero()
-        some = heavy[:: 1 + len(heavy) // 256]
+    low, high = np.minimum.reduce(sample, axis=1), np.maximum.reduce(sample, axis=1)
+    return np.asarray((low + high) / 2 * (low * high > 0))
+
+
+def first_origin(design: Design, y: Array, weights: Array | None) -> Array:
+    """An origin among the rows of a first block, so that sums about it do not cancel."""
+    some = some_rows(len(y), weights)
     parts = design.parts
     rows = [np.zeros((len(y[some]), p.width)) if isinstance(p, Local) else p.dense()[some] for p in parts]
     sample = np.concatenate([*(values.T for values in rows), y[None, some]])
-    low, high = np.minimum.reduce(sample, axis=1), np.maximum.reduce(sample, axis=1)
-    origin = (low + high) / 2 * (low * high > 0)
+    origin = middles(sample)
     # Columns that already lie about zero can go to BLAS as they are, without a copy.
     if len(y) > 512 and (abs(sample[:-1].mean(axis=1)) < 2 * sample[:-1].std(axis=1)).all():
         origin[:-1] = 0

@@ -31,6 +31,7 @@ from bayeslin.hyper.integration import Nodes
 from bayeslin.hyper.scan import Scan
 from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments
+from bayeslin.linalg.spectral import TargetMoments
 from bayeslin.noise.ar1 import AR1
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import Varying
@@ -76,7 +77,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "ar1": (AR1, "on correlation by nugget step learns signed history complete"),
     "varying": (Varying, "basis formula fitted centre limits"),
 }
-KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()}
+KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()} | {TargetMoments: "moments"}
 
 
 class Record(NamedTuple):
