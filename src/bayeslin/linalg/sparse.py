@@ -12,7 +12,7 @@ from bayeslin.linalg.dense import DenseFactor, DenseSystem
 from bayeslin.linalg.design import Design, Part, compressed_rows
 from bayeslin.linalg.factors import Imprecise, cholesky, row_squares
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
-from bayeslin.linalg.solver import Factor, Singular, System
+from bayeslin.linalg.solver import FEW_COORDINATES, Factor, Singular, System
 from bayeslin.memory import require_memory
 
 if TYPE_CHECKING:
@@ -264,20 +264,13 @@ class SparseFactor(Factor):
         return self._joined(self._border.inverse_entries[0], diagonal), on_pairs
 
     def curvatures(self) -> tuple[Array, Array, Array] | None:
-        """Among the border's scales, as a dense problem of its own, and among any others with few coordinates."""
-        problem, values = self.problem, self.penalty.values
-        in_border = (self._border.problem.sizes == problem.sizes) & (problem.sizes > 0)
-        known = in_border | (problem.sizes <= self._system.few // 2)
-        for coupling in problem.couplings:
-            known[coupling.entries] = False
-        if not (known & ~in_border).any() or problem.sizes @ known > 2 * self._system.few:
-            return (*self._border.curvatures()[:2], in_border) if in_border.any() else None
-        (own,) = np.append(known, False)[problem.scale_index].nonzero()
-        inverse = self.inverse_block(own)
-        by_scale = (problem.scale_index[own, None] == np.arange(len(known))) * values
-        forces, (traces, squares) = by_scale * self.mean[own, None], self._traces
-        log_det = np.diag(values * traces) - by_scale.T @ inverse**2 @ by_scale
-        return log_det, np.diag(values * squares) - 2 * forces.T @ inverse @ forces, known
+        """While only the border's scales move, the border is a dense problem of its own."""
+        sizes = self.problem.sizes
+        known = (self._border.problem.sizes == sizes) & (sizes > 0)
+        small = self.problem.uncoupled & (sizes <= FEW_COORDINATES)
+        if (small & ~known).any() and not (known & ~small).any() and sizes @ small <= 2 * self._system.few:
+            return super().curvatures()
+        return (*self._border.curvatures()[:2], known) if known.any() else None
 
     def _solved_rows(self, design: Design) -> Array | None:
         system = self._system

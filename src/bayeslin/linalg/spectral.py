@@ -181,7 +181,8 @@ class SpectralFactor(DenseFactor):
     def inverse_entries(self) -> tuple[Array, Array]:
         return self._spectrum.squared_vectors @ self._variances, np.empty(0)
 
-    def slopes(self) -> tuple[Array, Array]:
+    @cached_property
+    def _slopes(self) -> tuple[Array, Array]:
         shares, count = self._shares[self._spectrum.n_flat :], len(self.penalty.point)
         rss = self._own.projections @ (self._means * self._shares)
         return np.full(count, np.sum(shares - 1)), np.full(count, rss)
