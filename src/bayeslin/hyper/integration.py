@@ -56,12 +56,14 @@ class Doubt(NamedTuple):
         if not len(entries):
             return Doubt(entries, np.empty((0, 0)))
         # A small problem goes straight to the exact Hessian. A large one first learns where that is needed.
-        for effort, margin in [(0, 0.5), (2, 1.0)][len(mode.factor.mean) < 200 :]:
-            hessian = objective.hessian(mode, entries, effort)[0]
-            matters = covariance_of(hessian).diagonal() > margin * NEGLIGIBLE_VARIANCE
+        for effort, margin in [(int(len(entries) == 1), 0.5), (2, 1.0)][len(mode.factor.mean) < 200 :]:
+            hessian, exact = objective.hessian(mode, entries, effort)
+            matters = covariance_of(hessian).diagonal() > max(margin, exact) * NEGLIGIBLE_VARIANCE
             entries, hessian = entries[matters], hessian[np.ix_(matters, matters)]
             if not len(entries):
                 return Doubt(entries, hessian)
+            if exact:
+                break
         covariance = covariance_of(hessian)
         # A scale that may be zero has a long tail toward zero, which flattens its peak but widens no interval.
         # Toward large values, the tail from n coefficients is that of about n − 1 degrees of freedom.
