@@ -64,7 +64,8 @@ class Readout:
         """Some public coefficients, as rows."""
         rows, shares = self.matrix.rows(low, high), self.shares[low:high]
         if rows.shape[0] * rows.shape[1] <= 2**22 and self.state.plan.row_entries == rows.shape[1]:
-            return Design([Full(rows.dense + np.outer(shares, self.baseline))], high - low, shares)
+            rows.dense[shares != 0] += np.outer(shares[shares != 0], self.baseline)
+            return Design([Full(rows.dense)], high - low, shares)
         values = rows.sparse() + compressed_rows(shares[:, None]) @ compressed_rows(self.baseline[None])
         return Design([Compressed(values)], high - low, shares)
 
@@ -103,13 +104,20 @@ class Coefficients(Delegating):
 
     def __getitem__(self, key: str | int | slice) -> "Coefficients":
         if isinstance(key, str):
-            if key not in self.names:
-                raise InputError(f"There is no coefficient {key!r}. The first are {self.names[:10]}.")
-            key = self.names.index(key)
+            key = self._position(key)
         span = self.span[key] if isinstance(key, slice) else range(self.span[key], self.span[key] + 1)
         if span.step != 1:
             raise InputError("Coefficients can be sliced only in steps of one.")
         return Coefficients(self.readout, span)
+
+    def _position(self, name: str) -> int:
+        """The early names come first, since naming every level of a large group takes longer than fitting it."""
+        columns = self._state.setup.basis.public_columns
+        large = next((own.start for own in columns if own.stop - own.start > 1000), self.span.stop)
+        for some in (self[: max(large - self.span.start, 0)], self)[large >= self.span.stop :]:
+            if name in some.names:
+                return some.names.index(name)
+        raise InputError(f"There is no coefficient {name!r}. The first are {self.names[:10]}.")
 
     @cached_property
     def names(self) -> list[str]:
