@@ -160,7 +160,9 @@ class Penalty:
                     coupling.coordinates - span.start,
                     coupling.covariance_root(self.point[coupling.entries]),
                 )
-                result[..., at] = values[..., at] @ (root.T if transposed else root)
+                runs = values.take(at, axis=-1)
+                mixed = runs.reshape(-1, len(root)) @ (root.T if transposed else root)
+                result.T[at.ravel()] = mixed.reshape(*values.shape[:-1], at.size).T
         return np.asarray(result)
 
     def uncoupled(self) -> tuple[Problem, Array]:
@@ -212,8 +214,8 @@ class Penalty:
         # Row k holds the derivatives of the kth value, and a last row of zeros serves the flat coordinates.
         slopes = np.zeros((count + 1, len(wanted)))
         slopes[:-1] = self.chained(np.eye(count))[wanted].T
-        result = slopes[self.problem.scale_index] * z[:, None]
-        np.add.at(
-            result, np.append(rows, columns), slopes[np.tile(entries, 2)] * z[np.append(columns, rows), None]
-        )
-        return np.asarray(result)
+        result = slopes.T.take(self.problem.scale_index, axis=1) * z
+        for own, slope in zip(result, slopes.T, strict=True) if len(rows) else ():
+            own += np.bincount(rows, slope[entries] * z[columns], len(z))
+            own += np.bincount(columns, slope[entries] * z[rows], len(z))
+        return np.asarray(result.T)
