@@ -172,7 +172,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         try:
             return self._keep(fitted(self.noise_sd), several)
         except InputError as error:
-            if self.noise_sd is not None or not str(error).startswith("The noise cannot be learned"):
+            if self.noise_sd is not None or "The noise cannot be learned" not in str(error):
                 raise
             if not partial:
                 raise InputError(

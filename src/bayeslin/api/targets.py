@@ -36,4 +36,13 @@ def fit_each(
         source = training_rows(setup, rows, labelled, weights, counts)
         with suppress(InputError):
             states = fit_together(setup, source, as_floats("Y", targets))
-    return [state or fit_one(getattr(targets, "iloc", targets)[:, j]) for j, state in enumerate(states)]
+
+    def alone(j: int) -> State:
+        try:
+            return fit_one(getattr(targets, "iloc", targets)[:, j])
+        except InputError as error:
+            if len(states) == 1:
+                raise
+            raise InputError(f"Target {j} (counted from 0): {error}") from None
+
+    return [state or alone(j) for j, state in enumerate(states)]

@@ -8,6 +8,9 @@ from bayeslin.caching import cached_property
 from bayeslin.linalg.compiled import compiled
 from bayeslin.linalg.factors import Imprecise
 
+# Up to this depth, LAPACK spends most of a solve on calling BLAS for each row.
+_NARROW = 8
+
 
 class BandCholesky:
     """L with LLᵀ = diag(scales)·gram·diag(scales) + diag(penalties), where `gram` gains `on_pairs` at `pairs`."""
@@ -28,6 +31,10 @@ class BandCholesky:
     def solve(self, right: Array) -> Array:
         if self._lower.shape[1] == 1:
             return np.asarray(right / self._lower**2)
+        if self._lower.shape[1] <= _NARROW:
+            values = np.array(right.T, order="C")
+            _solve(self._lower, values)
+            return values.T
         return np.asarray(lapack.dpbtrs(self._lower.T, right, lower=1)[0])
 
     def colour(self, normals: Array) -> Array:
@@ -95,8 +102,9 @@ def _factor(gram: Array, scales: Array, penalties: Array, lower: Array) -> bool:
         for back in range(_ONE, min(depth, i + _ONE)):
             earlier = (i - back) * depth + back
             multiple = flat[earlier]
-            for d in range(depth - back):
-                own[d] -= multiple * flat[earlier + d]
+            if multiple:
+                for d in range(depth - back):
+                    own[d] -= multiple * flat[earlier + d]
         if not own[0] > 0:
             return False
         inverse, negligible = 1 / np.sqrt(own[0]), 1e-100 * own[0]
@@ -104,6 +112,30 @@ def _factor(gram: Array, scales: Array, penalties: Array, lower: Array) -> bool:
             # Entries that decay into the subnormal range would slow every later step.
             flat[i * depth + d] = own[d] * inverse if abs(own[d]) > negligible else 0.0
     return True
+
+
+@compiled
+def _solve(lower: Array, values: Array) -> None:
+    """Overwrite each row of `values` with its solution, forward and then back.
+
+    Skipping the zeros lets the processor work on several blocks of a block-diagonal matrix at once.
+    """
+    size, depth = np.uint64(lower.shape[0]), np.uint64(lower.shape[1])
+    inverses = 1 / lower[:, 0]
+    for own in values:
+        for i in range(size):
+            total = own[i]
+            for back in range(_ONE, min(depth, i + _ONE)):
+                if lower[i - back, back]:
+                    total -= lower[i - back, back] * own[i - back]
+            own[i] = total * inverses[i]
+        for step in range(size):
+            i = size - _ONE - step
+            total = own[i]
+            for d in range(_ONE, min(depth, step + _ONE)):
+                if lower[i, d]:
+                    total -= lower[i, d] * own[i + d]
+            own[i] = total * inverses[i]
 
 
 @compiled

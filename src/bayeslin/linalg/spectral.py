@@ -196,6 +196,10 @@ class SpectralFactor(DenseFactor):
             np.ones(count, bool),
         )
 
+    def average_information(self, wanted: Array) -> Array:
+        information = self._own.projections @ (self._means * self._shares * (1 - self._shares))
+        return np.full((len(wanted), len(self.penalty.point)), information)
+
     def solve(self, right: Array) -> Array:
         vectors = self._spectrum.vectors
         return np.asarray(vectors @ (self._variances[:, None] * (vectors.T @ right)))
