@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.combinations import Combinations
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
@@ -118,7 +119,7 @@ POOLED_A = Categorical(on="a", pooled=True)
         ("(1 | id)", Categorical(on="id", pooled=True)),
         ("(1 | flag)", Categorical(on="flag", pooled=True)),
         ("(0 + x | a)", Product((Linear(on="x"), POOLED_A))),
-        ("(1 | a:id)", Product((POOLED_A, Categorical(on="id", pooled=True)))),
+        ("(1 | a:id)", Combinations((POOLED_A, Categorical(on="id", pooled=True)))),
     ],
 )
 def test_bases(right, basis):

@@ -27,7 +27,7 @@ class Group(Basis):
     """
 
     effects: Sum
-    # Pooled levels: a `Categorical`, or a product of those.
+    # Pooled levels: a `Categorical`, or `Combinations` of those.
     groups: Basis
     # The groups as the formula names them.
     name: str

@@ -10,9 +10,11 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of
 from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.combinations import Combinations
 from bayeslin.bases.linear import Linear
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Block, Input, On
+from bayeslin.data.labels import Labels
 from bayeslin.linalg.design import Design, Full, Part
 from bayeslin.linalg.solver import Carry
 
@@ -110,7 +112,12 @@ class Sum(Basis):
 
     def known_levels(self) -> dict[On, Array]:
         """The levels for which it has columns."""
-        return {f.on: f.levels for f in self.factors if isinstance(f, Categorical) and f.levels is not None}
+        factors = [own for factor in self.factors for own in getattr(factor, "margins", [factor])]
+        return {f.on: f.levels for f in factors if isinstance(f, Categorical) and f.levels is not None}
+
+    def known_combinations(self) -> dict[tuple[On, ...], list[Labels]]:
+        """The same for inputs whose levels make groups together."""
+        return {f.on: f.known for f in self.factors if isinstance(f, Combinations)}
 
     def carries(self, old: "Sum") -> list[Carry]:
         """How each term's columns follow from those of `old`, from which this grew."""

@@ -1,5 +1,6 @@
 """A column of levels: integer codes into a list of names."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.cells import INVISIBLE, Cells, mask_of
+from bayeslin.errors import InputError
 
 # A whole number with a zero fraction, or a date at midnight.
 _PADDED = re.compile(r"(0|-?[1-9]\d*)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00(?::00(?:\.0+)?)?")
@@ -103,6 +105,22 @@ def union(*lists: Array) -> Array:
     except (ValueError, OverflowError):
         return names
     return np.sort(numbers) if (numbers.astype(str) == names).all() else names
+
+
+def joint_codes(positions: Sequence[Array], sizes: Sequence[int]) -> Array:
+    """One code for each row's positions in several lists of levels, or -1 if any is -1."""
+    if math.prod(sizes) >= 2**63:
+        raise InputError("These groups have too many levels to combine. Leave out the coarsest of them.")
+    codes = np.ravel_multi_index(tuple(positions), sizes, mode="clip")
+    return np.where(np.minimum.reduce(positions) < 0, -1, codes)
+
+
+def distinct(columns: Sequence[Labels]) -> tuple[list[Labels], Array]:
+    """The different rows of several columns of labels, and which of them each row is."""
+    columns = [Labels.joined([own]) for own in columns]
+    codes = joint_codes([own.codes for own in columns], [len(own.levels) for own in columns])
+    _, first, which = np.unique(codes, return_index=True, return_inverse=True)
+    return [own[first] for own in columns], which
 
 
 def level_name(text: str) -> str:

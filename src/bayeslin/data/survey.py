@@ -1,6 +1,6 @@
 """What a first look at the rows finds: ranges and levels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block, On, Range, describe
-from bayeslin.data.labels import union
+from bayeslin.data.labels import Labels, distinct, union
 from bayeslin.errors import InputError
 
 
@@ -21,14 +21,18 @@ class Survey:
     levels: dict[On, Array] = field(default_factory=dict)
     # From a second look, for the inputs that need them. They are not merged.
     histograms: dict[On, "Histogram"] = field(default_factory=dict)
+    # For inputs whose levels make groups together: the different rows that they have.
+    combinations: dict[tuple[On, ...], list[Labels]] = field(default_factory=dict)
 
     @staticmethod
-    def of(block: Block) -> "Survey":
-        return Survey(block.ranges, {on: labels.present() for on, labels in block.labels.items()})
+    def of(block: Block, together: Iterable[tuple[On, ...]] = ()) -> "Survey":
+        levels = {on: labels.present() for on, labels in block.labels.items()}
+        found = {ons: distinct([block.labels[on] for on in ons])[0] for ons in together if block.n_rows}
+        return Survey(block.ranges, levels, combinations=found)
 
     @staticmethod
-    def fold(blocks: Iterator[Block]) -> "Survey":
-        return reduce(Survey.merge, map(Survey.of, blocks), Survey())
+    def fold(blocks: Iterator[Block], together: Sequence[tuple[On, ...]] = ()) -> "Survey":
+        return reduce(Survey.merge, (Survey.of(block, together) for block in blocks), Survey())
 
     def merge(self, other: "Survey") -> "Survey":
         ranges, levels = dict(other.ranges), dict(other.levels)
@@ -47,7 +51,11 @@ class Survey:
             ranges[on] = low, high
         for on, own in self.levels.items():
             levels[on] = union(own, levels[on]) if on in levels else own
-        return Survey(ranges, levels)
+        found = {**self.combinations, **other.combinations}
+        for ons in self.combinations.keys() & other.combinations.keys():
+            pairs = zip(self.combinations[ons], other.combinations[ons], strict=True)
+            found[ons] = distinct([Labels.joined(pair) for pair in pairs])[0]
+        return Survey(ranges, levels, combinations=found)
 
     def span(self, on: On, reader: str) -> tuple[float, float] | None:
         """The range of an input that must have one column, or None if no row has been seen."""

@@ -140,7 +140,8 @@ def merge(states: Sequence[State]) -> State:
     """The posterior of all the shards' rows."""
     survey = reduce(Survey.merge, [state.tally.census.survey for state in states])
     for state in states:
-        survey = survey.merge(Survey(levels=state.setup.basis.known_levels()))
+        basis = state.setup.basis
+        survey = survey.merge(Survey(levels=basis.known_levels(), combinations=basis.known_combinations()))
     setup, *others = (
         replace(s.setup, basis=s.setup.basis.each(lambda term: term.cover(survey))) for s in states
     )

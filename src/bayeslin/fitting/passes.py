@@ -20,7 +20,8 @@ from bayeslin.fitting.tally import Census, Tally, counted
 def survey_of(basis: Sum, source: Source) -> Survey:
     """The rows' ranges and levels. If a spline is to have knots where the rows are, a second pass finds them."""
     rows = 4 * block_rows(len(basis.inputs))
-    survey = source.reduce(rows, Survey.fold, Survey.merge, threads=True)
+    fold = partial(Survey.fold, together=list(basis.known_combinations()))
+    survey = source.reduce(rows, fold, Survey.merge, threads=True)
     empty = [not len(levels) for levels in survey.levels.values()]
     empty += [not (low <= high).all() for low, high in survey.ranges.values()]
     if any(empty) or (basis.inputs and not empty):

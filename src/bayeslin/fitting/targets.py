@@ -1,6 +1,5 @@
 """One model for many targets on the same rows, from one pass."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.combinations import combined
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
@@ -69,7 +70,7 @@ class Builder:
         effects = term[0].effects
         own = self.basis([effect for effect in effects if effect], () in effects)
         names = ("1",) * (() in effects) + tuple(self.text(effect) for effect in effects if effect)
-        groups = product_of([self._levels(self.factors[slot.key], pooled=True) for slot in term])
+        groups = product_of(combined([self._levels(self.factors[slot.key], pooled=True) for slot in term]))
         return Group(Sum(own.terms, names), groups, ":".join(self.factors[slot.key].text for slot in term))
 
     def basis(self, terms: Sequence[Term], intercept: bool) -> Sum:
@@ -92,6 +93,7 @@ class Builder:
                 for slot in sorted(term, key=lambda slot: slot.pooled)
                 for basis in self._bases(slot, contrasts=slot in margins and margins[slot] in spanned)
             ]
+            parts = combined(parts)
             spanned.update(margins.values())
             shared = any(
                 o.name == "shared" and o.value for slot in term for o in self.factors[slot.key].options

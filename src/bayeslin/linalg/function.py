@@ -11,7 +11,14 @@ from bayeslin.caching import cached_property
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import cholesky, invert_upper, row_squares, triangle
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
-from bayeslin.linalg.solver import FEW_COORDINATES, Factor, Profile, System, require_independent, spectral_profile
+from bayeslin.linalg.solver import (
+    FEW_COORDINATES,
+    Factor,
+    Profile,
+    System,
+    require_independent,
+    spectral_profile,
+)
 from bayeslin.memory import require_memory
 
 _BLOCK_ENTRIES = 2**19

@@ -74,7 +74,7 @@ def reaching(start: State, block: Block) -> Sum:
                 return term.cover(Survey({term.on: (-size, size)}))
         elif block.labels and is_pooled(term) and index in start.coordinates.unseen and term.unseen(block):
             # A pooled term's new level has had its prior all along.
-            covered = term.cover(Survey(levels=Survey.of(block).levels))
+            covered = term.cover(replace(Survey.of(block, start.setup.basis.known_combinations()), ranges={}))
             return covered if covered.width > term.width else term
         return term
 

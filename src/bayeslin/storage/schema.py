@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple, get_type_hints
 
 from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.combinations import Combinations
 from bayeslin.bases.custom import Custom
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
@@ -57,6 +58,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "sum": (Sum, "terms names"),
     "product": (Product, "factors shared widens"),
     "group": (Group, "effects groups name ranges"),
+    "combinations": (Combinations, "margins codes"),
     "intercept": (Intercept, ""),
     "linear": (Linear, "on n_columns is_sparse"),
     "polynomial": (Polynomial, "degree on raw constant domain"),
