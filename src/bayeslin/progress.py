@@ -13,7 +13,7 @@ _QUIET_SECONDS = 1.0
 def with_progress(
     items: Iterable[T], label: str, total: float, size: Callable[[T], float], at_once: bool = False
 ) -> Iterator[T]:
-    """The same items, whose sizes add up to about `total`. The bar comes `at_once`, or when the work proves long."""
+    """The same items, of about `total` size in all. The bar comes `at_once`, or when the work proves long."""
     due, done, items = time.monotonic() + _QUIET_SECONDS * (not at_once), 0.0, iter(items)
     for item in items:
         yield item
@@ -23,7 +23,7 @@ def with_progress(
             from rich.progress import Progress
 
             with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-                task = bar.add_task(label, total=total, completed=done)
+                task = bar.add_task(label, total=total, completed=int(done))
                 for later in items:
                     yield later
                     bar.advance(task, size(later))

@@ -129,7 +129,7 @@ def test_a_shared_fit_does_all_that_a_fit_does(tmp_path):
         (Y[:, 0], r"shape \(rows, targets\)"),
         (Y[:, :0], r"shape \(rows, targets\)"),
         (Y[:50], "each of the 900 rows"),
-        (np.where(Y == Y[4, 2], np.nan, Y), "Target 2.*NaN in row 4"),
+        (np.where(np.arange(Y.size).reshape(Y.shape) == 14, np.nan, Y), "Target 2.*NaN in row 4"),
         ([["a", "b"]] * 900, "Y should hold numbers"),
     ],
 )

@@ -21,7 +21,7 @@ from bayeslin.linalg.design import Local, Part, compressed_rows
 class Combinations(Basis):
     """A pooled indicator column for each combination of levels that some row has, in sorted order.
 
-    With classes numbered across all the schools, a product would have a column for every class in every school.
+    With classes numbered across schools, a product would have a column for every class in every school.
     """
 
     margins: tuple[Categorical, ...]

@@ -13,7 +13,7 @@ _NARROW = 8
 
 
 class BandCholesky:
-    """L with LLᵀ = diag(scales)·gram·diag(scales) + diag(penalties), where `gram` gains `on_pairs` at `pairs`."""
+    """L with LLᵀ = diag(scales)·gram·diag(scales) + diag(penalties), with `on_pairs` added to `gram`."""
 
     def __init__(self, gram: Array, scales: Array, penalties: Array, pairs: Array, on_pairs: Array) -> None:
         self._pairs = np.minimum(*pairs) * gram.shape[1] + abs(pairs[0] - pairs[1])
@@ -130,12 +130,12 @@ def _solve(lower: Array, values: Array) -> None:
                     total -= lower[i - back, back] * own[i - back]
             own[i] = total * inverses[i]
         for step in range(size):
-            i = size - _ONE - step
-            total = own[i]
+            j = size - _ONE - step
+            total = own[j]
             for d in range(_ONE, min(depth, step + _ONE)):
-                if lower[i, d]:
-                    total -= lower[i, d] * own[i + d]
-            own[i] = total * inverses[i]
+                if lower[j, d]:
+                    total -= lower[j, d] * own[j + d]
+            own[j] = total * inverses[j]
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Factors of general sparse matrices: LDLᵀ while the columns stay sparse, and Cholesky's for the dense rest."""
+"""Factors of general sparse matrices: LDLᵀ while the columns stay sparse, and Cholesky's for the rest."""
 
 import heapq
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ from bayeslin.linalg.ordering import analyse
 from bayeslin.linalg.schur import SchurCholesky
 from bayeslin.progress import with_progress
 
-# About a fifth of a second's work: the most between two chances for Ctrl-C, and the least to show progress for.
+# A fifth of a second's work: the most between two chances for Ctrl-C, and the least to show progress for.
 _MOMENT = 2e10
 
 
 class GeneralMatrix:
-    """A symmetric matrix, laid out once for factorisations with any penalty on its diagonal and its `pairs`."""
+    """A symmetric matrix, laid out once for factorisations with any penalty on its diagonal and `pairs`."""
 
     def __init__(self, gram: Sparse, pairs: Array, favoured: Array) -> None:
         entries = gram.tocoo()
@@ -44,7 +44,7 @@ class GeneralMatrix:
 
 
 class GeneralCholesky:
-    """In the pattern's order, the matrix is L·diag(D, UᵀU)·Lᵀ. The sparse columns hold L, with D as diagonal."""
+    """In the pattern's order, the matrix is L·diag(D, UᵀU)·Lᵀ. The sparse columns hold L and D."""
 
     def __init__(self, matrix: GeneralMatrix, values: Array) -> None:
         self._matrix, self._values, self._pattern = matrix, values, matrix.pattern[1:]
@@ -111,7 +111,7 @@ class GeneralCholesky:
         return _quadratic(*self._pattern, self._values, self._inverse, *entries)
 
 
-# Each loop takes a `Pattern`'s starts, rows and n_sparse first. Unsigned indices spare a test for negative ones.
+# Each loop takes a `Pattern`'s starts, rows and n_sparse first. Unsigned indices spare a test of sign.
 _ONE = np.uint64(1)
 
 

@@ -105,7 +105,7 @@ def some_rows(n_rows: int, weights: Array | None) -> slice | Array:
     if weights is None:
         return slice(None, None, 1 + n_rows // 256)
     (heavy,) = (weights >= 1e-4 * weights.max()).nonzero()
-    return heavy[:: 1 + len(heavy) // 256]
+    return np.asarray(heavy[:: 1 + len(heavy) // 256])
 
 
 def middles(sample: Array) -> Array:

@@ -57,7 +57,7 @@ def analyse(graph: Sparse, favoured: Array) -> Pattern:
     """The factor's pattern for a symmetric matrix with entries where `graph` has them. Refuses a costly one.
 
     Minimum degree alone takes columns from both of two crossed terms, which can fill in far more than taking
-    all of one. So it is also tried with the `favoured` columns, those of the largest term, counted as cheaper.
+    all of one. So it is also tried with the `favoured` columns, the largest term's, counted as cheaper.
     """
     size, degrees = graph.shape[0], np.diff(graph.indptr)
     links = graph.indptr.astype(np.int64), graph.indices.astype(np.int64)
@@ -99,8 +99,8 @@ def _minimum_degree(
     """Eliminate the column that meets the fewest others, until the rest are better held as dense.
 
     An eliminated column becomes the clique of its neighbours, and absorbs the cliques that it was in. Degrees
-    are the upper bounds of Amestoy, Davis and Duff, halved `shifts` times. Returns the columns in order, their
-    cliques as pointers and members, and the work of a factorisation. Gives up once that is over `most`.
+    are the upper bounds of Amestoy, Davis and Duff, halved `shifts` times. Returns the columns in order,
+    their cliques as pointers and members, and the work of a factorisation. Gives up once that is over `most`.
     """
     size = len(kinds)
     near, ends, degrees = links.copy(), starts[1:].copy(), starts[1:] - starts[:-1]
@@ -109,7 +109,7 @@ def _minimum_degree(
         np.zeros(size + 1, np.int64),
         np.empty(size, np.int64),
     )
-    # By column: its step, the last step that met it, and as a clique its size and its part outside the newest.
+    # By column: its step, the last step that met it, and as a clique its size and part outside the newest.
     steps, met, sizes, outside = np.full((4, size), -1)
     # A ring of columns for each degree d, through the extra entry size + d.
     after, before = np.arange(2 * size + 1), np.arange(2 * size + 1)

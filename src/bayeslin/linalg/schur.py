@@ -13,7 +13,7 @@ _PANEL = 96
 
 
 class SchurCholesky:
-    """Overwrites the upper triangle of `matrix` with U, where UᵀU = matrix, as `factor` is called on each panel."""
+    """Calling `factor` on each panel overwrites the upper triangle of `matrix` with U, for UᵀU = matrix."""
 
     def __init__(self, matrix: Array) -> None:
         self.upper = matrix

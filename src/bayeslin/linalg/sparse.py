@@ -146,7 +146,7 @@ class SparseSystem(System):
         return np.asarray(own * self._scales**2)
 
     def _require_independent(self) -> None:
-        """Factor the flat coordinates alone, with a trace of a penalty. Dependent ones keep only that as pivots."""
+        """Factor the flat coordinates alone, with a trace of a penalty. It is the pivot of dependent ones."""
         flat, trace, dependent = self.problem.scale_index == FLAT, 1e-12, []
         own, in_border = flat[self.coordinates], flat[self.in_border]
         border = self.border.matrix[:-1, :-1][in_border][:, in_border]
@@ -182,7 +182,7 @@ class SparseSystem(System):
             raise Singular(found)
 
     def eliminated(self, penalty: Penalty) -> tuple[SparseCholesky, Array, Array]:
-        """M's factor, M⁻¹C and CᵀM⁻¹C. The last are kept, as a search often moves only the border's scales."""
+        """M's factor, M⁻¹C and CᵀM⁻¹C. The last are kept, as a search often moves only the border."""
         diagonal = penalty.diagonal[self.coordinates]
         key, last = np.append(diagonal, penalty.on_pairs), self._last
         if last is None or not np.array_equal(last[0], key):

@@ -34,7 +34,7 @@ class SparseMoments:
         return SparseMoments(np.zeros(size - 2, bool), moments, np.empty((0, size)), compressed_rows((0, 0)))
 
     def laid_out(self, is_sparse: Array, reach: int | None) -> "SparseMoments":
-        """The same statistics with these columns sparse: in a band that reaches this far, or else a SciPy matrix."""
+        """The same with these columns sparse: in a band that reaches this far, or else a SciPy matrix."""
         if np.array_equal(is_sparse, self.is_sparse) and reach == self.reach:
             return self
         from scipy.sparse import block_array

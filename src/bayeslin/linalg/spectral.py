@@ -98,7 +98,7 @@ class TargetMoments(Moments):
         return Moments, (self.origin, self.matrix, False)
 
     @cached_property
-    def matrix(self) -> Array:  # type: ignore[override]
+    def matrix(self) -> Array:
         matrix = self._shared.matrix.copy()
         matrix[-1] = matrix[:, -1] = self._column
         return matrix
@@ -234,7 +234,7 @@ class SpectralFactor(DenseFactor):
 def for_targets(
     sums: Moments | SparseMoments, origins: Array, columns: Array
 ) -> list[Moments | SparseMoments]:
-    """The same rows with other targets: each has an origin, and a row of sums with [1, φ − origin, itself]."""
+    """The same rows with other targets: each has an origin, and its sums with [1, φ − origin, itself]."""
     spectra: list[Spectrum] = []
     pairs = zip(origins.tolist(), columns, strict=True)
     if isinstance(sums, Moments):
