@@ -67,6 +67,7 @@ MODELS = {
     "ar1": formula("y ~ x + g", noise="ar1(date)"),
     "varying": formula("y ~ s(x, k=6) + z", noise="~ s(x, k=5) + g"),
     "crossed": formula("y ~ x + (1 | g) + (1 | id)", solver="sparse"),
+    "nested": formula("y ~ x + (1 | g/id)"),
     "held_rows": formula("y ~ s(x, k=6) + g", weights="w", solver="function"),
     "mean_only": formula("y ~ 1"),
     "slopes": beyond("y ~ x + (x | id)"),
