@@ -111,7 +111,7 @@ class Coefficients(Delegating):
         return Coefficients(self.readout, span)
 
     def _position(self, name: str) -> int:
-        """The early names come first, since naming every level of a large group takes longer than fitting it."""
+        """The early names are tried first, since naming every level of a large group is slow."""
         columns = self._state.setup.basis.public_columns
         large = next((own.start for own in columns if own.stop - own.start > 1000), self.span.stop)
         for some in (self[: max(large - self.span.start, 0)], self)[large >= self.span.stop :]:
