@@ -44,8 +44,10 @@ class Pattern(NamedTuple):
     def solves_per_factor(self) -> int:
         """How many columns can be solved for in the time of a factorisation, or of two milliseconds."""
         work = self.n_dense**3 + SPARSE_COST * np.sum(np.diff(self.starts[: self.n_sparse + 1]) ** 2.0)
-        work = max(work, 2e8)
-        return int(work / (2 * self.n_dense**2 + SPARSE_COST * (len(self.rows) + 8 * len(self.order))))
+        return int(
+            max(float(work), 2e8)
+            / (2 * self.n_dense**2 + SPARSE_COST * (len(self.rows) + 8 * len(self.order)))
+        )
 
     def runs(self, most: float) -> list[tuple[int, int, float]]:
         """The sparse columns in runs of about this much work: the first column, the end, and the work."""
