@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.combinations import combined
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
@@ -80,7 +81,7 @@ class Builder:
         effects = term[0].effects
         own = self.basis([effect for effect in effects if effect], () in effects)
         names = ("1",) * (() in effects) + tuple(self.text(effect) for effect in effects if effect)
-        groups = product_of([self._levels(self.factors[slot.key], pooled=True) for slot in term])
+        groups = product_of(combined([self._levels(self.factors[slot.key], pooled=True) for slot in term]))
         return Group(Sum(own.terms, names), groups, ":".join(self.factors[slot.key].text for slot in term))
 
     def basis(self, terms: Sequence[Term], intercept: bool) -> Sum:
@@ -104,6 +105,7 @@ class Builder:
                 for slot in sorted(term, key=lambda slot: slot.pooled)
                 for basis in self._bases(slot, contrasts=slot in margins and margins[slot] in spanned)
             ]
+            parts = combined(parts)
             spanned.update(margins.values())
             shared = any(self._is_shared(self.factors[slot.key]) for slot in term)
             bases.append(parts[0] if len(parts) == 1 else Product(tuple(parts), shared=shared))
