@@ -69,7 +69,12 @@ def test_the_example_in_a_docstring_runs(docstring, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     x, z = rng.uniform(0, 1, (2, 60))
-    data = {"x": x, "z": z, "g": np.resize(list("abcde"), 60), "y": 2 + np.sin(5 * x) + rng.normal(0, 0.2, 60)}
+    data = {
+        "x": x,
+        "z": z,
+        "g": np.resize(list("abcde"), 60),
+        "y": 2 + np.sin(5 * x) + rng.normal(0, 0.2, 60),
+    }
     names = {"bl": bayeslin, "np": np, "data": data, "new": data, "x": x, "y": data["y"]}
     examples = doctest.DocTestParser().get_examples(docstring)
     assert examples

@@ -97,9 +97,7 @@ def test_integrating_keeps_the_choice_that_laplace_makes():
 )
 def test_the_search_finds_the_top_and_the_area_inside_its_limits(curve):
     tried = []
-    scan = best_between(
-        lambda h: tried.append(h) or float(curve(math.log(h))), (math.exp(-3), math.exp(3))
-    )
+    scan = best_between(lambda h: tried.append(h) or float(curve(math.log(h))), (math.exp(-3), math.exp(3)))
     top, at, cost, u = scan.scores.max(), scan.best, scan.log_occam, np.linspace(-3, 3, 60_001)
     assert top == pytest.approx(curve(u).max(), abs=0.01)
     assert top == pytest.approx(curve(math.log(at)))

@@ -102,5 +102,7 @@ def test_any_number_of_hyperparameters_can_be_integrated(monkeypatch):
     assert sampled.log_score == pytest.approx(lattice.log_score, abs=0.02)
     a, b = (bl.Posterior(state).predict(new, noise=False) for state in (lattice, sampled))
     assert_allclose(b.interval(), a.interval(), atol=0.03 * a.sd.min())
-    a, b = (bl.fit("y ~ s(x, k=7) + z + (x + z | g)", table(), hyper=h).coef["z"] for h in ("auto", "integrate"))
+    a, b = (
+        bl.fit("y ~ s(x, k=7) + z + (x + z | g)", table(), hyper=h).coef["z"] for h in ("auto", "integrate")
+    )
     assert_allclose(np.ptp(a.interval()), np.ptp(b.interval()), rtol=0.1)

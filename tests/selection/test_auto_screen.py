@@ -8,11 +8,11 @@ import pytest
 import bayeslin as bl
 from bayeslin.bases.sum import Sum
 from bayeslin.fitting.setup import Setup
+from bayeslin.readers.tables import open_table
 from bayeslin.selection.automatic.columns import sample_of
 from bayeslin.selection.automatic.screen import Additions, Removals
 from bayeslin.selection.automatic.steps import Stepper, TermCache
 from bayeslin.selection.automatic.terms import Menu
-from bayeslin.readers.tables import open_table
 
 
 @pytest.fixture

@@ -44,11 +44,14 @@ class Model:
     Args:
         basis: The columns of Φ. No intercept is added.
         prior: One prior for every term except the intercept and pooled groups, or a dict by term name.
-            By default plain terms are estimated as by least squares, and smooths and groups have learned scales.
+            By default plain terms are estimated as by least squares, and smooths and groups have learned
+            scales.
         noise_sd: σ, if it is known.
-        noise: `HeavyTails`, `Varying`, `AR1`, or a list of such. By default the noise is independent, with one sd.
-        hyper: How learned scales and correlations enter the results. "auto" widens intervals by the doubt about
-            them, and "integrate" averages over them by quadrature. "laplace" holds them at their mode, and
+        noise: `HeavyTails`, `Varying`, `AR1`, or a list of such. By default the noise is independent, with
+            one sd.
+        hyper: How learned scales and correlations enter the results. "auto" widens intervals by the doubt
+            about them, and "integrate" averages over them by quadrature. "laplace" holds them at their mode,
+            and
             "maximise" at their type-II maximum likelihood, which is REML.
         solver: "dense", "function" or "sparse". By default it follows from the sizes.
 

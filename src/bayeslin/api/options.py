@@ -50,7 +50,8 @@ def make_setup(basis: Any, prior: Any, noise_sd: Any, noise: Any, hyper: Any, so
                 else "Text other than 't' is for bl.fit."
             )
             raise InputError(
-                f"noise must be a noise model such as bl.HeavyTails, bl.Varying or bl.AR1, not {part!r}. {advice}"
+                f"noise must be a noise model such as bl.HeavyTails, bl.Varying or bl.AR1, "
+                f"not {part!r}. {advice}"
             )
     terms = Sum.of(basis)
     if "Intercept 2" in terms.names:

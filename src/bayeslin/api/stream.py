@@ -48,7 +48,7 @@ class Stream:
                 f"forget must be from 1e-6 to 1, such as 0.99 to remember about 100 rows, not {forget!r}."
             )
         self._setup: Setup = setup
-        self._as_posterior: Callable[[State], "Posterior"] = as_posterior
+        self._as_posterior: Callable[[State], Posterior] = as_posterior
         self._forget: float = float(forget)
         self._running: Running | None = None
         # The shape of a vector that is the working columns as it is, and the keys of such a dict.

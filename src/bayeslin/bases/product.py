@@ -222,7 +222,9 @@ class Product(Basis):
             labels = [str(f.inputs[0].on) for f, pick in pairs if pick.role == "penalised"] + labels
         # Taken level by level, components differ only in the labelled pick.
         shapes = [None if pick.directions is None else pick.directions.shape for pick in picks]
-        family = hash(tuple(None if p.label else (p.role, shape) for p, shape in zip(picks, shapes, strict=True)))
+        family = hash(
+            tuple(None if p.label else (p.role, shape) for p, shape in zip(picks, shapes, strict=True))
+        )
         return Component(
             max(roles, key=_ROLES.index),
             reduce(np.kron, [np.eye(f.width) if p.directions is None else p.directions for f, p in pairs]),

@@ -249,7 +249,7 @@ class RBF(Basis):
 
 
 def compacted_ones(term: Basis) -> Array | None:
-    """For a term whose public coefficients have directions that its working ones lack: see `RBF.compacted_ones`."""
+    """`RBF.compacted_ones`, if the term's public coefficients have directions that its working ones lack."""
     return term.compacted_ones() if isinstance(term, RBF) else None
 
 

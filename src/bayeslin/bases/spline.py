@@ -136,7 +136,7 @@ class Spline(Basis):
 
     @cached_property
     def _cubics(self) -> Array:
-        """The four splines on each interval, as cubics in the position t within it: (spline, power, interval)."""
+        """The four splines on each interval, as cubics in the position in it: (spline, power, interval)."""
         knots, at = self._all_knots, np.arange(3, self.width)
         left, length = knots[at], knots[at + 1] - knots[at]
         splines = np.eye(1, 4)[:, :, None] * np.ones(len(at))
@@ -180,7 +180,7 @@ class Spline(Basis):
 
     @cached_property
     def _components(self) -> Sequence[Component]:
-        """A constant, a line, and curves whose second derivatives are white noise, in their principal axes."""
+        """A constant, a line, and curves whose second derivatives are white noise, by principal axis."""
         knots = self._all_knots
         # A spline's coefficient is about the curve's value at the mean of its inner knots.
         places = knots[1:-3] + knots[2:-2] + knots[3:-1]

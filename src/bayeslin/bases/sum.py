@@ -83,7 +83,8 @@ class Sum(Basis):
         """The terms that have columns, with each run of single inputs as one."""
         makers: list[Basis | tuple[On, ...]] = []
         for single, run in groupby([term for term in self.terms if term.width], _is_one_input):
-            makers += [tuple(term.inputs[0].on for term in run)] if single else run
+            terms = list(run)
+            makers += [tuple(term.inputs[0].on for term in terms)] if single else terms
         return makers
 
     def design(self, block: Block) -> Part:

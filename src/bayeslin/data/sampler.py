@@ -52,7 +52,7 @@ def sample_rows(blocks: Iterable[Block], size: int, run: int = 1) -> RowSample:
 
 
 def trimmed(block: Block, most: int) -> Block:
-    """Without the levels that these rows lack, in any column that has more than `most`, such as one of ids."""
+    """Without the levels that these rows lack, in any column that has more than `most`, as ids do."""
     labels = dict(block.labels)
     for on, own in labels.items():
         if len(own.levels) > most:

@@ -129,7 +129,7 @@ class Histogram(NamedTuple):
         return merged
 
     def quantiles(self, count: int) -> Array:
-        """`count` places from 0 to 1 across the range, with about as many distinct values between each two."""
+        """`count` places from 0 to 1 across the range, at the quantiles of the distinct values."""
         upper, bins = np.divmod(self.bins, _HALF_BINS)
         middles = (
             ((bins + _LEAST_BIN << _BIN_SHIFT) + 2 ** (_BIN_SHIFT - 1)).astype(np.int32).view(np.float32)

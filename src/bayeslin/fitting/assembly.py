@@ -23,7 +23,8 @@ from bayeslin.priors.defaults import add_defaults, with_strata
 from bayeslin.priors.mapping import add_stated
 from bayeslin.priors.scales import Purpose
 
-# With fewer residual degrees of freedom than this, least squares has no finite variance, and plain terms are shrunk.
+# With fewer residual degrees of freedom than this, least squares has no finite variance, and plain terms are
+# shrunk.
 LEAST_RESIDUAL_DOF = 3
 
 
@@ -111,7 +112,8 @@ def _solvable(
             if not len(aliased):
                 raise InputError(
                     f"With a flat prior there is no posterior: in these rows "
-                    f"'{coordinate_name(setup, coordinates, int(error.coordinates[0]))}' is constant, a duplicate or a "
+                    f"'{coordinate_name(setup, coordinates, int(error.coordinates[0]))}' "
+                    "is constant, a duplicate or a "
                     "combination of other columns. Remove it, leave its prior at the default, or add rows."
                 ) from None
             coordinates = coordinates.without(aliased)
@@ -143,7 +145,8 @@ def _noise_level(setup: Setup, coordinates: Coordinates, statistics: Statistics,
     if (count <= 0 or n_rows <= 1) and not (setup.noise_prior and use_prior and count >= 0):
         raise InputError(
             f"The noise cannot be learned from {n_rows:g} row{'s' * (n_rows != 1)}, with flat priors on "
-            f"{coordinates.n_flat} of the coefficients. Give noise_sd=, a NormalInverseGamma prior, or more rows."
+            f"{coordinates.n_flat} of the coefficients. Give noise_sd=, a NormalInverseGamma prior, "
+            "or more rows."
         )
     variance, mean = float(statistics.variances[-1]), float(statistics.origin[-1] + statistics.offsets[-1])
     # With a scale to learn the floor is higher, so that the prior still outweighs the factor's rounding.

@@ -17,7 +17,7 @@ from bayeslin.hyper.scan import NO_POSTERIOR, Scan, best_among, best_between
 def settle_choices(
     setup: Setup, survey: Survey, fit: Callable[[Setup], State]
 ) -> tuple[Setup, dict[str, Scan]]:
-    """The setup with every choice made, and the scans by name. Several are made one at a time, twice round."""
+    """The setup with every choice made, and the scans by name. Several are made in turn, twice round."""
     slots: list[tuple[int, Choice]] = []
     for i, term in enumerate(setup.basis.terms):
         while (choice := term.choice(survey)) is not None:

@@ -137,7 +137,7 @@ def condition(
         if setup.noise.is_correlated
         else setup
     )
-    for plan, most in attempts(setup, source.n_rows, earlier and earlier.tally, trial):
+    for plan, most in attempts(setup, source.n_rows, earlier.tally if earlier else None, trial):
         tally = gather(setup, source, plan)
         if not tally.census.n_rows:
             raise no_rows(tally.census.n_dropped)
@@ -145,7 +145,7 @@ def condition(
             tally = moved(earlier.tally, earlier.setup.basis, setup, plan).merge(tally)
         with suppress(Imprecise):
             state = State.infer(
-                seen, tally, near and near.point_by_name, near is not None, earlier is not None
+                seen, tally, near.point_by_name if near else None, near is not None, earlier is not None
             )
             if most == math.inf or state.amplification < most:
                 return state

@@ -16,7 +16,7 @@ from bayeslin.fitting.tally import Census, Tally
 
 
 def survey_of(basis: Sum, source: Source) -> Survey:
-    """The rows' ranges and levels. If a spline is to have knots where the rows are, a second pass finds them."""
+    """The rows' ranges and levels. For knots that follow the rows, a second pass takes histograms."""
     rows = 4 * block_rows(len(basis.inputs))
     fold = partial(Survey.fold, together=list(basis.known_combinations()))
     survey = source.reduce(rows, fold, Survey.merge, threads=True)

@@ -82,7 +82,7 @@ class Plan:
         return replace(self, precise=True, design_rows=min(self.design_rows, self.prediction_rows))
 
     def converted(self, sums: Moments | SparseMoments, old: Sum, new: Sum) -> Moments | SparseMoments:
-        """Statistics of the basis `old` in this plan's form. The plan is for `new`, which has grown from it."""
+        """Statistics of the basis `old` in the form of this plan, which is for the grown basis `new`."""
         if self.solver != "sparse":
             return sums.dense() if isinstance(sums, SparseMoments) else sums
         kinds = [bool(self.is_sparse[columns].any()) for columns in new.columns]
@@ -130,7 +130,7 @@ def choose_solver(setup: Setup, n_rows: int, tallies: Sequence[Tally] = (), hold
 
 
 def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
-    """For reading this many rows. Refuses, before anything is allocated, a model that the solver cannot hold."""
+    """For reading this many rows. Refuses in advance a model that the solver cannot hold."""
     basis, width = setup.basis, setup.basis.width
     if solver == "function":
         what, remedy = f"{n_rows:,} rows of {width:,} dense columns", "Use fewer columns, or fewer rows."

@@ -260,7 +260,7 @@ class State:
 
     @cached_property
     def for_evidence(self) -> "State":
-        """The same rows under the prior that gives the evidence; this state itself if its own prior serves."""
+        """The same rows under the prior that gives the evidence; this state, if its own prior serves."""
         if not self.coordinates.for_estimates or self.setup.held is not None:
             return self
         start, coordinates = self.point_by_name, self.coordinates
@@ -278,12 +278,13 @@ class State:
 
     @cached_property
     def _log_integral(self) -> float:
-        """The log of the objective's integral over the hyperparameters, or with hyper="maximise" its maximum."""
+        """The log of the objective's integral over the point, or with hyper="maximise" its maximum."""
         objective = self.objective
         if not (objective.use_priors and len(objective.free)):
             return self.best.value
         hessian = objective.hessian(self.best, objective.free)[0]
-        # A plain scale's λ is nearly gamma. Laplace's method is then Stirling's formula, whose error is known.
+        # A plain scale's λ is nearly gamma. Laplace's method is then Stirling's formula, whose error is
+        # known.
         plain = list(map(is_plain_scale, objective.hyperparameters))
         a = np.maximum(-hessian.diagonal()[np.array(plain)[objective.free]], 0.5)
         error = np.sum(special.gammaln(a) - (a - 0.5) * np.log(a) + a - math.log(2 * math.pi) / 2)
@@ -291,7 +292,7 @@ class State:
 
     @property
     def log_score(self) -> float:
-        """The log evidence under this state's own prior. Flat plain terms leave an arbitrary constant in it."""
+        """The log evidence under this state's own prior. Flat terms leave an arbitrary constant in it."""
         coordinates, census = self.coordinates, self.tally.census
         # For a model of log y this scores g·log y, with g the geometric mean, which has the units of y.
         n_improper = coordinates.n_flat - int(coordinates.expendable.sum())

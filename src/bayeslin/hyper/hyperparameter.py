@@ -107,9 +107,10 @@ class Reported(NamedTuple):
 class Strata:
     """Measures each plain effect's prior against the variance of the stratum in which the effect lies.
 
-    shares[t, g] is how much of the effect with the scale `plain[t]` lies between the levels of the groups with
-    the scale `groups[g]`. The effect's hyperprior holds for τ²/(1 + Σ h), with h = share/(λ + 1 − share) for
-    each group's λ. That divisor is 1 for an effect within groups, and 1 + τ² of the groups for one between.
+    shares[t, g] is how much of the effect with the scale `plain[t]` lies between the levels of the groups
+    with the scale `groups[g]`. The effect's hyperprior holds for τ²/(1 + Σ h), with h = share/(λ + 1 − share)
+    for each group's λ. That divisor is 1 for an effect within groups, and 1 + τ² of the groups for one
+    between.
     """
 
     plain: Array

@@ -65,8 +65,9 @@ class Doubt(NamedTuple):
             if exact:
                 break
         covariance = covariance_of(hessian)
-        # A scale that may be zero has a long tail toward zero, which flattens its peak but widens no interval.
-        # Toward large values, the tail from n coefficients is that of about n − 1 degrees of freedom.
+        # A scale that may be zero has a long tail toward zero, which flattens its peak but widens no
+        # interval. Toward large values, the tail from n coefficients is that of about n − 1 degrees of
+        # freedom.
         sizes = np.append(mode.factor.problem.sizes, np.zeros(len(mode.point)))[entries]
         most = np.where(sizes > 0, 2 / np.clip(sizes - 1, 1, 4), 1.0)
         shrinkage = np.sqrt(np.minimum(most / covariance.diagonal(), 1))
@@ -155,7 +156,7 @@ def integrate(objective: Objective, mode: Evaluation) -> tuple[float, Nodes]:
 
 
 def _lattice(objective: Objective, mode: Evaluation, axes: Array) -> tuple[Array, Array]:
-    """The points of a lattice that spreads out from the mode, and the log of the mass that each stands for."""
+    """The points of a lattice that spreads out from the mode, and the log mass that each stands for."""
     sds, longest, depth = _LATTICES[len(axes)]
     lengths = np.minimum(sds, longest / abs(axes).max(axis=1))
     waiting: list[tuple[int, ...]] = [(0,) * len(axes)]

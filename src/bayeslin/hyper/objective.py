@@ -35,7 +35,8 @@ class Objective:
         hyperparameters: In the order of the point.
         system_at: For the noise's entries of a point, the system of the rows that they give, and half the
             sum of those rows' log precisions.
-        level: How σ enters. If it is unknown beside an absolute prior, it is the point's entry for that prior.
+        level: How σ enters. If it is unknown beside an absolute prior, it is the point's entry for that
+            prior.
         start: The point from which a search starts.
         held: The entries that have been learned, but which the search must leave as they are.
         use_priors: False for plain type-II maximum likelihood.

@@ -29,7 +29,8 @@ class Scan:
 
     values: Array
     scores: Array
-    # Whether the prior is uniform in the logarithm between the first value and the last, or only on the values.
+    # Whether the prior is uniform in the logarithm between the first value and the last, or only on the
+    # values.
     continuous: bool
 
     @property

@@ -17,7 +17,8 @@ from bayeslin.linalg.factors import Imprecise
 
 # Peaks are found by steps of 1 in log λ; far out, the objective is a few straight lines that meet at one top.
 _GRID = np.concatenate([np.arange(-140, -40, 5), np.arange(-40, 25), np.arange(25, 61, 5)])
-# The climb ends when Newton's method expects to gain less than this many nats, a millionth of an sd from the top.
+# The climb ends when Newton's method expects to gain less than this many nats, a millionth of an sd from the
+# top.
 _SETTLED = 1e-12
 # If it can go no further while it expects to gain more than this, it has not converged.
 _STALLED = 1e-2
@@ -89,7 +90,11 @@ def _other_peaks(objective: Objective, at: Evaluation, tried: set[tuple[int, int
     problem, found = at.factor.problem, []
     for entry in objective.free[objective.free < objective.n_penalty].tolist():
         # A single coefficient gives its scale a single mode, near enough.
-        if not problem.uncoupled[entry] or problem.sizes[entry] < 2 or (profile := at.factor.profile(entry)) is None:
+        if (
+            not problem.uncoupled[entry]
+            or problem.sizes[entry] < 2
+            or (profile := at.factor.profile(entry)) is None
+        ):
             continue
         values = np.append(objective.lowest[entry] - _GRID[0] + _GRID, at.point[entry])
         heights = objective.along(entry, at.point, profile, values)

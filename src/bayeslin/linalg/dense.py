@@ -162,7 +162,7 @@ class DenseFactor(Factor):
 
     @cached_property
     def _lower_root(self) -> Array:
-        """Lower triangular L with LLᵀ = Cov(w)/σ². A product with it takes half the work of one with `root`."""
+        """Lower triangular L with LLᵀ = Cov(w)/σ². A product with it takes half the work of `root`'s."""
         return np.ascontiguousarray(triangle(self.root.T).T)
 
     def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:

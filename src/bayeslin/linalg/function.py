@@ -102,15 +102,17 @@ class HeldRows:
 class FunctionSystem(System):
     """One N × N kernel Z̃Z̃ᵀ for each scale, or if precise its root. Z̃ is Z less its flat columns' part.
 
-    Some coordinates have no kernel, and are added anew to each factor: a coupling's, whose kernel would change
-    with its correlations, and those of small scales when there are too many for a kernel each.
+    Some coordinates have no kernel, and are added anew to each factor: a coupling's, whose kernel would
+    change with its correlations, and those of small scales when there are too many for a kernel each.
     """
 
     def __init__(self, rows: HeldRows, problem: Problem) -> None:
         self.problem, self.rows, self.origin = problem, rows, rows.origin[:-1]
         n_rows, scales = len(rows.y), problem.scale_index
         self._roots = np.sqrt(rows.weights)[:, None]
-        self.has_kernel = problem.uncoupled & ((problem.sizes > FEW_COORDINATES) | (len(problem.sizes) <= _MOST_KERNELS))
+        self.has_kernel = problem.uncoupled & (
+            (problem.sizes > FEW_COORDINATES) | (len(problem.sizes) <= _MOST_KERNELS)
+        )
         # For each coordinate: its kernel's number, or -1 if it is flat, or -2 if it has none.
         self._kernel_index = np.append(np.where(self.has_kernel, np.cumsum(self.has_kernel) - 1, -2), FLAT)
         kinds = self._kernel_index[scales]
@@ -268,7 +270,9 @@ class FunctionFactor(Factor):
         system, penalty = self._system, self.penalty
         log_det, rss = np.zeros((2, len(penalty.point)))
         if system.direct:
-            log_det = penalty.chained(self.problem.totals(*self._entries(system.direct))) - penalty.log_det()[1]
+            log_det = (
+                penalty.chained(self.problem.totals(*self._entries(system.direct))) - penalty.log_det()[1]
+            )
             rss = penalty.chained(self._squares)
         # Kernels spare a pass over the columns.
         kernels, dual, own = system.kernels, self._solve(system.target), system.has_kernel

@@ -51,7 +51,7 @@ class Coupling(NamedTuple):
         )
 
     def jacobian(self, values: Array) -> Array:
-        """The derivatives of `precision`, a row for each of the values. A complex step is exact to rounding."""
+        """The derivatives of `precision`, a row for each value. A complex step is exact to rounding."""
         return np.asarray(
             self.precision(values[..., None, :] + 1e-30j * np.eye(len(self.entries))).imag * 1e30
         )
@@ -93,7 +93,7 @@ class Problem:
 
     @cached_property
     def pairs(self) -> Array:
-        """P's entries below its diagonal, as three rows: their row, their column and their correlation's index."""
+        """P's entries below its diagonal, as three rows: their row, column and correlation's index."""
         found = [np.empty((3, 0), int)]
         for coordinates, entries in self.couplings:
             size = coordinates.shape[1]

@@ -71,7 +71,7 @@ class Factor(ABC):
 
     @abstractmethod
     def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
-        """The posterior mean and variance of each row's value. `n_rows` tells how many will be asked in all."""
+        """The posterior mean and variance of each row's value. `n_rows` rows will be asked in all."""
 
     @abstractmethod
     def covariance(self, design: Design) -> Array:
@@ -112,7 +112,9 @@ class Factor(ABC):
 
     @cached_property
     def _slopes(self) -> tuple[Array, Array]:
-        return self.penalty.chained(self._traces) - self.penalty.log_det()[1], self.penalty.chained(self._squares)
+        return self.penalty.chained(self._traces) - self.penalty.log_det()[1], self.penalty.chained(
+            self._squares
+        )
 
     def slopes(self) -> tuple[Array, Array]:
         """The gradients of `log_det` and of `rss` by the point."""
@@ -127,8 +129,14 @@ class Factor(ABC):
         (own,) = np.append(known, False)[problem.scale_index].nonzero()
         if not 0 < len(own) * len(self.mean) <= 2**25:
             return None
-        roots, adder = np.sqrt(self.penalty.diagonal[own]), 1.0 * (problem.scale_index[own, None] == np.arange(len(known)))
-        shares, pulls = self._inverse_block(own) * roots * roots[:, None], adder * (roots * self.mean[own])[:, None]
+        roots, adder = (
+            np.sqrt(self.penalty.diagonal[own]),
+            1.0 * (problem.scale_index[own, None] == np.arange(len(known))),
+        )
+        shares, pulls = (
+            self._inverse_block(own) * roots * roots[:, None],
+            adder * (roots * self.mean[own])[:, None],
+        )
         log_det = np.diag(shares.diagonal() @ adder) - adder.T @ shares**2 @ adder
         return log_det, np.diag((pulls**2).sum(axis=0)) - 2 * pulls.T @ shares @ pulls, known
 
@@ -152,7 +160,7 @@ class Factor(ABC):
         return penalty.chained(np.transpose(totals)).T
 
     def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array] | None:
-        """The derivatives of `predict` by the `wanted` entries of the point, a row each, if they are cheap."""
+        """The derivatives of `predict` by the point's `wanted` entries, a row each, if they are cheap."""
         # With u = A⁻¹a for a row a, the mean moves by −uᵀ(∂P)z and the variance by −uᵀ(∂P)u.
         if (solved := self._solved_rows(design)) is None:
             return None
@@ -206,7 +214,7 @@ class System(ABC):
         """Factor A. May raise `Imprecise`."""
 
     def profile(self, point: Array, scale: int) -> Profile | None:
-        """The dependence on one uncoupled scale. A solver may have a way that holds further from the point."""
+        """The dependence on one uncoupled scale. A solver's own way may hold further from the point."""
         return self.factor(point).profile(scale)
 
 

@@ -91,8 +91,8 @@ class Running:
         squares, penalties = np.ones((2, size))
         squares[:count], penalties[:count] = pivots**2, factor.penalty.diagonal
         np.fill_diagonal(triangle, squares)
-        # A flat coordinate that rows have stopped touching decays to a floor, and not to 0/0. Under a stated flat
-        # prior that is rounding, and under the default it keeps the sd within 10⁵ times what it was.
+        # A flat coordinate that rows have stopped touching decays to a floor, and not to 0/0. Under a stated
+        # flat prior that is rounding, and under the default it keeps the sd within 10⁵ times what it was.
         floors = np.full(size, EPSILON**2)
         floors[:count][self.start.coordinates.expendable] = 1e-10
         work[steps.PENALTIES, :size] = np.where(penalties > 0, penalties, floors * squares)

@@ -78,7 +78,7 @@ class Readout:
                 yield i, slice(a - low, b - low), self.matrix.rows(a, b)
 
     def query(self, low: int, high: int) -> Query:
-        """`design`, with the prior variance of what a compacted term leaves out as one unseen feature a row."""
+        """`design`, with the variance that a compacted term leaves out as one unseen feature a row."""
         unseen = []
         for term, where, rows in self.overlaps(low, high):
             lacking = np.concatenate([np.maximum(1 - row_squares(tile.values), 0) for tile in rows.tiles])

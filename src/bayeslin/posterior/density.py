@@ -80,7 +80,7 @@ def _joined(state: State, setup: Setup, block: Block) -> tuple[System, float]:
 def _direct(state: State, conditional: Conditional, block: Block) -> tuple[float, float]:
     """The squared distance from the mean, and the log determinant of the covariance, both in units of σ."""
     (rows,) = conditional.noise.working_rows(block, block.n_rows)
-    assert rows.precision is not None and rows.total_precision is not None
+    assert rows.total_precision is not None
     query, roots = working_query(state, rows), np.sqrt(rows.total_precision)
     residuals = (rows.y - mean_of(state, conditional.factor.coefficients, query)) * roots
     covariance = covariance_of(state, conditional, query) * roots * roots[:, None]

@@ -15,7 +15,7 @@ from bayeslin.posterior.marginals import function_doubt
 
 
 def nodes_of(state: State, rng: np.random.Generator) -> Nodes:
-    """Points that stand for the hyperparameters' posterior. Each takes a factorisation, so large fits get fewer."""
+    """Points that stand for the hyperparameters' posterior. Each is factored, so large fits get fewer."""
     if state.doubt is None:
         return state.nodes or Nodes(state.mode[None], np.ones(1))
     return state.doubt.nodes(state.objective, state.mode, 128 if state.setup.basis.width < 200 else 32, rng)

@@ -65,7 +65,8 @@ def distribution_of(state: State, name: str) -> Distribution:
 def drawn_values(draws: Draws, rng: np.random.Generator) -> dict[str, Array]:
     """Each hyperparameter for each drawn function.
 
-    The functions share a few points. So the values are quantiles of each marginal, in the order of those points.
+    The functions share a few points. So the values are quantiles of each marginal, in the order of those
+    points.
     """
     state, count, found = draws.state, len(draws.picks), {}
     quantities = reported(state)
@@ -89,7 +90,7 @@ def drawn_values(draws: Draws, rng: np.random.Generator) -> dict[str, Array]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tabulated(Distribution):
-    """One number, whose distribution function has these values in order. Between them it is linear, or flat."""
+    """One number, with a table of its distribution function. Between the values that is linear, or flat."""
 
     values: Array
     probabilities: Array
@@ -151,7 +152,7 @@ def _of_scan(scan: Scan) -> Distribution:
 
 
 def _marginal(state: State, quantity: Reported) -> Distribution:
-    """The posterior along the line on which the quantity changes and all else follows it, as a Gaussian would.
+    """The posterior along the line on which all else follows the quantity, as in a Gaussian.
 
     That is exact for σ alone, and close to the marginal otherwise. Points here end with log σ², if σ has been
     integrated out, and have 0 there if not.
@@ -187,7 +188,9 @@ def _marginal(state: State, quantity: Reported) -> Distribution:
             excess = point[-1] - mode[-1] - step * follows @ direction[:-1]
             own = count / 2 * (excess / step if step else 0) ** 2
             return float(-count / 2 * (excess + math.exp(-excess)) - (1 - own) * step**2 / 2)
-        if (((point[:-1] < objective.lowest) | (point[:-1] > objective.highest)) & (point != mode)[:-1]).any():
+        if (
+            ((point[:-1] < objective.lowest) | (point[:-1] > objective.highest)) & (point != mode)[:-1]
+        ).any():
             return -math.inf
         try:
             at = objective.at(point[:-1])

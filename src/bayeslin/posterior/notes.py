@@ -24,11 +24,13 @@ def notes_of(state: State) -> list[str]:
     ]
     if not state.converged and not state.at_rounding_level:
         notes.append(
-            "The search for the hyperparameters did not converge, so do not trust this fit. Try a simpler model."
+            "The search for the hyperparameters did not converge, so do not trust this fit. "
+            "Try a simpler model."
         )
     if state.assembly.too_few_rows:
         notes.append(
-            "The rows are too few to estimate the plain terms freely, so those are shrunk toward zero together, "
+            "The rows are too few to estimate the plain terms freely, so those are "
+            "shrunk toward zero together, "
             "as by prior=bl.Shrink(). The coefficients serve for prediction, and understate the effects."
         )
     notes += _inseparable(state)
@@ -63,8 +65,9 @@ def _inseparable(state: State) -> list[str]:
         )
         listed = ", ".join(others[:_MOST_NAMED]) + ", …" * (len(others) > _MOST_NAMED)
         notes.append(
-            f"In these rows, {'part of ' * _is_part(state, at, own)}{own} cannot be told from {listed or 'zero'}. The "
-            "coefficients concerned are not determined, and their wide intervals say only that. Predictions for rows "
+            f"In these rows, {'part of ' * _is_part(state, at, own)}{own} cannot be told "
+            f"from {listed or 'zero'}. The coefficients concerned are not determined, "
+            "and their wide intervals say only that. Predictions for rows "
             "like the fitted ones are not affected."
         )
     return notes

@@ -96,7 +96,7 @@ def evaluate(draws: Draws, source: Source) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _PredictiveDraws:
-    """Joint draws for a prediction's rows. Rows too many to copy are read again, and checked by their `means`."""
+    """Joint draws for a prediction's rows. Rows that were not copied are checked by their `means`."""
 
     state: State
     source: Source

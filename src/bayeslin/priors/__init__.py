@@ -1,1 +1,1 @@
-"""Priors on the coefficients: those that a user states, the defaults, and the coordinates that both become."""
+"""Priors on the coefficients: stated ones, the defaults, and the coordinates that both become."""

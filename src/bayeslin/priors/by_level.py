@@ -38,7 +38,7 @@ def _tile(columns: Array, directions: Array, width: int) -> Tile:
 
 
 def add_group(scales: Scales, i: int, levels: Levels) -> None:
-    """Each group's effects share a covariance, which is learned for columns that are orthonormal over the rows.
+    """Each group's effects share a covariance, learned for columns that are orthonormal over the rows.
 
     So no shift or rescaling of a slope's input changes the prior.
     """

@@ -1,4 +1,4 @@
-"""The prior, as the coordinates of a `linalg.problem.Problem`, with the hyperparameters that set its penalty."""
+"""The prior, as the coordinates of a `Problem`, with the hyperparameters that set its penalty."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -27,7 +27,8 @@ class UnseenPrior(NamedTuple):
     scales: Array
     sds: Array
     mean: float = 0.0
-    # For correlated effects: their coupling, and in `sds` the matrix from its coordinates to the coefficients.
+    # For correlated effects: their coupling, and in `sds` the matrix from its coordinates to the
+    # coefficients.
     coupling: Coupling | None = None
 
     def standardised(self, unseen: Unseen, point: Array) -> Sparse:
@@ -102,10 +103,11 @@ class Coordinates:
         return np.flatnonzero(self.problem.scale_index == entry)
 
     def evenly_shared(self, factor: Factor, sparse: Array) -> "Coordinates":
-        """With an effect that several columns could hold shared among them, so that their order does not matter.
+        """With an effect that several columns could hold shared among them, whatever their order.
 
         The aliased coordinates become directions that the rows cannot see, and the flat ones orthogonal to
-        those. That mixes the columns, so `sparse` coordinates are left out of it. `factor` is one of this problem's.
+        those. That mixes the columns, so `sparse` coordinates are left out of it. `factor` is one of this
+        problem's.
         """
         problem, aliased, size = self.problem, self.aliased, len(sparse)
         if sparse[aliased].any() or len(aliased) * size > 2**24:
@@ -132,7 +134,7 @@ class Coordinates:
 
 
 class Builder:
-    """Collects coordinates, prior by prior. A tile's rows are those of x: the constant, then the working columns."""
+    """Collects coordinates, prior by prior. A tile's rows are the constant and the working columns."""
 
     def __init__(self, basis: Sum, statistics: Statistics, n_rows: float) -> None:
         self.basis, self.statistics, self.n_rows = basis, statistics, n_rows
@@ -173,7 +175,7 @@ class Builder:
     def add(
         self, tiles: Sequence[Tile], scales: Array | Sequence[int], term: int, expendable: float = 0.0
     ) -> None:
-        """A coordinate for each of `scales`, which are entries of the point. The tiles' columns start from zero."""
+        """A coordinate for each of `scales`, which are entries of the point. Tiles' columns start at zero."""
         self._tiles += [tile.moved(0, self.size) for tile in tiles if 0 not in tile.values.shape]
         self._runs.append((np.asarray(scales, int), term, expendable))
         self.size += len(scales)

@@ -13,8 +13,8 @@ from bayeslin.linalg.blockmap import Tile
 from bayeslin.linalg.problem import FLAT
 from bayeslin.priors.coordinates import Builder
 
-# What a term's default prior is for. Plain effects are flat for "estimates" and have a heavy-tailed scale each
-# for the "evidence". Under "shrink" they share one scale, which serves for both.
+# What a term's default prior is for. Plain effects are flat for "estimates" and have a heavy-tailed scale
+# each for the "evidence". Under "shrink" they share one scale, which serves for both.
 Purpose: TypeAlias = Literal["estimates", "evidence", "shrink"]
 
 # The name of the scale that shrunk effects share.

@@ -147,13 +147,14 @@ def _precision_roots(name: str, precision: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Normal(Prior):
-    """w ~ N(mean, V₀), in the data's units. With no spread given, V₀ = s²I and s is learned: ridge regression.
+    """w ~ N(mean, V₀), in the data's units. With no spread given, V₀ = s²I with s learned: a ridge.
 
     Each argument may be a number, a vector or (but for `mean` and `sd`) a matrix. Give at most one spread.
 
     Args:
         mean: The prior mean.
-        sd, cov, precision: V₀, as sds, as itself or as its inverse. The prior is flat where a precision is zero.
+        sd, cov, precision: V₀, as sds, as itself or as its inverse. The prior is flat where a precision is
+            zero.
         penalty: S, for V₀⁻¹ = S/s² with s learned. The prior is flat on the null space of S.
 
     >>> fit = bl.fit("y ~ x", data, prior={"x": bl.Normal(mean=2, sd=0.5)})

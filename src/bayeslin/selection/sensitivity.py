@@ -167,7 +167,8 @@ def sensitivity(
 
     Args:
         fits: A fit, a dict or list of fits, or a Comparison.
-        data, y: Rows, which are not needed. Models and formulas are fitted to them, and fits checked against them.
+        data, y: Rows, which are not needed. Models and formulas are fitted to them, and fits checked against
+            them.
         scales: Multipliers of the priors that the evidence uses.
         noise: Multipliers of σ.
 

@@ -1,8 +1,8 @@
 """What a model file may hold: each kind of record, its keys, and the class that it becomes.
 
-The kinds and keys here are the format. They stay as they are when a class or a field is renamed or moved: write
-`key=field` for a field that no longer has its key's name. A new basis, prior or noise model needs a line. Any
-other change needs a new format version, and a step in `migrations`.
+The kinds and keys here are the format. They stay as they are when a class or a field is renamed or moved:
+write `key=field` for a field that no longer has its key's name. A new basis, prior or noise model needs a
+line. Any other change needs a new format version, and a step in `migrations`.
 """
 
 from functools import cache

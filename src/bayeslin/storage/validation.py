@@ -45,10 +45,12 @@ def consistent(state: object, columns: object) -> State:
 def tried_out(state: State, names: object, has_functions: bool) -> State:
     """Values of the right shape can still have no posterior. Better to say so now than at a later use.
 
-    Returns the state with its mode in the order of its hyperparameters, given the `names` of the file's entries.
+    Returns the state with its mode in the order of its hyperparameters, given the `names` of the file's
+    entries.
     """
     with np.errstate(all="ignore"):
-        # Planning makes the solver's own refusal of what the machine cannot hold, which is no fault of the file's.
+        # Planning makes the solver's own refusal of what the machine cannot hold, which is no fault of the
+        # file's.
         assert state.plan
         with blaming_the_file("it gives no posterior"):
             wanted = [own.name for own in state.objective.hyperparameters]

@@ -20,8 +20,8 @@ def auto(
 ) -> Posterior:
     """Fit the column `target` with the terms, scale and noise model that the evidence favours.
 
-    Passing the formula to `fit`, with the noise model and `Shrink()`, gives the same posterior. The summary says
-    which columns were left out.
+    Passing the formula to `fit`, with the noise model and `Shrink()`, gives the same posterior. The summary
+    says which columns were left out.
 
     Args:
         data, weights, counts: As for `fit`.
@@ -50,5 +50,5 @@ def auto(
         lines = [choice.formula, *([f"noise: {choice.noise}"] if choice.noise else []), *notes]
         print("\n".join(map(printable, lines)))
     noise = f", with noise={choice.noise!r}" if choice.noise else ""
-    shrunk = "Its coefficients are shrunk for prediction, by prior=bl.Shrink(). To read effects, fit it without that."
+    shrunk = "It is shrunk for prediction, by prior=bl.Shrink(). To read effects, fit it without that."
     return Posterior(state.but(notes=(f"The evidence chose this formula{noise}.", shrunk, *notes)))

@@ -175,7 +175,7 @@ def subsets(
     Args:
         formula, data, weights, counts: As for `fit`.
         prior: GPrior(g), HyperG(a) or ZellnerSiow(r); by default GPrior with g = N.
-        model_prior: "uniform" over subsets, "beta-binomial" (uniform over sizes), or a beta-binomial's (a, b).
+        model_prior: "uniform" over subsets, "beta-binomial" (uniform over sizes), or the pair (a, b).
         top: How many of the best models to list.
 
     >>> bl.subsets("y ~ x + z + g", data).inclusion
