@@ -9,11 +9,13 @@ import numpy as np
 
 from bayeslin.api.derivative import derivative
 from bayeslin.api.effects import design_matrix, difference, effect
+from bayeslin.api.explanation import Explanation
 from bayeslin.api.frames import coef_frame, predict_frame
 from bayeslin.api.functions import Functions, PriorFunctions
 from bayeslin.api.options import checked_hyper, checked_solver, make_setup
 from bayeslin.api.rows import input_rows, remembering, sized, training_rows
 from bayeslin.api.summary import Summary, summarise
+from bayeslin.api.targets import fit_each
 from bayeslin.api.to_arviz import to_arviz
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
@@ -42,11 +44,14 @@ class Model:
     Args:
         basis: The columns of Φ. No intercept is added.
         prior: One prior for every term except the intercept and pooled groups, or a dict by term name.
-            By default plain terms are estimated as by least squares, and smooths and groups have learned scales.
+            By default plain terms are estimated as by least squares, and smooths and groups have learned
+            scales.
         noise_sd: σ, if it is known.
-        noise: `HeavyTails`, `Varying`, `AR1`, or a list of such. By default the noise is independent, with one sd.
-        hyper: How learned scales and correlations enter the results. "auto" widens intervals by the doubt about
-            them, and "integrate" averages over them by quadrature. "laplace" holds them at their mode, and
+        noise: `HeavyTails`, `Varying`, `AR1`, or a list of such. By default the noise is independent, with
+            one sd.
+        hyper: How learned scales and correlations enter the results. "auto" widens intervals by the doubt
+            about them, and "integrate" averages over them by quadrature. "laplace" holds them at their mode,
+            and
             "maximise" at their type-II maximum likelihood, which is REML.
         solver: "dense", "function" or "sparse". By default it follows from the sizes.
 
@@ -106,6 +111,24 @@ class Model:
             )
         setup = remembering(setup, y, weights, counts)
         return Posterior(conditioning.fit(setup, training_rows(setup, x, y, weights, counts)))
+
+    def fit_each(self, x: Any, Y: Any, *, weights: Any = None, counts: Any = None) -> list["Posterior"]:
+        """A posterior for each column of Y, equal to `fit(x, Y[:, j])`.
+
+        The targets share one pass over the rows and, if the prior has at most one scale, one decomposition.
+
+        Args:
+            x: The inputs, as for `fit`.
+            Y: An array or frame of shape (N, targets).
+            weights: Each row's precision, for every target.
+            counts: How many copies of itself each row stands for.
+
+        >>> fits = bl.Model(bl.Intercept() + bl.Spline()).fit_each(x, np.column_stack([y, y**2]))
+        """
+        states = fit_each(
+            self.setup, x, Y, weights, counts, lambda y: self.fit(x, y, weights=weights, counts=counts).state
+        )
+        return list(map(Posterior, states))
 
     def predict(self, x: Any, *, noise: bool = True, weights: Any = None) -> Distribution:
         """The prior predictive: of a new observation, or with noise=False of the function."""
@@ -260,6 +283,17 @@ class Posterior:
         The intercept's effect is the rest, so the effects add up to the function.
         """
         return effect(self.state, term, x)
+
+    def explain(self, x: Any) -> Explanation:
+        """Each term's share of the function at each row: every `effect`, by the term's name.
+
+        Args:
+            x: The rows.
+
+        >>> shares = bl.fit("y ~ s(x) + z", data).explain(new)
+        >>> low, high = shares["s(x)"].interval(0.95)
+        """
+        return Explanation.of(self.state, x)
 
     def derivative(self, x: Any, column: str | int | None = None) -> Distribution:
         """The function's slope along a column, through every term that reads it; per day for dates."""

@@ -10,9 +10,11 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of
 from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.combinations import Combinations
 from bayeslin.bases.linear import Linear
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Block, Input, On
+from bayeslin.data.labels import Labels
 from bayeslin.linalg.design import Design, Full, Part
 from bayeslin.linalg.solver import Carry
 
@@ -81,7 +83,8 @@ class Sum(Basis):
         """The terms that have columns, with each run of single inputs as one."""
         makers: list[Basis | tuple[On, ...]] = []
         for single, run in groupby([term for term in self.terms if term.width], _is_one_input):
-            makers += [tuple(term.inputs[0].on for term in run)] if single else run
+            terms = list(run)
+            makers += [tuple(term.inputs[0].on for term in terms)] if single else terms
         return makers
 
     def design(self, block: Block) -> Part:
@@ -110,7 +113,20 @@ class Sum(Basis):
 
     def known_levels(self) -> dict[On, Array]:
         """The levels for which it has columns."""
-        return {f.on: f.levels for f in self.factors if isinstance(f, Categorical) and f.levels is not None}
+        factors = [own for factor in self.factors for own in getattr(factor, "margins", [factor])]
+        return {f.on: f.levels for f in factors if isinstance(f, Categorical) and f.levels is not None}
+
+    def known_combinations(self) -> dict[tuple[On, ...], list[Labels]]:
+        """The same for inputs whose levels make groups together."""
+        return {f.on: f.known for f in self.factors if isinstance(f, Combinations)}
+
+    def level_order(self, on: On, levels: Array) -> Array:
+        """The positions of these levels of an input, in the order of their columns."""
+        factors = [f for f in self.factors if isinstance(f, Categorical) and f.on == on]
+        factor = min(factors, key=lambda own: own.pooled, default=None)
+        if factor is None or factor.width != len(levels):
+            return np.arange(len(levels))
+        return Labels(np.arange(len(levels)), factor.ordered_levels).positions(levels)
 
     def carries(self, old: "Sum") -> list[Carry]:
         """How each term's columns follow from those of `old`, from which this grew."""

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import bayeslin
+from bayeslin.api.summary import name_of
 from bayeslin.bases.basis import same
 from bayeslin.bases.custom import Custom
 from bayeslin.bases.product import Product
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
-from bayeslin.display.sample import name_of
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
 from bayeslin.readers.file import File
@@ -80,7 +80,8 @@ def _row_options(setup: Setup, passed: Mapping[str, Any]) -> dict[str, str]:
 def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
     setup = state.setup
     formula = setup.reading and setup.reading.formula
-    noise = [(formula and getattr(part, "formula", None)) or part for part in setup.noise.shape.parts]
+    parts = [part.reopened() if part.hyperparameters() else part for part in setup.noise.shape.parts]
+    noise = [(formula and getattr(part, "formula", None)) or part for part in parts]
     options = {
         "prior": setup.prior,
         "noise_sd": setup.noise_sd,
@@ -91,8 +92,8 @@ def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
     stated = [f"{name}={literal(value)}" for name, value in options.items() if value is not None]
     sizes = [f"{role}={text}" for role, text in rows.items() if role != "y"]
     lines = []
-    if setup.noise.hyperparameters() or setup.noise.tail_doubt or (state.chosen and not formula):
-        lines.append("# Orders, bandwidths, correlations and tails are held at their fitted values, which")
+    if setup.noise.tail_doubt or (state.chosen and not formula):
+        lines.append("# Orders, bandwidths and tails are held at their fitted values, which")
         lines.append("# gives the same means, but intervals and a log evidence that take them as known.")
     if formula:
         return [*lines, _call("fit = bl.fit", [repr(formula), data, *stated, *sizes])]

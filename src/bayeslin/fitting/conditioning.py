@@ -31,7 +31,7 @@ SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 30, 6
 
 def fit(setup: Setup, source: Source) -> State:
     """The posterior, with the basis placed on the rows, and its orders, bandwidths and noise learned."""
-    setup, source, survey = _covered(setup, source)
+    setup, source, survey = covered(setup, source)
     if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
         return fit_placed(setup, source)
     setup, chosen = settle_choices(setup, survey, lambda trial: fit_placed(trial, source, trial=True))
@@ -105,7 +105,7 @@ def update(state: State, source: Source) -> State:
 
 def continuing(state: State, source: Source) -> tuple[Setup, Source]:
     """The setup for more rows, with the basis grown and the noise's turns taken on them; and the rows."""
-    setup, source, _ = _covered(state.setup, source)
+    setup, source, _ = covered(state.setup, source)
     noise, source = learned_noise(replace(setup, noise=setup.noise.resumed(state)), source, state)
     return replace(setup, noise=noise.finished()), source
 
@@ -115,7 +115,7 @@ def following(earlier: State, state: State) -> State:
     return state.but(chosen=earlier.chosen, log_occam=earlier.log_occam, notes=earlier.notes)
 
 
-def _covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]:
+def covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]:
     """Place the basis on the rows or grow it, by a first pass, if any term needs that."""
     if setup.noise.is_plain and not any(term.needs_survey for term in setup.basis.terms):
         return setup, source, None
@@ -137,7 +137,7 @@ def condition(
         if setup.noise.is_correlated
         else setup
     )
-    for plan, most in attempts(setup, source.n_rows, earlier and earlier.tally, trial):
+    for plan, most in attempts(setup, source.n_rows, earlier.tally if earlier else None, trial):
         tally = gather(setup, source, plan)
         if not tally.census.n_rows:
             raise no_rows(tally.census.n_dropped)
@@ -145,7 +145,7 @@ def condition(
             tally = moved(earlier.tally, earlier.setup.basis, setup, plan).merge(tally)
         with suppress(Imprecise):
             state = State.infer(
-                seen, tally, near and near.point_by_name, near is not None, earlier is not None
+                seen, tally, near.point_by_name if near else None, near is not None, earlier is not None
             )
             if most == math.inf or state.amplification < most:
                 return state
@@ -163,7 +163,8 @@ def merge(states: Sequence[State]) -> State:
     """The posterior of all the shards' rows."""
     survey = reduce(Survey.merge, [state.tally.census.survey for state in states])
     for state in states:
-        survey = survey.merge(Survey(levels=state.setup.basis.known_levels()))
+        basis = state.setup.basis
+        survey = survey.merge(Survey(levels=basis.known_levels(), combinations=basis.known_combinations()))
     setup, *others = (
         replace(s.setup, basis=s.setup.basis.each(lambda term: term.cover(survey))) for s in states
     )

@@ -27,7 +27,7 @@ from bayeslin.priors.scales import is_plain_scale, plain_scale_name
 from bayeslin.threads import serial_blas
 
 # Matrices of these sizes wake BLAS's threads, and gain nothing by them.
-_SMALL_WIDTHS = range(48, 400)
+SMALL_WIDTHS = range(48, 400)
 # An effect that the rows cannot separate from others has a prior sd of this many sds of y.
 _ALIASED_SD = 10.0
 
@@ -77,7 +77,7 @@ class State:
             climb: Whether those are so near the best mode that no other need be looked for.
             hold_noise: Whether the noise's hyperparameters stay as they are.
         """
-        with serial_blas(setup.basis.width in _SMALL_WIDTHS):
+        with serial_blas(setup.basis.width in SMALL_WIDTHS):
             assembly = assemble(setup, tally, start)
             objective = assembly.objective
             best, converged = find_mode(objective.holding_noise() if hold_noise else objective, climb)
@@ -217,7 +217,7 @@ class State:
         """With hyper="auto", the uncertainty about the mode, if any of it matters."""
         if self.setup.hyper != "auto" or not len(self.objective.learned) or self.at_rounding_level:
             return None
-        with serial_blas(self.setup.basis.width in _SMALL_WIDTHS):
+        with serial_blas(self.setup.basis.width in SMALL_WIDTHS):
             doubt = Doubt.of(self.objective, self.best)
         return doubt if len(doubt.entries) else None
 
@@ -260,7 +260,7 @@ class State:
 
     @cached_property
     def for_evidence(self) -> "State":
-        """The same rows under the prior that gives the evidence; this state itself if its own prior serves."""
+        """The same rows under the prior that gives the evidence; this state, if its own prior serves."""
         if not self.coordinates.for_estimates or self.setup.held is not None:
             return self
         start, coordinates = self.point_by_name, self.coordinates
@@ -278,12 +278,13 @@ class State:
 
     @cached_property
     def _log_integral(self) -> float:
-        """The log of the objective's integral over the hyperparameters, or with hyper="maximise" its maximum."""
+        """The log of the objective's integral over the point, or with hyper="maximise" its maximum."""
         objective = self.objective
         if not (objective.use_priors and len(objective.free)):
             return self.best.value
         hessian = objective.hessian(self.best, objective.free)[0]
-        # A plain scale's λ is nearly gamma. Laplace's method is then Stirling's formula, whose error is known.
+        # A plain scale's λ is nearly gamma. Laplace's method is then Stirling's formula, whose error is
+        # known.
         plain = list(map(is_plain_scale, objective.hyperparameters))
         a = np.maximum(-hessian.diagonal()[np.array(plain)[objective.free]], 0.5)
         error = np.sum(special.gammaln(a) - (a - 0.5) * np.log(a) + a - math.log(2 * math.pi) / 2)
@@ -291,7 +292,7 @@ class State:
 
     @property
     def log_score(self) -> float:
-        """The log evidence under this state's own prior. Flat plain terms leave an arbitrary constant in it."""
+        """The log evidence under this state's own prior. Flat terms leave an arbitrary constant in it."""
         coordinates, census = self.coordinates, self.tally.census
         # For a model of log y this scores g·log y, with g the geometric mean, which has the units of y.
         n_improper = coordinates.n_flat - int(coordinates.expendable.sum())

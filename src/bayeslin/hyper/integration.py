@@ -56,15 +56,18 @@ class Doubt(NamedTuple):
         if not len(entries):
             return Doubt(entries, np.empty((0, 0)))
         # A small problem goes straight to the exact Hessian. A large one first learns where that is needed.
-        for effort, margin in [(0, 0.5), (2, 1.0)][len(mode.factor.mean) < 200 :]:
-            hessian = objective.hessian(mode, entries, effort)[0]
-            matters = covariance_of(hessian).diagonal() > margin * NEGLIGIBLE_VARIANCE
+        for effort, margin in [(int(len(entries) == 1), 0.5), (2, 1.0)][len(mode.factor.mean) < 200 :]:
+            hessian, exact = objective.hessian(mode, entries, effort)
+            matters = covariance_of(hessian).diagonal() > max(margin, exact) * NEGLIGIBLE_VARIANCE
             entries, hessian = entries[matters], hessian[np.ix_(matters, matters)]
             if not len(entries):
                 return Doubt(entries, hessian)
+            if exact:
+                break
         covariance = covariance_of(hessian)
-        # A scale that may be zero has a long tail toward zero, which flattens its peak but widens no interval.
-        # Toward large values, the tail from n coefficients is that of about n − 1 degrees of freedom.
+        # A scale that may be zero has a long tail toward zero, which flattens its peak but widens no
+        # interval. Toward large values, the tail from n coefficients is that of about n − 1 degrees of
+        # freedom.
         sizes = np.append(mode.factor.problem.sizes, np.zeros(len(mode.point)))[entries]
         most = np.where(sizes > 0, 2 / np.clip(sizes - 1, 1, 4), 1.0)
         shrinkage = np.sqrt(np.minimum(most / covariance.diagonal(), 1))
@@ -153,7 +156,7 @@ def integrate(objective: Objective, mode: Evaluation) -> tuple[float, Nodes]:
 
 
 def _lattice(objective: Objective, mode: Evaluation, axes: Array) -> tuple[Array, Array]:
-    """The points of a lattice that spreads out from the mode, and the log of the mass that each stands for."""
+    """The points of a lattice that spreads out from the mode, and the log mass that each stands for."""
     sds, longest, depth = _LATTICES[len(axes)]
     lengths = np.minimum(sds, longest / abs(axes).max(axis=1))
     waiting: list[tuple[int, ...]] = [(0,) * len(axes)]

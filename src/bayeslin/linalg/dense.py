@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayeslin.arrays import EPSILON, Array, Sparse
+from bayeslin.arrays import EPSILON, Array
 from bayeslin.caching import cached_property
-from bayeslin.linalg.design import Design, compressed_rows
+from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper, row_squares, triangle
 from bayeslin.linalg.native import times_lower
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
@@ -91,6 +91,14 @@ def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
     return values, beside[-1] * vectors[-1]
 
 
+def rows_of(design: Design, origin: Array) -> Array:
+    """The rows [c, φ − c·origin], in memory of their own."""
+    rows = np.empty((design.n_rows, 1 + design.width))
+    rows[:, 0] = design.ones()
+    design.dense(origin, out=rows[:, 1:])
+    return rows
+
+
 class DenseFactor(Factor):
     """The triangle U with UᵀU = A."""
 
@@ -154,47 +162,25 @@ class DenseFactor(Factor):
 
     @cached_property
     def _lower_root(self) -> Array:
-        """Lower triangular L with LLᵀ = Cov(w)/σ². A product with it takes half the work of one with `root`."""
+        """Lower triangular L with LLᵀ = Cov(w)/σ². A product with it takes half the work of `root`'s."""
         return np.ascontiguousarray(triangle(self.root.T).T)
 
-    def _rows(self, design: Design) -> Array:
-        rows = np.empty((design.n_rows, 1 + design.width))
-        rows[:, 0] = design.ones()
-        design.dense(self._system.origin, out=rows[:, 1:])
-        return rows
-
     def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
-        rows = self._rows(design)
+        rows = rows_of(design, self._system.origin)
         means = rows @ self.coefficients
         if n_rows * design.width**2 > _TRIANGULAR_WORK and n_rows > 10 * design.width >= 480:
             return means, row_squares(times_lower(rows, self._lower_root))
         return means, row_squares(rows @ self.root)
 
-    def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array]:
-        # With u = A⁻¹a for a row a, the mean moves by −uᵀ(∂P)z and the variance by −uᵀ(∂P)u.
-        solved = self.inverse @ (self._rows(design) @ self.root).T
-        rows, columns, _ = self.problem.pairs
-        products = np.vstack([solved**2, solved[rows] * solved[columns]]) if len(rows) else solved**2
-        variances = self.penalty.chained(self._adder @ products)[wanted]
-        return -self.penalty.forces(self.mean, wanted).T @ solved, -variances
-
-    @cached_property
-    def _adder(self) -> Array | Sparse:
-        """The matrix of `Problem.totals`, which takes values on P's diagonal and then on its pairs."""
-        problem = self.problem
-        entries = np.append(problem.scale_index, problem.pairs[2])
-        sizes = np.append(problem.scale_index != FLAT, np.full(problem.pairs.shape[1], 2.0))
-        if problem.n_hyperparameters < 50:
-            return (entries == np.arange(problem.n_hyperparameters)[:, None]) * sizes
-        where = np.maximum(entries, 0), np.arange(len(entries))
-        return compressed_rows((sizes, where), shape=(problem.n_hyperparameters, len(entries)))
+    def _solved_rows(self, design: Design) -> Array:
+        return np.asarray(self.inverse @ (rows_of(design, self._system.origin) @ self.root).T)
 
     def covariance(self, design: Design) -> Array:
         half = design.times(self.root, self._system.origin)
         return np.asarray(half @ half.T)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        return np.asarray(self.inverse @ rng.standard_normal((count, len(self.upper))).T)
+        return np.asarray(self.inverse @ rng.standard_normal((count, len(self.inverse))).T)
 
     def curvatures(self) -> tuple[Array, Array, Array]:
         # By the penalty's values, they are −tr(A⁻¹EₖA⁻¹Eₗ) and −2zᵀEₖA⁻¹Eₗz.

@@ -51,7 +51,7 @@ class Coupling(NamedTuple):
         )
 
     def jacobian(self, values: Array) -> Array:
-        """The derivatives of `precision`, a row for each of the values. A complex step is exact to rounding."""
+        """The derivatives of `precision`, a row for each value. A complex step is exact to rounding."""
         return np.asarray(
             self.precision(values[..., None, :] + 1e-30j * np.eye(len(self.entries))).imag * 1e30
         )
@@ -93,7 +93,7 @@ class Problem:
 
     @cached_property
     def pairs(self) -> Array:
-        """P's entries below its diagonal, as three rows: their row, their column and their correlation's index."""
+        """P's entries below its diagonal, as three rows: their row, column and correlation's index."""
         found = [np.empty((3, 0), int)]
         for coordinates, entries in self.couplings:
             size = coordinates.shape[1]
@@ -160,7 +160,9 @@ class Penalty:
                     coupling.coordinates - span.start,
                     coupling.covariance_root(self.point[coupling.entries]),
                 )
-                result[..., at] = values[..., at] @ (root.T if transposed else root)
+                runs = values.take(at, axis=-1)
+                mixed = runs.reshape(-1, len(root)) @ (root.T if transposed else root)
+                result.T[at.ravel()] = mixed.reshape(*values.shape[:-1], at.size).T
         return np.asarray(result)
 
     def uncoupled(self) -> tuple[Problem, Array]:
@@ -212,8 +214,8 @@ class Penalty:
         # Row k holds the derivatives of the kth value, and a last row of zeros serves the flat coordinates.
         slopes = np.zeros((count + 1, len(wanted)))
         slopes[:-1] = self.chained(np.eye(count))[wanted].T
-        result = slopes[self.problem.scale_index] * z[:, None]
-        np.add.at(
-            result, np.append(rows, columns), slopes[np.tile(entries, 2)] * z[np.append(columns, rows), None]
-        )
-        return np.asarray(result)
+        result = slopes.T.take(self.problem.scale_index, axis=1) * z
+        for own, slope in zip(result, slopes.T, strict=True) if len(rows) else ():
+            own += np.bincount(rows, slope[entries] * z[columns], len(z))
+            own += np.bincount(columns, slope[entries] * z[rows], len(z))
+        return np.asarray(result.T)

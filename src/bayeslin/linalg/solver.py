@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslin.arrays import Array, Sparse
 from bayeslin.caching import cached_property
-from bayeslin.linalg.design import Design
+from bayeslin.linalg.design import Design, compressed_rows
 from bayeslin.linalg.factors import dependent_columns
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
 
@@ -71,7 +71,7 @@ class Factor(ABC):
 
     @abstractmethod
     def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
-        """The posterior mean and variance of each row's value. `n_rows` tells how many will be asked in all."""
+        """The posterior mean and variance of each row's value. `n_rows` rows will be asked in all."""
 
     @abstractmethod
     def covariance(self, design: Design) -> Array:
@@ -112,7 +112,9 @@ class Factor(ABC):
 
     @cached_property
     def _slopes(self) -> tuple[Array, Array]:
-        return self.penalty.chained(self._traces) - self.penalty.log_det()[1], self.penalty.chained(self._squares)
+        return self.penalty.chained(self._traces) - self.penalty.log_det()[1], self.penalty.chained(
+            self._squares
+        )
 
     def slopes(self) -> tuple[Array, Array]:
         """The gradients of `log_det` and of `rss` by the point."""
@@ -127,8 +129,14 @@ class Factor(ABC):
         (own,) = np.append(known, False)[problem.scale_index].nonzero()
         if not 0 < len(own) * len(self.mean) <= 2**25:
             return None
-        roots, adder = np.sqrt(self.penalty.diagonal[own]), 1.0 * (problem.scale_index[own, None] == np.arange(len(known)))
-        shares, pulls = self._inverse_block(own) * roots * roots[:, None], adder * (roots * self.mean[own])[:, None]
+        roots, adder = (
+            np.sqrt(self.penalty.diagonal[own]),
+            1.0 * (problem.scale_index[own, None] == np.arange(len(known))),
+        )
+        shares, pulls = (
+            self._inverse_block(own) * roots * roots[:, None],
+            adder * (roots * self.mean[own])[:, None],
+        )
         log_det = np.diag(shares.diagonal() @ adder) - adder.T @ shares**2 @ adder
         return log_det, np.diag((pulls**2).sum(axis=0)) - 2 * pulls.T @ shares @ pulls, known
 
@@ -152,8 +160,29 @@ class Factor(ABC):
         return penalty.chained(np.transpose(totals)).T
 
     def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array] | None:
-        """The derivatives of `predict` by the `wanted` entries of the point, a row each, if they are cheap."""
+        """The derivatives of `predict` by the point's `wanted` entries, a row each, if they are cheap."""
+        # With u = A⁻¹a for a row a, the mean moves by −uᵀ(∂P)z and the variance by −uᵀ(∂P)u.
+        if (solved := self._solved_rows(design)) is None:
+            return None
+        rows, columns, _ = self.problem.pairs
+        products = np.vstack([solved**2, solved[rows] * solved[columns]]) if len(rows) else solved**2
+        variances = self.penalty.chained(self._adder @ products)[wanted]
+        return -self.penalty.forces(self.mean, wanted).T @ solved, -variances
+
+    def _solved_rows(self, design: Design) -> Array | None:
+        """A⁻¹a for each row a of the design, in coordinates and as columns, if that is cheap."""
         return None
+
+    @cached_property
+    def _adder(self) -> Array | Sparse:
+        """The matrix of `Problem.totals`, which takes values on P's diagonal and then on its pairs."""
+        problem = self.problem
+        entries = np.append(problem.scale_index, problem.pairs[2])
+        sizes = np.append(problem.scale_index != FLAT, np.full(problem.pairs.shape[1], 2.0))
+        if problem.n_hyperparameters < 50:
+            return (entries == np.arange(problem.n_hyperparameters)[:, None]) * sizes
+        where = np.maximum(entries, 0), np.arange(len(entries))
+        return compressed_rows((sizes, where), shape=(problem.n_hyperparameters, len(entries)))
 
     def profile(self, scale: int) -> Profile | None:
         """The dependence on one uncoupled scale, from the posterior of its coordinates."""
@@ -185,7 +214,7 @@ class System(ABC):
         """Factor A. May raise `Imprecise`."""
 
     def profile(self, point: Array, scale: int) -> Profile | None:
-        """The dependence on one uncoupled scale. A solver may have a way that holds further from the point."""
+        """The dependence on one uncoupled scale. A solver's own way may hold further from the point."""
         return self.factor(point).profile(scale)
 
 

@@ -34,7 +34,7 @@ class SparseMoments:
         return SparseMoments(np.zeros(size - 2, bool), moments, np.empty((0, size)), compressed_rows((0, 0)))
 
     def laid_out(self, is_sparse: Array, reach: int | None) -> "SparseMoments":
-        """The same statistics with these columns sparse: in a band that reaches this far, or else a SciPy matrix."""
+        """The same with these columns sparse: in a band that reaches this far, or else a SciPy matrix."""
         if np.array_equal(is_sparse, self.is_sparse) and reach == self.reach:
             return self
         from scipy.sparse import block_array
@@ -120,6 +120,13 @@ class SparseMoments:
         result[inside] = cross @ matrix[~inside] + self._compressed @ matrix[inside] / self.weight
         result[inside] -= np.outer(offsets[inside], offsets[inside] @ matrix[inside])
         return result
+
+    def sum_of_squares(self, vector: Array) -> float:
+        """As for `Moments`."""
+        inside = np.r_[False, self.is_sparse, False]
+        own, rest = vector[inside], vector[~inside]
+        products = 2 * self.cross @ rest + self._compressed @ own if len(own) else own
+        return self.border.sum_of_squares(rest) + float(own @ products)
 
     def system(self, problem: Problem) -> System:
         if not self.is_sparse.any():

@@ -1,8 +1,8 @@
 """What a model file may hold: each kind of record, its keys, and the class that it becomes.
 
-The kinds and keys here are the format. They stay as they are when a class or a field is renamed or moved: write
-`key=field` for a field that no longer has its key's name. A new basis, prior or noise model needs a line. Any
-other change needs a new format version, and a step in `migrations`.
+The kinds and keys here are the format. They stay as they are when a class or a field is renamed or moved:
+write `key=field` for a field that no longer has its key's name. A new basis, prior or noise model needs a
+line. Any other change needs a new format version, and a step in `migrations`.
 """
 
 from functools import cache
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from bayeslin.bases.cardinal import CardinalSpline
 from bayeslin.bases.categorical import Categorical
+from bayeslin.bases.combinations import Combinations
 from bayeslin.bases.custom import Custom
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
@@ -33,6 +34,7 @@ from bayeslin.hyper.integration import Nodes
 from bayeslin.hyper.scan import Scan
 from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments
+from bayeslin.linalg.spectral import TargetMoments
 from bayeslin.noise.ar1 import AR1
 from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.log_scale import LogScale
@@ -59,6 +61,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "sum": (Sum, "terms names"),
     "product": (Product, "factors shared widens"),
     "group": (Group, "effects groups name ranges"),
+    "combinations": (Combinations, "margins codes"),
     "intercept": (Intercept, ""),
     "linear": (Linear, "on n_columns is_sparse"),
     "polynomial": (Polynomial, "degree on raw constant domain"),
@@ -82,7 +85,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "heavy_tails": (HeavyTails, "dof curvature tempering count n_discounted"),
     "varying": (Varying, "basis formula fitted centre limits"),
 }
-KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()}
+KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()} | {TargetMoments: "moments"}
 
 
 class Record(NamedTuple):
