@@ -4,6 +4,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import bayeslin as bl
+from tests import tables
 from bayeslin import datasets
 from bayeslin.fitting import conditioning
 from tests import tables
@@ -187,3 +188,10 @@ def test_the_manuals_co2_model_forecasts_its_last_tenth(with_gaps):
     low, high = forecast.interval(0.95)
     assert future.co2.between(low, high).mean() >= 0.9
     assert np.sqrt(np.mean((future.co2 - forecast.mean) ** 2)) < 1.5
+
+
+def test_a_flexible_variance_under_strong_correlation_does_not_run_away():
+    chicks, formula, serial = tables.load("datasets/ChickWeight"), "weight ~ Time*C(Diet)", "ar1(Time | Chick)"
+    both = bl.fit(formula, chicks, noise=[serial, "~ s(Time)"])
+    assert both.log_evidence > bl.fit(formula, chicks, noise=serial).log_evidence + 20
+    assert both.predict(chicks).sd.max() < 3 * chicks["weight"].std()

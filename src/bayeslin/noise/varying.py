@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -62,6 +62,8 @@ class Varying(NoiseModel):
     limits: tuple[float, float] = field(default=(-math.inf, math.inf), kw_only=True, repr=False)
     # Whether the turns are still going on.
     learning: bool = field(default=False, kw_only=True, repr=False, compare=False)
+    # Under correlated noise: the highest log evidence of the turns so far, and the part that had it.
+    best: tuple[float, Any] = field(default=(-math.inf, None), kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.basis, Basis):
@@ -139,12 +141,19 @@ class Varying(NoiseModel):
         return self.learning
 
     def finished(self) -> Self:
-        return replace(self, learning=False)
+        return replace(self, learning=False, best=(-math.inf, None))
 
     def refined(self, fit: State, sample: Block, source: Source) -> tuple[Self, bool]:
         """One scoring step."""
         if not self.learning:
             return self, True
+        best = self.best
+        if self.fitted is not None and fit.setup.noise.is_correlated:
+            # An innovation stands in for its row's residual. Where η changes much between strongly correlated
+            # neighbours, that can lead downhill, so the turns end when the evidence falls.
+            if (score := fit.log_score + self.log_occam) < best[0] - 2:
+                return best[1], True
+            best = (score, self) if score > best[0] else best
         own = _residuals(fit, sample)
         scoring = _Scoring.of(own, sample.counts, first=self.fitted is None)
         if alone := isinstance(source, HeldSource) and source.block is sample:
@@ -173,7 +182,7 @@ class Varying(NoiseModel):
         limits = min(max(low, centre - _WIDEST), high), min(high, centre + _WIDEST)
         change = np.clip(values, *limits) - centre - own.log_variance
         settled = self.fitted is not None and np.average(change**2, weights=sample.counts) < _SETTLED**2
-        return replace(self, fitted=fitted, centre=centre, limits=limits), bool(settled)
+        return replace(self, fitted=fitted, centre=centre, limits=limits, best=best), bool(settled)
 
 
 def _floor(values: Array, counts: Array | None) -> float:
