@@ -26,7 +26,7 @@ from bayeslin.fitting.passes import survey_of
 from bayeslin.fitting.plan import choose_solver
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
-from bayeslin.posterior.errors import errors_of
+from bayeslin.posterior.errors import errors_of, fitted_values
 from bayeslin.posterior.functions import function_at, moments_of
 from bayeslin.priors.stated import Shrink
 
@@ -155,6 +155,8 @@ class Varying(NoiseModel):
                 return best[1], True
             best = (score, self) if score > best[0] else best
         own = _residuals(fit, sample)
+        if self.fitted is None and fit.setup.noise.is_correlated:
+            own = own._replace(ratios=_marginal_ratios(fit, sample))
         scoring = _Scoring.of(own, sample.counts, first=self.fitted is None)
         if alone := isinstance(source, HeldSource) and source.block is sample:
             rows: Source = HeldSource(scoring.rows(sample, own))
@@ -252,6 +254,12 @@ def _residuals(mean: State, block: Block) -> _Residuals:
     # Rounding errors say nothing about the noise.
     ratios = np.ones(block.n_rows) if mean.at_rounding_level else ratios + 1e-12
     return _Residuals(log_variance - variances, ratios, freedom, log_variance, 1 + 3 * tails)
+
+
+def _marginal_ratios(mean: State, block: Block) -> Array:
+    """The squared residuals over σ², taken one by one. They show η's outline, whatever the correlation."""
+    squares = (mean.setup.noise.modelled(block) - fitted_values(mean, block)) ** 2 / mean.noise_sd**2
+    return np.asarray(squares * (1 if block.weights is None else block.weights) + 1e-12)
 
 
 class _Scoring(NamedTuple):
