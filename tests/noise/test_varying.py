@@ -4,7 +4,6 @@ import pytest
 from scipy import optimize, special, stats
 
 import bayeslin as bl
-from tests import tables
 from bayeslin import datasets
 from bayeslin.fitting import conditioning
 from tests import tables
@@ -191,7 +190,11 @@ def test_the_manuals_co2_model_forecasts_its_last_tenth(with_gaps):
 
 
 def test_a_flexible_variance_under_strong_correlation_does_not_run_away():
-    chicks, formula, serial = tables.load("datasets/ChickWeight"), "weight ~ Time*C(Diet)", "ar1(Time | Chick)"
+    chicks, formula, serial = (
+        tables.load("datasets/ChickWeight"),
+        "weight ~ Time*C(Diet)",
+        "ar1(Time | Chick)",
+    )
     both = bl.fit(formula, chicks, noise=[serial, "~ s(Time)"])
     assert both.log_evidence > bl.fit(formula, chicks, noise=[serial, "~ Time"]).log_evidence - 5
     assert both.predict(chicks).sd.max() < 3 * chicks["weight"].std()

@@ -51,8 +51,7 @@ class Model:
             one sd.
         hyper: How learned scales and correlations enter the results. "auto" widens intervals by the doubt
             about them, and "integrate" averages over them by quadrature. "laplace" holds them at their mode,
-            and
-            "maximise" at their type-II maximum likelihood, which is REML.
+            and "maximise" at their type-II maximum likelihood, which is REML.
         solver: "dense", "function" or "sparse". By default it follows from the sizes.
 
     >>> fit = bl.Model(bl.Intercept() + bl.Spline()).fit(x, y)
@@ -100,7 +99,13 @@ class Model:
     ) -> "Posterior":
         """The posterior for x of shape (N,) or (N, D), and y of shape (N,).
 
-        A row has variance σ²/weight, and stands for `counts` copies of itself.
+        Args:
+            x, y: Arrays, dense or sparse, in memory or in Dask. For a model that names its columns, a table.
+            weights: A row has the variance σ²/weight.
+            counts: A row stands for this many copies of itself.
+            hyper, solver: In place of the model's own.
+
+        >>> bl.Model(bl.Polynomial(3)).fit(x, y).coef.mean
         """
         setup, x = sized(self.setup, x)
         if hyper or solver:
@@ -258,7 +263,15 @@ class Posterior:
         return Model.of(replace(self.state.setup, noise=self.state.setup.noise.restarted(fixed=True)))
 
     def predict(self, x: Any, *, noise: bool = True, weights: Any = None) -> Distribution:
-        """A new observation at each row, or with noise=False the function itself."""
+        """A new observation at each row, or with noise=False the function itself.
+
+        Args:
+            x: The rows.
+            noise: Whether the noise is included.
+            weights: The new observations' own, for a fit that had weights.
+
+        >>> low, high = bl.fit("y ~ s(x) + z", data).predict(new, noise=False).interval(0.95)
+        """
         return predictive.predict(self.state, input_rows(self.state.setup, x, weights, noise), noise)
 
     def predict_mean(self, x: Any) -> Array:
@@ -281,6 +294,12 @@ class Posterior:
 
         It is measured from its mean over the fitted rows, and a pooled group's from the population.
         The intercept's effect is the rest, so the effects add up to the function.
+
+        Args:
+            term: A name as the summary shows it, or a list of them.
+            x: The rows.
+
+        >>> bl.fit("y ~ s(x) + z", data).effect("s(x)", new).mean
         """
         return effect(self.state, term, x)
 
@@ -296,11 +315,21 @@ class Posterior:
         return Explanation.of(self.state, x)
 
     def derivative(self, x: Any, column: str | int | None = None) -> Distribution:
-        """The function's slope along a column, through every term that reads it; per day for dates."""
+        """The function's slope along a column, through every term that reads it; per day for dates.
+
+        Args:
+            x: The rows.
+            column: A name, or a position in an array. It may be left out if there is only one.
+
+        >>> bl.fit("y ~ s(x) + z", data).derivative(new, "x").interval(0.95)
+        """
         return derivative(self.state, x, column)
 
     def difference(self, a: Any, b: Any) -> Distribution:
-        """f(a) − f(b), row by row. Either may be a single row, to compare with all of the other's."""
+        """f(a) − f(b), row by row. Either may be a single row, to compare with all of the other's.
+
+        >>> bl.fit("y ~ s(x) + z", data).difference({"x": 0.8, "z": 0}, {"x": 0.2, "z": 0}).sd
+        """
         return difference(self.state, a, b)
 
     def design_matrix(self, x: Any) -> Array:
@@ -330,11 +359,24 @@ class Posterior:
         return log_density(self.state, training_rows(self.state.setup, x, y, weights, counts))
 
     def sample_functions(self, n: int, rng: Seed = None) -> Functions:
-        """`n` functions drawn from the posterior. Call the result for their values, of shape (n, rows)."""
+        """`n` functions drawn from the posterior. Call the result for their values, of shape (n, rows).
+
+        Args:
+            n: How many.
+            rng: A seed or a NumPy generator.
+
+        >>> bl.fit("y ~ s(x) + z", data).sample_functions(20, rng=0)(new)
+        """
         return Functions(Draws.of(self.state, whole_number("n", n, 0, 10**9), np.random.default_rng(rng)))
 
     def update(self, x: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> "Posterior":
-        """The posterior after these rows as well. Prior scales and the noise level are learned again."""
+        """The posterior after these rows as well. Prior scales and the noise level are learned again.
+
+        Args:
+            x, y, weights, counts: The new rows, as the first were given.
+
+        >>> bl.fit("y ~ s(x) + z", data).update(new).n_rows
+        """
         return Posterior(
             conditioning.update(self.state, training_rows(self.state.setup, x, y, weights, counts))
         )

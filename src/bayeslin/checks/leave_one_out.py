@@ -108,6 +108,13 @@ def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts
 
     The basis, the prior, its learned scales and the noise model are held. σ is estimated afresh
     without each row wherever the fit integrates it out. A row with a count loses one copy.
+
+    Args:
+        fit: The fit.
+        data, y: A table, or x and y for a model of arrays.
+        weights, counts: As they were given to the fit, if they were arrays.
+
+    >>> print(bl.loo(bl.fit("y ~ s(x) + z", data), data))
     """
     source, state = rows_for(fit, data, y, weights, counts), fit.state
     size = (16 + 6 * len(state.probabilities) + 2 * len(state.setup.inputs)) * source.n_rows

@@ -85,7 +85,15 @@ class Residuals:
 def residuals(
     fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None
 ) -> Residuals:
-    """The residuals of the fit's own rows, or of any others, which count as held out."""
+    """The residuals of the fit's own rows, or of any others, which count as held out.
+
+    Args:
+        fit: The fit.
+        data, y: A table, or x and y for a model of arrays.
+        weights, counts: As they were given to the fit, if they were arrays.
+
+    >>> bl.residuals(bl.fit("y ~ s(x) + z", data), data).standardised
+    """
     block = read_all(rows_for(fit, data, y, weights, counts))
     return residuals_of(
         fit.state, block, fit.state.tally.census.has_same_targets(Census.of(fit.state.setup, block))

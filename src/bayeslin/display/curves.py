@@ -39,6 +39,8 @@ def plot(
 
     One predictor gives a curve, or an interval a level; one of each gives a curve a level. With more,
     each row's observed value is drawn against its predicted one.
+
+    >>> bl.plot(bl.fit("y ~ s(x)", data), data)
     """
     sample = Sample.of(fit, data, y, weights, counts)
     ax = style.axes(ax)

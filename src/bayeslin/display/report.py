@@ -66,6 +66,8 @@ def report(
     """Write the finding, the effects, the checks, the priors and the code for a fit to `path`.
 
     For a fit to arrays, call `report(fit, x, path, y)` or `report(fit, x, y, path)`.
+
+    >>> bl.report(bl.fit("y ~ s(x) + z", data), data, "fit.html")
     """
     if isinstance(y, str | os.PathLike) and not isinstance(path, str | os.PathLike):
         path, y = y, path
