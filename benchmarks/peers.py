@@ -64,6 +64,10 @@ def dense():
             # The coefficients are read out on first use.
             read, _ = seconds(lambda: LINE.fit(x, y).coef.mean, most=2000)
             report("the same, and reading `coef.mean`", read, "BayesianRidge", theirs, int(k == 5))
+        if k == 5:
+            plain = bl.Model(LINE.basis)
+            read, _ = seconds(lambda: plain.fit(x, y).coef.mean, most=2000)
+            report("the same, under the default prior", read, "BayesianRidge", theirs, 1)
         if k == 200:
             report(f"fit, {n:,} × {k:,}", ours, "`X.T @ X`", seconds(lambda: x.T @ x)[0], 0.5)
             ours, sd = seconds(lambda: fit.predict(x).sd)

@@ -109,8 +109,6 @@ def tabulate(
     height: Callable[[float], float], step: float = 0.75, depth: float = 10.0
 ) -> tuple[Array, Array]:
     """A fine grid and the log density on it, for a density whose peak is about 1 wide and at 0."""
-    from scipy.interpolate import CubicSpline
-
     known = {0.0: height(0.0)}
     for sign in (-1, 1):
         place, stride = 0.0, step
@@ -127,7 +125,18 @@ def tabulate(
                 break
     places, heights = np.array(sorted(known.items())).T
     grid = np.linspace(places[0], places[-1], 2001)
-    return grid, CubicSpline(places, heights)(grid) if len(places) > 1 else 0 * grid
+    return grid, _interpolated(grid, places, heights)
+
+
+def _interpolated(grid: Array, places: Array, heights: Array) -> Array:
+    """By Lagrange's cubic through the four nearest places. SciPy's import adds a quarter to a command."""
+    count = min(len(places), 4)
+    near = np.clip(np.searchsorted(places, grid) - 2, 0, len(places) - count) + np.arange(count)[:, None]
+    total = np.zeros(len(grid))
+    for i, own in enumerate(near):
+        others = places[np.delete(near, i, axis=0)]
+        total += heights[own] * np.prod((grid - others) / (places[own] - others), axis=0)
+    return total
 
 
 def cumulative(log_density: Array) -> Array:
