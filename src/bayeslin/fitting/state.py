@@ -217,7 +217,7 @@ class State:
         """With hyper="auto", the uncertainty about the mode, if any of it matters."""
         if self.setup.hyper != "auto" or not len(self.objective.learned) or self.at_rounding_level:
             return None
-        with serial_blas(self.setup.basis.width in SMALL_WIDTHS):
+        with serial_blas(self.setup.basis.width in SMALL_WIDTHS and len(self.objective.learned) > 1):
             doubt = Doubt.of(self.objective, self.best)
         return doubt if len(doubt.entries) else None
 
