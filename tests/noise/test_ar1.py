@@ -5,8 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 
 import bayeslin as bl
+from bayeslin.fitting import assembly
 
 MEAN, SD, NOISE_SD, N, NEW = 0.3, 1.7, 0.6, 30, 6
 CASES = {
@@ -312,3 +314,13 @@ def test_a_new_row_may_have_a_weight_where_the_fit_had_none():
 def test_refusals(data, options, message):
     with pytest.raises(bl.InputError, match=message):
         bl.fit("y ~ 1", {**data, "y": [1, 3, 2, 5]}, **options)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.03])
+def test_a_nugget_that_the_rows_cannot_show_takes_few_passes(correlation, monkeypatch):
+    rng, passes, tally_of = np.random.default_rng(1), [], assembly.tally_of
+    monkeypatch.setattr(assembly, "tally_of", lambda *a, **k: passes.append(1) or tally_of(*a, **k))
+    y = lfilter([1], [1, -correlation], rng.normal(size=100_000))
+    fit = bl.fit("y ~ 1", {"t": np.arange(len(y)), "y": y}, noise="ar1(t)")
+    assert fit.hyperparameters["correlation"] == pytest.approx(correlation, abs=0.02)
+    assert len(passes) < 200

@@ -176,6 +176,9 @@ def _climb(objective: Objective, at: Evaluation, polished: bool = False) -> Mode
             return Mode(at)
         if (moved := _uphill(objective, at, step, tries=8)) is None:
             return Mode(at, gain < _STALLED)
+        # The noise's derivatives are differences. Small steps that miss their gain follow the error of those.
+        if free[-1] >= objective.n_penalty and moved.value - at.value < gain / 8 and gain < _STALLED / 10:
+            return Mode(moved)
         at, last = moved, (moved.point - at.point)[free]
     return Mode(at, gain < _STALLED)
 

@@ -163,7 +163,8 @@ class AR1(NoiseModel):
             return None
         information = spare / 2 * float(np.mean((squares / (1 - squares)) ** 2))
         if information < 100:
-            return None
+            # Σρ² is the squared z of the correlation. Where there is none, a nugget changes nothing.
+            return 0.0 if squares.sum() < 9 else None
         step = 0.01 / math.sqrt(information)
         slope = (_height(fit, replace(plain, nugget=step, learns=("nugget",))) - _height(fit)) / step
         score = slope / math.sqrt(information)
