@@ -12,7 +12,6 @@ from scipy import special
 
 from bayeslin.arrays import Array
 from bayeslin.checks import dispersion, remedies, values, wording
-from bayeslin.checks.deletion import counts_of
 from bayeslin.checks.remedies import Proposal
 from bayeslin.checks.sample import STRETCH
 from bayeslin.checks.symptoms import THRESHOLDS, Symptom
@@ -139,7 +138,7 @@ class Search:
         baseline, trial = self._baseline(keep), self._baseline(keep & ~dropped)
         if baseline is None or trial is None:
             return None
-        noise, counts = case.state.setup.noise, counts_of(case.block)
+        noise, counts = case.state.setup.noise, case.block.each_count
         y = noise.modelled(case.block)
         if kind == "outliers":
             picking = _price_of_picking(dropped[keep], [x[keep] for x in case.numbers.values()])

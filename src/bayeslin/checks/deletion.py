@@ -13,13 +13,9 @@ from bayeslin.posterior.errors import Errors
 LEAST_SLACK = 1e-9
 
 
-def counts_of(block: Block) -> Array:
-    return np.ones(block.n_rows) if block.counts is None else block.counts
-
-
 def difference(state: State, block: Block, errors: Errors) -> str | None:
     """What tells rows with the fit's own targets from its rows, if anything does."""
-    counts, factor = counts_of(block), state.factor
+    counts, factor = block.each_count, state.factor
     log_precisions = float(np.log(errors.precision) @ counts)
     unweighted = block.weights is None and state.setup.noise.is_plain
     if state.setup.noise.tail_doubt:
@@ -36,7 +32,7 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
 def _misfit(state: State, block: Block, errors: Errors) -> bool:
     """Whether the rows' real residuals are far larger than Student-t noise makes them."""
     squares, freedom = errors.studentised()
-    inverse, counts = state.setup.noise.tail_doubt / 2, counts_of(block) * freedom
+    inverse, counts = state.setup.noise.tail_doubt / 2, block.each_count * freedom
     # A square times its weight has the mean 1.
     weighted = squares * (1 + inverse) / (state.noise_sd**2 + inverse * squares)
     learned = state.setup.noise_sd is None and not state.at_rounding_level
@@ -68,7 +64,7 @@ def held_out(conditional: Conditional, errors: Errors) -> Forecast:
 
 def slack(errors: Errors, block: Block) -> Array:
     """1 − the leverage of one copy of each row, or of as much of a copy as there is."""
-    return np.asarray(1 - np.minimum(counts_of(block), 1) * errors.precision * errors.variance)
+    return np.asarray(1 - np.minimum(block.each_count, 1) * errors.precision * errors.variance)
 
 
 def left_out(state: State, conditional: Conditional, errors: Errors, block: Block) -> Forecast:
@@ -76,7 +72,7 @@ def left_out(state: State, conditional: Conditional, errors: Errors, block: Bloc
     room = slack(errors, block)
     room[room < LEAST_SLACK] = np.nan
     without = errors._replace(values=errors.values / room, variance=errors.variance / room)
-    share = np.minimum(counts_of(block), 1)
+    share = np.minimum(block.each_count, 1)
     rss = conditional.factor.rss - share * errors.precision * errors.values * without.values
     return after_deletion(state, conditional, without, rss, share)
 

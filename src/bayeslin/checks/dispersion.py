@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, smooth_directions
-from bayeslin.checks.deletion import counts_of, penalty
+from bayeslin.checks.deletion import penalty
 from bayeslin.checks.scores import Scores, Signal
 from bayeslin.checks.tails import log_f_tail, log_normal_tail
 
@@ -68,7 +68,7 @@ def outliers(scores: Scores, log_level: float) -> tuple[Signal, Array]:
     residuals, dof = scores.residuals, scores.dof - 1
     if dof < 2 or not scores.squares:
         return Signal(), np.empty(0, int)
-    counts = counts_of(residuals.block)
+    counts = residuals.block.each_count
     squares = scores.standardised**2
     left = np.maximum(scores.squares - np.minimum(scores.mass, 1) * squares, 1e-12 * scores.squares)
     noise = left / dof

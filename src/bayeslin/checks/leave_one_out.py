@@ -127,7 +127,7 @@ def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts
         for c in state.conditionals()
     ]
     rows = state.setup.noise.on_target_scale(_distribution(state, block, forecasts))
-    return LeaveOneOut(rows, restored(block, block.target), restored(block, deletion.counts_of(block)))
+    return LeaveOneOut(rows, restored(block, block.target), restored(block, block.each_count))
 
 
 def _own_errors(state: State, block: Block) -> Errors:
@@ -171,7 +171,7 @@ def _refitted(state: State, conditional: Conditional, block: Block, row: int) ->
         return math.nan, math.nan
     alone = block.take(slice(row, row + 1))
     errors = errors_of(state, conditional._replace(factor=factor), alone)
-    share = np.minimum(deletion.counts_of(alone), 1)
+    share = np.minimum(alone.each_count, 1)
     misses, scales, _ = deletion.after_deletion(state, conditional, errors, np.array([factor.rss]), share)
     return misses.item(), scales.item()
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, Bins, smooth_directions
-from bayeslin.checks.deletion import counts_of
 from bayeslin.checks.residuals import Residuals
 from bayeslin.checks.scores import Scores, Signal
 from bayeslin.checks.tails import log_f_tail
@@ -45,7 +44,7 @@ class CurveTest:
             bins.sums(np.sqrt(precision) * scores.mass * scores.values),
         )
         own = np.maximum(mass, bins.sums(precision * scores.mass**2))
-        unit = scores.mass[0] / counts_of(residuals.block)[0]
+        unit = scores.mass[0] / residuals.block.each_count[0]
         covariance = np.diag(own) + self.shared * (unit**2 if residuals.held_out else -unit)
         nests = {min(m, bins.size) for m in _NESTS if m == _NESTS[0] or m <= scores.dof / 3}
         # Curves in a product would also take up curves in its factors.
@@ -86,7 +85,7 @@ def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
     width = state.setup.basis.width
     if not axes or (max(block.n_rows, _BINS * len(axes)) * width > _MOST_ENTRIES and width > 1000):
         return [CurveTest(a, b, np.zeros((b.size, b.size))) for a, b in zip(axes, binnings, strict=True)]
-    weights = residuals.errors.precision * counts_of(block)
+    weights = residuals.errors.precision * block.each_count
     totals = [np.zeros((bins.size + 1, 1 + width)) for bins in binnings]
     for working in working_rows(state, state.at_mode, block):
         design = working.design(state.setup.basis)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.checks.deletion import counts_of
 from bayeslin.checks.residuals import Residuals
 
 
@@ -35,7 +34,7 @@ class Scores:
     @cached_property
     def mass(self) -> Array:
         """Counts, scaled to sum to the effective number of rows: copies of a row bring no new evidence."""
-        counts = counts_of(self.residuals.block)
+        counts = self.residuals.block.each_count
         return np.asarray(counts * (counts.sum() / (counts @ counts)))
 
     @cached_property
@@ -44,7 +43,7 @@ class Scores:
         leverage = self.residuals.leverage
         if self.residuals.held_out:
             return np.asarray(1 + leverage)
-        return np.asarray(np.maximum(1 - counts_of(self.residuals.block) * leverage, 0))
+        return np.asarray(np.maximum(1 - self.residuals.block.each_count * leverage, 0))
 
     @cached_property
     def usable(self) -> Array:

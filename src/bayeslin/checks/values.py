@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
-from bayeslin.checks.deletion import counts_of
 from bayeslin.checks.residuals import Residuals
 
 # With fewer rows, Gaussian values that were rounded can look like anything.
@@ -27,7 +26,7 @@ class Unsuited(NamedTuple):
 
 def unsuited_target(residuals: Residuals) -> Unsuited | None:
     """Whether the target has two values, is a small count, or piles up at zero or at a limit."""
-    block, counts = residuals.block, counts_of(residuals.block)
+    block, counts = residuals.block, residuals.block.each_count
     distinct, codes = np.unique(block.target, return_inverse=True)
     shares = np.bincount(codes, counts) / counts.sum()
     if counts.sum() < LEAST_ROWS or len(distinct) < 2:

@@ -66,6 +66,11 @@ class Block:
         return self.y
 
     @property
+    def each_count(self) -> Array:
+        """`counts`, or 1 for every row."""
+        return np.ones(self.n_rows) if self.counts is None else self.counts
+
+    @property
     def ranges(self) -> dict[On, Range]:
         if len(self.known_ranges) < len(self.numbers):
             self.known_ranges.update({on: column_ranges(values) for on, values in self.numbers.items()})

@@ -261,7 +261,7 @@ def _binned(fit: State, blocks: Iterator[Block]) -> tuple[Array, float]:
     found, unit = (np.zeros((2, 2, _N_BINS)), 0.0), fit.noise_sd**2
     for block in (block for block in blocks if block.n_rows):
         errors = errors_of(fit, fit.at_mode, block)
-        counts = np.ones(block.n_rows) if block.counts is None else block.counts
+        counts = block.each_count
         squares, freedom = errors.studentised()
         raw = (errors.values + errors.shift) ** 2 * errors.precision / errors.discount
         bins = [_Squares.bins(squares / unit, counts * freedom), _Squares.bins(raw / unit, counts)]

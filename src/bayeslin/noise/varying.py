@@ -221,7 +221,7 @@ def _extent(fitted: State, blocks: Iterator[Block]) -> _Extent:
     found = math.inf, -math.inf, 0.0, 0.0
     for block in blocks:
         if block.n_rows:
-            counts = np.ones(block.n_rows) if block.counts is None else block.counts
+            counts = block.each_count
             values = np.add(*_eta(fitted, block))
             found = _joined(found, (values.min(), values.max(), float(values @ counts), counts.sum()))
     return found

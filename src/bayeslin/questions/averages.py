@@ -90,10 +90,7 @@ class Averages:
             return found
         totals = np.zeros(self.n_groups)
         for block in self.population.blocks():
-            groups, counts = (
-                self._groups(block),
-                np.ones(block.n_rows) if block.counts is None else block.counts,
-            )
+            groups, counts = self._groups(block), block.each_count
             totals += np.bincount(groups, counts, self.n_groups)
             shares = _shares(groups, counts, self.n_groups)
             found = {i: self._averaged(i, block, shares).plus(found.get(i)) for i in terms}

@@ -110,7 +110,7 @@ class Population:
 
         def noted() -> Iterator[Block]:
             for block in (block for block in source.blocks(_BLOCK_ROWS) if block.n_rows):
-                counts = np.ones(block.n_rows) if block.counts is None else block.counts
+                counts = block.each_count
                 totals.append(float(counts.sum()))
                 for on, labels in block.labels.items():
                     levels[on] = union(labels.present(), levels.get(on, labels.present()))
