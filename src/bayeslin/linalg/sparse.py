@@ -219,7 +219,10 @@ class SparseSystem(System):
         return min(self._general.pattern.solves_per_factor, 2**22 // len(self.problem.scale_index))
 
     def factor(self, point: Array) -> "SparseFactor":
-        return SparseFactor(self, Penalty(self.problem, point))
+        return self.factor_with(Penalty(self.problem, point))
+
+    def factor_with(self, penalty: Penalty) -> "SparseFactor":
+        return SparseFactor(self, penalty)
 
 
 class SparseFactor(Factor):

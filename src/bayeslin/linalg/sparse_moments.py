@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayeslin.caching import cached_property
 from bayeslin.linalg.design import Design, Local, compressed_rows, selection
 from bayeslin.linalg.moments import KEPT, Moments, MomentsBuilder, side_columns
 from bayeslin.linalg.problem import Problem
+from bayeslin.linalg.recurrence import in_own_values
 from bayeslin.linalg.solver import Carry, System, carry_columns
 from bayeslin.linalg.sparse import SparseSystem, Splitter, band_to_sparse
 
@@ -132,7 +134,7 @@ class SparseMoments:
         if not self.is_sparse.any():
             return self.border.system(problem)
         border = self.border.gram(), self.border.origin[:-1]
-        return SparseSystem(self.is_sparse, *border, self.cross, self.gram, problem)
+        return in_own_values(problem, partial(SparseSystem, self.is_sparse, *border, self.cross, self.gram))
 
     def shifted(self, origin: Array) -> "SparseMoments":
         """The same rows, with the border measured from another origin."""
