@@ -104,6 +104,8 @@ class Basis(ABC):
     # Whether `cover` must see the ranges or levels of the rows, and whether also their histograms.
     needs_survey = False
     needs_histogram = False
+    # Whether it must see the distinct values of its input.
+    needs_times = False
     # Whether its coefficient is fixed at 1, so that no prior covers it.
     is_offset = False
 

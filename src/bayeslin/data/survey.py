@@ -23,6 +23,8 @@ class Survey:
     histograms: dict[On, "Histogram"] = field(default_factory=dict)
     # For inputs whose levels make groups together: the different rows that they have.
     combinations: dict[tuple[On, ...], list[Labels]] = field(default_factory=dict)
+    # Like the histograms: the distinct values of times, in order.
+    times: dict[On, Array] = field(default_factory=dict)
 
     @staticmethod
     def of(block: Block, together: Iterable[tuple[On, ...]] = ()) -> "Survey":

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
+from bayeslin.arrays import Array
 from bayeslin.bases.sum import Sum
-from bayeslin.data.block import Block, concatenate
+from bayeslin.data.block import Block, On, concatenate
 from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.data.survey import Histogram, Survey
 from bayeslin.errors import InputError
@@ -24,6 +27,9 @@ def survey_of(basis: Sum, source: Source) -> Survey:
     empty += [not (low <= high).all() for low, high in survey.ranges.values()]
     if any(empty) or (basis.inputs and not empty):
         raise no_rows(sum(block.n_dropped for block in source.blocks(2**16)))
+    for on in {factor.inputs[0].on for factor in basis.factors if factor.needs_times}:
+        if survey.span(on, "A trend"):
+            survey.times[on] = source.reduce(rows, partial(_distinct, on), np.union1d, True)
     wanted = [factor.inputs[0].on for factor in basis.factors if factor.needs_histogram]
     spans = {on: span for on in wanted if (span := survey.span(on, "Spline")) and span[0] < span[1]}
     if not spans:
@@ -31,6 +37,10 @@ def survey_of(basis: Sum, source: Source) -> Survey:
     return replace(
         survey, histograms=source.reduce(rows, partial(Histogram.fold, spans), Histogram.merge, True)
     )
+
+
+def _distinct(on: On, blocks: Iterable[Block]) -> Array:
+    return np.unique(np.concatenate([np.empty(0), *(np.unique(block.vector(on)) for block in blocks)]))
 
 
 def no_rows(n_dropped: int) -> InputError:
