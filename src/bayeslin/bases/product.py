@@ -25,13 +25,14 @@ from bayeslin.bases.basis import (
 )
 from bayeslin.bases.categorical import FEW_LEVELS, Categorical
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.wandering import unseen_steps, wandering_factor
 from bayeslin.caching import cached_property
 from bayeslin.checking import settle
 from bayeslin.data.block import Block, Input, describe
 from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
 from bayeslin.linalg.blockmap import BlockMap
-from bayeslin.linalg.design import Part, compressed_rows, row_products, selection, sparse_row_products
+from bayeslin.linalg.design import Part, compressed_rows, named_products, row_products, selection
 from bayeslin.memory import require_memory
 
 # The default prior of a product of smooths or contrasts is a dense matrix of this size, squared.
@@ -236,6 +237,8 @@ class Product(Basis):
         )
 
     def unseen(self, block: Block) -> Unseen | None:
+        if wandering_factor(self):
+            return unseen_steps(self, block)
         own = [factor.unseen(block) for factor in self.factors]
         if not any(own):
             return None
@@ -336,23 +339,6 @@ class Product(Basis):
 
     def powers(self) -> dict[object, int]:
         return dict(sum((Counter(factor.powers()) for factor in self.factors), Counter[object]()))
-
-
-def named_products(
-    sides: Sequence[tuple[Sparse, Sequence[object]]],
-) -> tuple[Sparse, list[str], tuple[Array, ...]]:
-    """The products of named columns that some row has: values, names, and which column of each side."""
-    products = reduce(sparse_row_products, [values for values, _ in sides])
-    products.eliminate_zeros()
-    used, columns = np.unique(products.indices, return_inverse=True)
-    picks = np.unravel_index(used, [values.shape[1] for values, _ in sides])
-    names = zip(
-        *([own[j] for j in at.tolist()] for (_, own), at in zip(sides, picks, strict=True)), strict=True
-    )
-    features = compressed_rows(
-        (products.data, columns, products.indptr), shape=(products.shape[0], len(used))
-    )
-    return features, list(map(repr, names)), picks
 
 
 def _bends(picks: Sequence[Component]) -> bool:

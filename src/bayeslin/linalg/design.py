@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -142,6 +143,8 @@ class Deferred:
 
 def row_products(left: Part, right: Part) -> Part:
     """Every product of a column of `left` with one of `right`; those of `right` change fastest."""
+    if isinstance(left, Compressed) or isinstance(right, Compressed):
+        return Compressed(sparse_row_products(left.sparse(), right.sparse()))
     a, b = (part if isinstance(part, Local) else _as_local(part) for part in (left, right))
     values = (a.values[:, :, None] * b.values[:, None, :]).reshape(
         len(a.start), len(a.offsets) * len(b.offsets)
@@ -162,6 +165,23 @@ def sparse_row_products(left: Sparse, right: Sparse) -> Sparse:
     columns = left.indices[a].astype(np.int64) * right.shape[1] + right.indices[b]
     shape = left.shape[0], left.shape[1] * right.shape[1]
     return compressed_rows((left.data[a] * right.data[b], (rows[a], columns)), shape=shape)
+
+
+def named_products(
+    sides: Sequence[tuple[Sparse, Sequence[object]]],
+) -> tuple[Sparse, list[str], tuple[Array, ...]]:
+    """The products of named columns that some row has: values, names, and which column of each side."""
+    products = reduce(sparse_row_products, [values for values, _ in sides])
+    products.eliminate_zeros()
+    used, columns = np.unique(products.indices, return_inverse=True)
+    picks = np.unravel_index(used, [values.shape[1] for values, _ in sides])
+    names = zip(
+        *([own[j] for j in at.tolist()] for (_, own), at in zip(sides, picks, strict=True)), strict=True
+    )
+    features = compressed_rows(
+        (products.data, columns, products.indptr), shape=(products.shape[0], len(used))
+    )
+    return features, list(map(repr, names)), picks
 
 
 def _as_local(part: Part) -> Local:

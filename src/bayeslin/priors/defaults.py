@@ -9,12 +9,14 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.bases.basis import Component, is_pooled
+from bayeslin.bases.wandering import wandering_factor
 from bayeslin.hyper.hyperparameter import Strata
 from bayeslin.linalg.blockmap import Tile
 from bayeslin.linalg.factors import Imprecise, row_squares
 from bayeslin.priors.by_level import LevelDirections, add_by_level, add_group
 from bayeslin.priors.coordinates import Builder, Constant, Coordinates, UnseenPrior
 from bayeslin.priors.scales import Purpose, Scales
+from bayeslin.priors.walks import add_walks
 
 # A component is made orthogonal to at most this many columns of its parents.
 _MOST_PARENT_COLUMNS = 1000
@@ -37,7 +39,9 @@ def add_defaults(builder: Builder, purposes: dict[int, Purpose]) -> Scales:
     for i in sorted(powers, key=lambda i: sum(powers[i].values())):
         earlier = [*whole, *by_level] if sum(powers[i].values()) > 1 else []
         parents = [j for j in earlier if divides(powers[j], powers[i])]
-        if (levels := terms[i].by_level()) is None:
+        if wandering_factor(terms[i]):
+            add_walks(builder, i)
+        elif (levels := terms[i].by_level()) is None:
             tiles = [tile for j in parents for tile in whole.get(j, [])]
             tiles = tiles if sum(tile.values.shape[-1] for tile in tiles) <= _MOST_PARENT_COLUMNS else []
             own = components[i][-1]
