@@ -158,10 +158,16 @@ _SIGNATURES = {
         {
             "period": values.period,
             "n": values.whole("n", limits.MAX_HARMONICS),
+            "drift": values.flag,
+            "step": values.period,
             "by": _column_or_levels,
             "shared": values.flag,
         },
         positional="period",
+    ),
+    "trend": _Signature(
+        "trend(t) or trend(date, damping='3y')",
+        {"damping": values.period, "step": values.period, "by": _column_or_levels, "shared": values.flag},
     ),
     "offset": _Signature("offset(z)", {}),
     **{

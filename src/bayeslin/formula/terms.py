@@ -20,6 +20,7 @@ from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product, product_of
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.trend import DriftingFourier, Trend
 from bayeslin.caching import cached_property
 from bayeslin.data.expression import Expression, Token, number_text, quote
 from bayeslin.data.labels import union
@@ -189,8 +190,8 @@ class Builder:
             for option in factor.options
             if option.name not in ("by", "shared", "id", "full")
         }
-        if "period" in options:
-            options["period"] = self._period(factor, options["period"])
+        for name in options.keys() & {"period", "damping", "step"}:
+            options[name] = self._duration(factor, name, options[name])
         on = tuple(map(self.rows.frozen, factor.inputs))
         try:
             if factor.function == "ns":
@@ -199,21 +200,28 @@ class Builder:
         except InputError as error:
             raise factor.token.error(f"Cannot use {text[:60]}", str(error)) from None
 
-    def _period(self, factor: Factor, period: Period) -> float:
+    def _duration(self, factor: Factor, name: str, period: Period) -> float:
         on = factor.inputs[0]
         dated = self._kind(on) == "date"
+        start = f"season({on.text}, " if name == "period" else f"{factor.function}({on.text}, {name}="
         if dated and not period.dated:
             raise factor.token.error(
-                f"Column {on.name!r} holds dates, so its period needs a unit",
-                f"Write season({on.text}, '{number_text(period.length)}d') for days; "
+                f"Column {on.name!r} holds dates, so its {name} needs a unit",
+                f"Write {start}'{number_text(period.length)}d') for days; "
                 "other units are y, mo, w, h, min and s.",
             )
         if period.dated and not dated:
             raise factor.token.error(
-                f"{on.text} is not a column of dates, so its period cannot have a unit",
-                f"Give a number in its own units, such as season({on.text}, 12) if it counts months.",
+                f"{on.text} is not a column of dates, so its {name} cannot have a unit",
+                f"Give a number in its own units, such as {start}12) if it counts months.",
             )
         return period.length
+
+
+def _season(on: tuple[str, ...], drift: bool = False, **options: Any) -> list[Basis]:
+    if "step" in options and not drift:
+        raise InputError("step= spaces the knots of a season that drifts. Add drift=TRUE, or leave step out.")
+    return [(DriftingFourier if drift else Fourier)(on=on[0], **options)]
 
 
 def _polynomial(on: tuple[str, ...], degree: Any = None, raw: bool = False) -> list[Basis]:
@@ -229,5 +237,6 @@ _CONSTRUCTORS: dict[str, Callable[..., list[Basis]]] = {
     "ti": partial(smooths.tensor, pure=True),
     "rbf": lambda on, **options: [RBF(on=on if len(on) > 1 else on[0], **options)],
     "poly": _polynomial,
-    "season": lambda on, **options: [Fourier(on=on[0], **options)],
+    "season": _season,
+    "trend": lambda on, **options: [Trend(on=on[0], **options)],
 }
