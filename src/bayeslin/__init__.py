@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from bayeslin.bases.polynomial import Polynomial as Polynomial
     from bayeslin.bases.rbf import RBF as RBF
     from bayeslin.bases.spline import Spline as Spline
+    from bayeslin.bases.trend import DriftingFourier as DriftingFourier
+    from bayeslin.bases.trend import Trend as Trend
     from bayeslin.checks.findings import check as check
     from bayeslin.checks.leave_one_out import loo as loo
     from bayeslin.checks.residuals import residuals as residuals
@@ -70,6 +72,7 @@ _HOMES = {
     "Categorical": "bases.categorical",
     "Custom": "bases.custom",
     "Distribution": "posterior.distribution",
+    "DriftingFourier": "bases.trend",
     "File": "readers.file",
     "Flat": "priors.stated",
     "Fourier": "bases.fourier",
@@ -87,6 +90,7 @@ _HOMES = {
     "Shrink": "priors.stated",
     "Spline": "bases.spline",
     "Stream": "api.stream",
+    "Trend": "bases.trend",
     "Varying": "noise.varying",
     "ZellnerSiow": "priors.g_priors",
     "anova": "questions.anova",

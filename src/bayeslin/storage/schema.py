@@ -22,6 +22,7 @@ from bayeslin.bases.product import Product
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.trend import DriftingFourier, Trend
 from bayeslin.data.block import Block
 from bayeslin.data.labels import Labels
 from bayeslin.data.survey import Survey
@@ -70,6 +71,8 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "offset": (Offset, "on"),
     "rbf": (RBF, "n span bandwidth centres on panel surveyed"),
     "fourier": (Fourier, "period n on"),
+    "trend": (Trend, "damping step on origin span"),
+    "drifting_fourier": (DriftingFourier, "period n step on origin span"),
     "categorical": (Categorical, "levels on pooled contrasts order reference centred"),
     "custom": (Custom, "function n_columns n_arguments takes_vector"),
     "normal": (Normal, "mean sd cov precision penalty"),
