@@ -12,6 +12,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.wandering import wandering_factor
 from bayeslin.data.block import Block
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup, Solver
@@ -23,6 +24,8 @@ from bayeslin.memory import require_memory
 
 MOST_DENSE_COLUMNS = 20_000
 MOST_HELD_ROWS = 20_000
+# Up to this many rows, a trend is fitted faster from the rows' covariance than by the sparse solver.
+_SHORT_SERIES = 400
 # Below this many rows, loading a compiled loop takes longer than it saves.
 _COMPILED_ROWS = 50_000
 # In multiplications over the rows: where QR costs next to nothing, and where it is still worth its time.
@@ -117,9 +120,15 @@ def choose_solver(setup: Setup, n_rows: int, tallies: Sequence[Tally] = (), hold
     # Sparse sums may be too many to make dense, and rows that have been summed cannot be held again.
     if "sparse" in summed:
         return "sparse"
+    hold_rows &= setup.noise.is_plain and not summed
+    if not ard and any(map(wandering_factor, setup.basis.terms)) and width > 64:
+        # A walk has more knots than rows, so even a short series is costly in the dense solver.
+        if hold_rows and n_rows <= _SHORT_SERIES and width <= 5 * _SHORT_SERIES:
+            return "function"
+        if width > 250 and any(_sparse_terms(setup)):
+            return "sparse"
     if ard or width <= 128 or width**2 * (n_rows + 20 * width) < 1e9:
         return "dense"
-    hold_rows &= setup.noise.is_plain and not summed
     terms = [term for term, local in zip(setup.basis.terms, _sparse_terms(setup), strict=True) if local]
     sparse = sum(term.width for term in terms)
     # Sparse input can fill in completely, and then few rows are better held as they are.

@@ -7,6 +7,7 @@ from itertools import count
 from bayeslin.bases.basis import Basis, is_pooled
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.wandering import wandering_factor
 from bayeslin.data.block import Block
 from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
@@ -74,6 +75,9 @@ def reaching(start: State, block: Block) -> Sum:
             size = abs(block.vector(term.on))
             if term.raw and size[0] > 2 * max(map(abs, term.domain or (1,))):
                 return term.cover(Survey({term.on: (-size, size)}))
+        elif wandering_factor(term) and index in start.coordinates.unseen and term.unseen(block):
+            # A walk's next step has had its prior all along.
+            return term.cover(Survey.of(block, start.setup.basis.known_combinations()))
         elif block.labels and is_pooled(term) and index in start.coordinates.unseen and term.unseen(block):
             # A pooled term's new level has had its prior all along.
             covered = term.cover(replace(Survey.of(block, start.setup.basis.known_combinations()), ranges={}))
