@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.caching import cached_property
+from bayeslin.linalg.dense import rows_of
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import cholesky, invert_upper, row_squares, triangle
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
@@ -23,6 +24,10 @@ from bayeslin.memory import require_memory
 
 _BLOCK_ENTRIES = 2**19
 _MOST_KERNELS = 8
+# Columns of Z with up to this many entries in all are made at once and kept.
+_KEPT_ENTRIES = 2**22
+# Up to this many rows, products of whole kernels are cheap enough for an exact Hessian.
+_FEW_ROWS = 500
 # A variance below this share of its prior has lost too many digits to be had by subtraction.
 _CANCELLED = 1e-5
 
@@ -110,6 +115,8 @@ class FunctionSystem(System):
         self.problem, self.rows, self.origin = problem, rows, rows.origin[:-1]
         n_rows, scales = len(rows.y), problem.scale_index
         self._roots = np.sqrt(rows.weights)[:, None]
+        self._last: tuple[Design, Array] | None = None
+        self._training: dict[int, Array] = {}
         self.has_kernel = problem.uncoupled & (
             (problem.sizes > FEW_COORDINATES) | (len(problem.sizes) <= _MOST_KERNELS)
         )
@@ -142,13 +149,23 @@ class FunctionSystem(System):
             values = self.columns(rows.design, span)
             values *= self._roots
             self.explained[:, span] = self.basis.T @ values
+            values -= self.basis @ self.explained[:, span]
+            if self.keeps(rows.design):
+                self._training[span.start] = values
             if span not in self.direct:
-                values -= self.basis @ self.explained[:, span]
                 kernel = self.kernels[kinds[span.start]]
                 kernel[:] = triangle(values.T, kernel) if rows.precise else kernel + values @ values.T
 
+    def keeps(self, design: Design) -> bool:
+        """Whether all the columns of Z are few enough to hold, for these rows."""
+        return design.n_rows * max(self.problem.transform.shape) <= _KEPT_ENTRIES
+
     def columns(self, design: Design, span: slice) -> Array:
         """Those columns of Z, for any rows."""
+        if self.keeps(design):
+            if (last := self._last) is None or last[0] is not design:
+                self._last = last = design, self.problem.transform.after(rows_of(design, self.origin))
+            return last[1][:, span].copy()
         transform = self.problem.transform.columns(span.start, span.stop)
         result = np.zeros((design.n_rows, span.stop - span.start))
         for tile in transform.rows(0, 1).tiles:
@@ -163,7 +180,9 @@ class FunctionSystem(System):
         return np.hstack([np.empty((design.n_rows, 0)), *parts])
 
     def training(self, span: slice) -> Array:
-        """Those columns of Z̃."""
+        """Those columns of Z̃. Do not write to them."""
+        if span.start in self._training:
+            return self._training[span.start]
         values = self.columns(self.rows.design, span)
         values *= self._roots
         values -= self.basis @ self.explained[:, span]
@@ -279,9 +298,32 @@ class FunctionFactor(Factor):
         if system.rows.precise:
             traces, squares = ((kernels @ self._inverse) ** 2).sum(axis=(1, 2)), row_squares(kernels @ dual)
         else:
-            traces, squares = np.tensordot(kernels, self._inverse @ self._inverse.T), kernels @ dual @ dual
+            traces, squares = np.tensordot(kernels, self._precision), kernels @ dual @ dual
         log_det[own], rss[own] = -traces / penalty.values[own], squares / penalty.values[own]
         return log_det, rss
+
+    @cached_property
+    def _precision(self) -> Array:
+        """(UᵀU)⁻¹."""
+        return np.asarray(self._inverse @ self._inverse.T)
+
+    def curvatures(self) -> tuple[Array, Array, Array] | None:
+        system, own = self._system, self._system.has_kernel
+        if system.direct or system.rows.precise or not (own.any() and 0 < len(system.target) <= _FEW_ROWS):
+            return super().curvatures()
+        variances, among = 1 / self.penalty.values[own], np.ix_(own, own)
+        shares, forces = system.kernels @ self._precision, system.kernels @ self._solve(system.target)
+        log_det, rss = (-np.diag(slopes) for slopes in self._slopes)
+        traces = shares.reshape(len(shares), -1) @ shares.mT.reshape(len(shares), -1).T
+        log_det[among] -= traces * variances * variances[:, None]
+        rss[among] += 2 * forces @ self._precision @ forces.T * variances * variances[:, None]
+        return log_det, rss, own
+
+    def _solved_rows(self, design: Design) -> Array | None:
+        system = self._system
+        if not (system.keeps(design) and system.keeps(system.rows.design)):
+            return None
+        return self.solve(system.columns(design, slice(None)).T)
 
     def profile(self, scale: int) -> Profile | None:
         has_kernel = self._system.has_kernel[scale]
