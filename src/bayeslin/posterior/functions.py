@@ -58,7 +58,7 @@ def standardised_unseen(state: State, point: Array, query: Query) -> list[Sparse
 
 
 def unseen_variances(state: State, point: Array, query: Query) -> Array | float:
-    return sum((own.power(2).sum(axis=1) for own in standardised_unseen(state, point, query)), 0.0)
+    return sum((state.coordinates.unseen[term].variances(own, point) for term, own in query.unseen), 0.0)
 
 
 def moments_of(state: State, conditional: Conditional, query: Query, n_rows: int = 0) -> tuple[Array, Array]:

@@ -41,6 +41,14 @@ class UnseenPrior(NamedTuple):
         root = self.sds @ self.coupling.covariance_root(point[self.coupling.entries])
         return compressed_rows(unseen.features @ kron(eye_array(len(unseen.keys) // len(root)), root))
 
+    def variances(self, unseen: Unseen, point: Array) -> Array:
+        """What the features add to each row's variance, over σ²."""
+        if self.coupling is not None:
+            return np.asarray(self.standardised(unseen, point).power(2).sum(axis=1))
+        return np.asarray(
+            unseen.features.power(2) @ (self.sds**2 * np.exp(-point[self.scales]))[unseen.components]
+        )
+
 
 class Constant(NamedTuple):
     """The term that holds the model's constant, and its coefficients for f = 1 unless it is the intercept."""
