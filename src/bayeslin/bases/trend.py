@@ -21,9 +21,9 @@ from bayeslin.data.survey import Survey
 _DAMPINGS = (6, 36, 216, 1296)
 # The slope has at most so many knots in one damping time. More would cost digits and add nothing.
 _SLOPE_KNOTS = 40
-# The medians of the scales' priors, in multiples of σ: how far the level and the slope carry a series in one
+# The scales' typical values, in multiples of σ: how far the level and the slope carry a series in one
 # damping time, and how far a season drifts in one period. They suit monthly and quarterly business series.
-_LEVEL, _SLOPE, _DRIFT = 3.0, 1.8, 0.2
+_LEVEL, _SLOPE, _DRIFT = 3.0, 1.8, 0.35
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,13 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of
 from bayeslin.bases.wandering import Copies, wandering_factor
-from bayeslin.hyper.hyperparameter import Hyperparameter, half_cauchy
+from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior
 from bayeslin.linalg.blockmap import Tile
 from bayeslin.linalg.recurrence import RunningSums
 from bayeslin.priors.coordinates import Builder, UnseenPrior
+
+# A half-Cauchy's tail, with more weight near zero: many series lack a wandering level, a slope or a drift.
+_SCALE_PRIOR = Hyperprior(0.5, 0.25)
 
 
 def add_walks(builder: Builder, i: int) -> None:
@@ -29,7 +32,7 @@ def add_walks(builder: Builder, i: int) -> None:
     start_label = own.start_label or ("" if _has_constant(builder, copies.others) else "start")
 
     def scale(labels: tuple[str, ...], sd: float) -> int:
-        return builder.entry(Hyperparameter(f"{name}[{', '.join(labels)}]", prior=half_cauchy(), unit=sd))
+        return builder.entry(Hyperparameter(f"{name}[{', '.join(labels)}]", prior=_SCALE_PRIOR, unit=sd))
 
     entries, sds = list[int](), []
     levels = itertools.product(*(_level_names(copies.others[j]) for j in copies.apart))
