@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bayeslin.bases.fourier import Fourier as Fourier
     from bayeslin.bases.intercept import Intercept as Intercept
     from bayeslin.bases.linear import Linear as Linear
+    from bayeslin.bases.matern import Matern as Matern
     from bayeslin.bases.polynomial import Polynomial as Polynomial
     from bayeslin.bases.rbf import RBF as RBF
     from bayeslin.bases.spline import Spline as Spline
@@ -78,6 +79,7 @@ _HOMES = {
     "HeavyTails": "noise.heavy_tails",
     "Intercept": "bases.intercept",
     "Linear": "bases.linear",
+    "Matern": "bases.matern",
     "Model": "api.model",
     "Normal": "priors.stated",
     "NormalInverseGamma": "priors.stated",

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
+from bayeslin.api.gaps import with_fills
 from bayeslin.api.levels import warn_of_similar_levels
 from bayeslin.api.model import Model, Posterior
 from bayeslin.api.options import make_setup
@@ -34,10 +35,11 @@ def fit(
     noise: str | NoiseModel | Sequence[str | NoiseModel] | None = None,
     weights: Any = None,
     counts: Any = None,
+    missing: Literal["drop", "keep"] = "drop",
     hyper: Hyper = "auto",
     solver: Solver = "auto",
 ) -> Posterior:
-    """The posterior of a formula. Rows with a missing value are left out, and counted.
+    """The posterior of a formula.
 
     Args:
         formula: Such as "y ~ s(x) + z + (1 | g)".
@@ -46,6 +48,8 @@ def fit(
             noise that is correlated in time, or a list of such.
         weights: A column's name or an array. A row has variance σ²/weight.
         counts: The same. A row stands for this many copies of itself.
+        missing: "drop" leaves out the rows that lack a predictor, and counts them. "keep" fits and predicts
+            them, with an effect and a noise level for each column's gaps.
         prior, noise_sd, hyper, solver: As for `Model`.
 
     >>> fit = bl.fit("y ~ s(x) + z + (1 | g)", data)
@@ -69,7 +73,8 @@ def fit(
     reading = Reading(
         kinds, bound.text, bound.target, bound.log_target, zone=zone_for(table, kinds, setup.inputs)
     )
-    posterior = Model.of(replace(setup, reading=reading)).fit(table, weights=weights, counts=counts)
+    setup = with_fills(replace(setup, reading=reading), table, missing)
+    posterior = Model.of(setup).fit(table, weights=weights, counts=counts)
     warn_of_similar_levels(posterior.state.setup)
     return posterior
 

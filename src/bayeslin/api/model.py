@@ -12,6 +12,7 @@ from bayeslin.api.effects import design_matrix, difference, effect
 from bayeslin.api.explanation import Explanation
 from bayeslin.api.frames import coef_frame, predict_frame
 from bayeslin.api.functions import Functions, PriorFunctions
+from bayeslin.api.gaps import for_gaps, ready_for_gaps
 from bayeslin.api.options import checked_hyper, checked_solver, make_setup
 from bayeslin.api.rows import input_rows, remembering, sized, training_rows
 from bayeslin.api.summary import Summary, summarise
@@ -115,7 +116,8 @@ class Model:
                 solver=checked_solver(solver or setup.solver),
             )
         setup = remembering(setup, y, weights, counts)
-        return Posterior(conditioning.fit(setup, training_rows(setup, x, y, weights, counts)))
+        rows = training_rows(setup, x, y, weights, counts)
+        return Posterior(conditioning.fit(for_gaps(setup, rows), rows))
 
     def fit_each(self, x: Any, Y: Any, *, weights: Any = None, counts: Any = None) -> list["Posterior"]:
         """A posterior for each column of Y, equal to `fit(x, Y[:, j])`.
@@ -356,7 +358,8 @@ class Posterior:
 
     def log_density(self, x: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> float:
         """The joint log density of new rows."""
-        return log_density(self.state, training_rows(self.state.setup, x, y, weights, counts))
+        rows = training_rows(self.state.setup, x, y, weights, counts)
+        return log_density(ready_for_gaps(self.state, rows), rows)
 
     def sample_functions(self, n: int, rng: Seed = None) -> Functions:
         """`n` functions drawn from the posterior. Call the result for their values, of shape (n, rows).
@@ -377,9 +380,8 @@ class Posterior:
 
         >>> bl.fit("y ~ s(x) + z", data).update(new).n_rows
         """
-        return Posterior(
-            conditioning.update(self.state, training_rows(self.state.setup, x, y, weights, counts))
-        )
+        rows = training_rows(self.state.setup, x, y, weights, counts)
+        return Posterior(conditioning.update(ready_for_gaps(self.state, rows), rows))
 
     def online(self, forget: float = 1.0) -> "Stream":
         """A mutable copy that learns one row at a time, with the basis and the prior scales frozen."""

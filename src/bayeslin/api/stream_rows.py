@@ -9,6 +9,7 @@ from bayeslin.api.rows import columns_of, input_rows, require_features, table_fo
 from bayeslin.arrays import Array
 from bayeslin.bases.linear import Linear
 from bayeslin.data.block import Block, On
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import Expression
 from bayeslin.data.labels import Labels, level_name
 from bayeslin.data.source import LARGEST, as_rows, read_all
@@ -98,6 +99,12 @@ class RowReader:
         block = read_all(source)
         if block.n_dropped:
             raise InputError(f"{self._gap(row)} is missing (NaN) in this row, so the row was not learned.")
+        for column in self._setup.fillable:
+            if block.vector(gap_of(column)).any() and gap_of(column) not in self._setup.basis.names:
+                raise InputError(
+                    f"{column!r} is missing in this row and in no fitted one, so the row was not learned. "
+                    "A stream cannot add an effect for it: use fit.update(rows)."
+                )
         return block
 
     def _gap(self, row: Any) -> str:
@@ -121,7 +128,7 @@ class RowReader:
         return rows[0] if single and isinstance(rows, np.ndarray) and np.ndim(row) == 1 else rows
 
     def _quickly(self, row: Any, y: Array | None) -> Block | None:
-        if self._has_roles:
+        if self._has_roles or self._setup.fillable:
             return None
         if self._setup.reading is None:
             return self._of_number(row, y) if type(row) in NUMBER_TYPES else None

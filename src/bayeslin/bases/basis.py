@@ -80,6 +80,8 @@ class Unseen(NamedTuple):
     keys: list[str]
     # For each feature, which of the term's penalised components it extends, counted level by level.
     components: Array
+    # Which rows are extrapolated, if not all that have a feature.
+    extrapolated: Array | None = None
 
 
 class Sparsity(NamedTuple):

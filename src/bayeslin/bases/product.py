@@ -299,7 +299,7 @@ class Product(Basis):
                     )
         if not found:
             return None
-        features, every_key, numbers = zip(*found, strict=True)
+        features, every_key, numbers, _ = zip(*found, strict=True)
         return Unseen(
             hstack(features, format="csr"), list(itertools.chain(*every_key)), np.concatenate(numbers)
         )

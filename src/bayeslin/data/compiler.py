@@ -47,9 +47,9 @@ _NO_VARIABLES = "Write the number itself: a formula cannot read variables."
 # Each token takes this many characters of the text given to `ast`, so an offset names its token.
 _WIDTH = 4
 
-# One step of a postfix program: push a column, a number, or whether a column has a level; or apply an
-# operation to the stack.
-Step: TypeAlias = tuple[Literal["column", "number", "level", "apply"], Any]
+# One step of a postfix program: push a column, a number, or whether a column has a level or a gap; or apply
+# an operation to the stack.
+Step: TypeAlias = tuple[Literal["column", "number", "level", "gap", "apply"], Any]
 # Gives the count, the mean and the sum of squared deviations of an expression's text, over a table's rows.
 Measure: TypeAlias = Callable[[str], tuple[float, float, float]]
 
@@ -65,6 +65,11 @@ def constant(tokens: Sequence[Token]) -> float:
     return value
 
 
+def gap_of(column: str) -> str:
+    """The expression that is 1 where the column is missing. `run` looks its values up under this text."""
+    return f"is.na({quote(column)})"
+
+
 def is_constant(token: Token) -> bool:
     return token.kind == "name" and token.value in CONSTANTS
 
@@ -76,6 +81,8 @@ def run(program: Sequence[Step], columns: Mapping[str, Array | Labels], zone: st
             if action == "apply":
                 apply, n, _ = OPERATIONS[value]
                 stack[-n:] = [apply(stack[-1], zone) if value in CALENDAR else apply(*stack[-n:])]
+            elif action == "gap":
+                stack.append(np.asarray(columns[gap_of(value)]))
             elif action == "level":
                 stack.append(_has_level(columns[value[0]], *value))
             else:
@@ -112,7 +119,9 @@ class _Part(NamedTuple):
     @property
     def columns(self) -> tuple[str, ...]:
         names = (
-            v[0] if action == "level" else v for action, v in self.program if action in ("column", "level")
+            v[0] if action == "level" else v
+            for action, v in self.program
+            if action in ("column", "level", "gap")
         )
         return tuple(dict.fromkeys(names))
 
@@ -223,6 +232,9 @@ class Compiler:
             case ast.Call(ast.Name(), [column, level], []) if token.value == "dummy" and self._is_text(level):
                 test = self._level_test(column, level, True)
                 return self._apply(token, "I", [test], f"I({test.text})", _ATOM)
+            case ast.Call(ast.Name(), [ast.Name() as column], []) if token[:2] == ("name", "is.na"):
+                name = self._token(column).value
+                return _Part(gap_of(name), _ATOM, (("gap", name),), None)
             case ast.Call(ast.Name(), [values, *rest], keywords) if token[:2] == ("name", "scale"):
                 given = dict(zip(("center", "scale", "more"), rest, strict=False))
                 given |= {self._token(keyword).value: keyword.value for keyword in keywords}

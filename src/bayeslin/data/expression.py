@@ -66,6 +66,11 @@ class Expression:
         return tuple(dict.fromkeys(value for action, value in self.program if action == "column"))
 
     @property
+    def gap_columns(self) -> tuple[str, ...]:
+        """The columns that are given to is.na()."""
+        return tuple(value for action, value in self.program if action == "gap")
+
+    @property
     def dates(self) -> tuple[str, ...]:
         """The columns that are given as they are to year(), month() and the like."""
         pairs = zip(self.program, self.program[1:], strict=False)

@@ -114,7 +114,7 @@ INSTEAD = {
     "as.integer": "Write floor(x).",
     "dummy": 'Write I(g == "b").',
     "cut": "For steps, write I(x > 10) or C(floor(x/10)); for a curve, s(x).",
-    "is.na": "Rows with a missing value are left out. Add a column that marks the gaps, and fill them in.",
+    "is.na": "Give it one column, as in is.na(x).",
     "Q": "Put the column's name in backticks.",
     "c": "For the levels of g, write C(g). Other values must be a column of the table.",
     **dict.fromkeys(["median", "lag", "diff", "rank", "cumsum"], "Compute it as a column of the table."),

@@ -11,6 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Block, Input, On
 from bayeslin.data.expression import Expression
+from bayeslin.data.gaps import Fills
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import mapped_fold, screened
 from bayeslin.data.table import Chunk, Kind, Request, Table
@@ -36,6 +37,8 @@ class Reading:
     counts: str | None = None
     # The time zone of calendar functions, and of times that name none.
     zone: str = "UTC"
+    # With missing="keep": what stands in for a missing predictor.
+    fills: Fills | None = None
 
     def __post_init__(self) -> None:
         time_zone(self.zone)
@@ -45,6 +48,29 @@ def calendar_columns(inputs: Sequence[Input]) -> list[str]:
     """The columns of those inputs whose values depend on the time zone."""
     expressions = (Expression.parse(on) for on, _ in inputs if isinstance(on, str) and "(" in on)
     return list(dict.fromkeys(name for e in expressions if e.uses_calendar for name in e.columns))
+
+
+def requests_of(inputs: Sequence[Input], reading: Reading) -> list[Request]:
+    """The columns from which these inputs are computed."""
+    found, marked = list[Request](), list[str]()
+    for on, levels in inputs:
+        expression = Expression.parse(str(on))
+        marked += expression.gap_columns
+        if levels and expression.name is not None:
+            found.append(Request(expression.name, "text"))
+        else:
+            names = expression.number_columns + expression.text_columns
+            found += [Request(name, reading.kinds.get(name, "number")) for name in names]
+    # Any reading of a column shows its gaps.
+    read = {name for name, _ in found}
+    found += [Request(name, reading.kinds.get(name, "number")) for name in marked if name not in read]
+    return list(dict.fromkeys(found))
+
+
+def typical_rows(inputs: Sequence[Input], reading: Reading, column: str) -> Block:
+    """These inputs for the rows of `Fills.varying`."""
+    assert reading.fills is not None
+    return _Evaluator(inputs, reading, {}, {})(reading.fills.varying(column))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,22 +94,12 @@ class _Evaluator:
         return any(e.name is None for e in [*numeric, *map(Expression.parse, self.roles.values())])
 
     def requests(self) -> list[Request]:
-        found: list[Request] = []
-        for wanted, expression in [
-            *self._plan,
-            *((Input(t), Expression.parse(t)) for t in self.roles.values()),
-        ]:
-            if wanted.levels and expression.name is not None:
-                found.append(Request(expression.name, "text"))
-            else:
-                found += [
-                    Request(name, self.reading.kinds.get(name, "number")) for name in expression.columns
-                ]
-        return list(dict.fromkeys(found))
+        return requests_of([*self.inputs, *map(Input, self.roles.values())], self.reading)
 
     def __call__(self, chunk: Chunk, given: dict[str, Array] | None = None) -> Block:
         for name, zone in self.zones.items():
             self._require_same_clock(chunk, name, zone)
+        chunk = self.reading.fills.filled(chunk) if self.reading.fills else chunk
         columns: dict[str, Array | Labels] = {**chunk.labels, **chunk.numbers}
         numbers: dict[On, Array] = {}
         labels: dict[On, Labels] = {}

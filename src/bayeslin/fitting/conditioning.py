@@ -13,6 +13,7 @@ from bayeslin.data.survey import Survey
 from bayeslin.data.table_source import calendar_columns
 from bayeslin.errors import InputError
 from bayeslin.fitting.choices import settle_choices
+from bayeslin.fitting.kernels import grown, with_kernels
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.passes import gather, moved, no_rows, survey_of
 from bayeslin.fitting.plan import FAIR, attempts, choose_solver, make_plan, rows_in
@@ -32,12 +33,13 @@ SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 30, 6
 def fit(setup: Setup, source: Source) -> State:
     """The posterior, with the basis placed on the rows, and its orders, bandwidths and noise learned."""
     setup, source, survey = covered(setup, source)
-    if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
+    if survey is None or not any(term.unplaced() or term.choice(survey) for term in setup.basis.terms):
         return fit_placed(setup, source)
+    setup, lengths, cost = with_kernels(setup, source, lambda pilot: fit(pilot, source))
     setup, chosen = settle_choices(setup, survey, lambda trial: fit_placed(trial, source, trial=True))
     state = fit_placed(setup, source)
-    cost = 0.0 if setup.hyper == "maximise" else sum(scan.log_occam for scan in chosen.values())
-    return state.but(chosen={**chosen, **state.chosen}, log_occam=state.log_occam + cost)
+    cost = 0.0 if setup.hyper == "maximise" else cost + sum(scan.log_occam for scan in chosen.values())
+    return state.but(chosen={**lengths, **chosen, **state.chosen}, log_occam=state.log_occam + cost)
 
 
 def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
@@ -106,6 +108,7 @@ def update(state: State, source: Source) -> State:
 def continuing(state: State, source: Source) -> tuple[Setup, Source]:
     """The setup for more rows, with the basis grown and the noise's turns taken on them; and the rows."""
     setup, source, _ = covered(state.setup, source)
+    setup = replace(setup, basis=grown(setup.basis, source))
     noise, source = learned_noise(replace(setup, noise=setup.noise.resumed(state)), source, state)
     return replace(setup, noise=noise.finished()), source
 

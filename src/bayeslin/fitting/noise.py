@@ -17,7 +17,7 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.bases.basis import Unseen
 from bayeslin.bases.sum import Sum
 from bayeslin.caching import cached_property
-from bayeslin.data.block import Block, Input
+from bayeslin.data.block import Block, Input, On
 from bayeslin.data.source import Source
 from bayeslin.errors import InputError
 from bayeslin.hyper.hyperparameter import Hyperparameter, Reported
@@ -27,7 +27,7 @@ from bayeslin.linalg.design import Compressed, Design, Full, Local, Part
 T = TypeVar("T")
 
 # The order in which parts act on the rows. A noise has at most one part at each stage.
-SCALE, VARIANCE, TAILS, CORRELATION = range(4)
+SCALE, GAPS, VARIANCE, TAILS, CORRELATION = range(5)
 
 
 class Query(NamedTuple):
@@ -287,6 +287,11 @@ class Noise:
     def is_correlated(self) -> bool:
         """Whether a working row depends on other rows, so that all must be read together."""
         return self._last.stage == CORRELATION
+
+    @property
+    def places(self) -> list[On]:
+        """The inputs that place a row among its neighbours."""
+        return [on for on, _ in self._last.inputs]
 
     def describe(self) -> str:
         return "; ".join(part.describe() for part in self.shape.parts)

@@ -9,6 +9,7 @@ from bayeslin.bases.rbf import RBF
 from bayeslin.bases.sum import Sum
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Input
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.table_source import Reading
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise
@@ -43,8 +44,15 @@ class Setup:
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
-        """What the basis and the noise read."""
-        return tuple(dict.fromkeys((*self.basis.inputs, *self.noise.inputs)))
+        """What the basis and the noise read, and where that is missing."""
+        gaps = (Input(gap_of(column)) for column in self.fillable)
+        return tuple(dict.fromkeys((*self.basis.inputs, *self.noise.inputs, *gaps)))
+
+    @cached_property
+    def fillable(self) -> list[str]:
+        """The columns that a row may lack."""
+        fills = self.reading and self.reading.fills
+        return fills.columns((*self.basis.inputs, *self.noise.inputs)) if fills else []
 
     def term_index(self, name: str) -> int:
         """The position of the term with this name, whatever its spacing."""

@@ -55,7 +55,7 @@ class Expander:
 
     def _expand(self, node: Node) -> _Terms:
         match node:
-            case Factor(parts=parts) if parts:
+            case Factor("s", parts=parts) if parts:
                 return self._add({}, [self._random_effect(node)])
             case Factor():
                 return self._add({}, [(Slot(self.key(node)),)])

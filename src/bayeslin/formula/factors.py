@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from bayeslin.bases.matern import MOST_CENTRES
 from bayeslin.data.expression import Expression, Token
 from bayeslin.data.functions import FUNCTIONS
 from bayeslin.formula import foreign, limits, values
@@ -23,7 +24,7 @@ class Factor:
     token: Token
     options: tuple[Option, ...] = ()
     by: "Factor | None" = None
-    # For s(x, g, bs="re"): its inputs, each as a factor of its own.
+    # For gp() and s(x, g, bs="re"): its inputs, each as a factor of its own.
     parts: tuple["Factor", ...] = ()
 
     def option(self, name: str) -> Any:
@@ -34,7 +35,7 @@ class Factor:
     def text(self) -> str:
         if not self.function:
             return self.inputs[0].text
-        arguments = [expression.text for expression in self.inputs] + [o.text for o in self.options]
+        arguments = [own.text for own in (*(self.parts or self.inputs), *self.options)]
         return f"{self.function}({', '.join(arguments)})"
 
     @property
@@ -62,7 +63,11 @@ class Factor:
             return self
         by = self.by.rename(names) if self.by else None
         options = tuple(_by_option(by) if by and o.name == "by" else o for o in self.options)
-        return replace(self, inputs=tuple(e.rename(names) for e in self.inputs), options=options, by=by)
+        inputs, parts = (
+            tuple(e.rename(names) for e in self.inputs),
+            tuple(p.rename(names) for p in self.parts),
+        )
+        return replace(self, inputs=inputs, options=options, by=by, parts=parts)
 
 
 class _Signature(NamedTuple):
@@ -148,6 +153,11 @@ _SIGNATURES = {
         },
         range(1, limits.MAX_TERMS),
     ),
+    "gp": _Signature(
+        "gp(a, b, g)",
+        {"n": values.whole("n", MOST_CENTRES), "length_scales": values.one_or_several(values.number)},
+        range(1, limits.MAX_TERMS),
+    ),
     "poly": _Signature(
         "poly(x, 3), or poly(x, 2)*poly(z, 2) for two columns",
         {"degree": values.one_or_several(values.whole("The degree", limits.MAX_DEGREE)), "raw": values.flag},
@@ -181,7 +191,7 @@ def arithmetic(tokens: Tokens) -> Factor:
 def call(tokens: Tokens, arguments: list[Tokens]) -> Factor:
     """The factor for a function's name and its bracket, whose items are `arguments`."""
     head = tokens[0]
-    if head.value in FUNCTIONS or head.value == "dummy":
+    if head.value in FUNCTIONS or head.value in ("dummy", "is.na"):
         return arithmetic(tokens)
     if head.value not in _SIGNATURES:
         known = f"Terms are made with {', '.join(_SIGNATURES)}, and arithmetic with {', '.join(FUNCTIONS)}."
@@ -202,6 +212,9 @@ def call(tokens: Tokens, arguments: list[Tokens]) -> Factor:
     if kinds == "re" or (isinstance(kinds, tuple) and "re" in kinds):
         if head.value != "s" or kinds != "re":
             raise head.error("Only s() takes bs='re'", "Write s(x, by=g, shared=TRUE), or (x | g).")
+        parts = tuple(map(_column_or_levels, inputs))
+        return replace(factor, inputs=tuple(part.inputs[0] for part in parts), parts=parts)
+    if head.value == "gp":
         parts = tuple(map(_column_or_levels, inputs))
         return replace(factor, inputs=tuple(part.inputs[0] for part in parts), parts=parts)
     if factor.is_levels:

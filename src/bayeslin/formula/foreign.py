@@ -32,7 +32,7 @@ KEYWORDS = {
 CYCLIC = ("cc", "cp")
 BASES = ("tp", "ts", "ds", "cr", "cs", "ps", "bs", "re", *CYCLIC)
 OTHER_BASES = {
-    "gp": "Write rbf(x) or rbf(x, z).",
+    "gp": "Write gp(x) or gp(x, z).",
     "fs": "Write s(x, by=g, shared=TRUE) for a curve a level, or s(x) + (x | g) for pooled lines.",
     "sz": "Write s(x) + s(x, by=g, shared=TRUE).",
     "mrf": "Write (1 | region), or te(x, z) of the regions' coordinates.",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
+from bayeslin.bases.matern import Matern
 from bayeslin.bases.offset import Offset
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product, product_of
@@ -174,11 +176,30 @@ class Builder:
         factor = self.factors[slot.key]
         if slot.pooled or self._is_categorical(slot):
             return [self._levels(factor, slot.pooled, contrasts)]
+        if factor.function == "gp":
+            return [self._kernel(factor)]
         bases = self._numeric(factor)
         if by := factor.by:
             levels = by.is_levels or self._kind(by.inputs[0]) in ("text", "boolean")
             bases += [self._levels(by)] if levels else self._numeric(by)
         return bases
+
+    def _kernel(self, factor: Factor) -> Matern:
+        levels = [part.is_levels or self._kind(part.inputs[0]) == "text" for part in factor.parts]
+        for expression in compress(factor.inputs, [not own for own in levels]):
+            require_numbers(expression, self.kinds, factor.token, factor.text)
+        # A `Matern` has its numbers first.
+        order, count = np.argsort(levels, kind="stable").tolist(), levels.count(False)
+        on, options = (
+            [self.rows.frozen(factor.inputs[i]) for i in order],
+            {o.name: o.value for o in factor.options},
+        )
+        if np.shape(options.get("length_scales", 1)) == (len(order),):
+            options["length_scales"] = [options["length_scales"][i] for i in order]
+        try:
+            return Matern(on=tuple(on[:count]) or None, categorical=tuple(on[count:]), **options)
+        except InputError as error:
+            raise factor.token.error(f"Cannot use {factor.text[:60]}", str(error)) from None
 
     def _numeric(self, factor: Factor) -> list[Basis]:
         text = factor.text

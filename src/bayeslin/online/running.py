@@ -26,7 +26,7 @@ from bayeslin.online import steps
 from bayeslin.online.start import continued, reaching, require_narrow
 from bayeslin.posterior.draws import Draws
 from bayeslin.posterior.functions import function_at, known_part, unseen_variances
-from bayeslin.posterior.predictive import observation
+from bayeslin.posterior.predictive import extrapolated, observation
 
 # How many rows wait to be tallied.
 _WAITING_ROWS = 512
@@ -165,7 +165,7 @@ class Running:
         results[steps.MEAN] += np.sum(
             known_part(start, query) - start.coordinates.origin[-1] * query.design.ones()
         )
-        if query.unseen:
+        if query.unseen and extrapolated(start, block, query)[0]:
             results[steps.OUTSIDE] = 1
         return results
 

@@ -10,13 +10,18 @@ from bayeslin.fitting.noise import Query, WorkingRows
 from bayeslin.fitting.state import Conditional, State
 from bayeslin.linalg.design import compressed_rows
 from bayeslin.memory import require_memory
+from bayeslin.posterior.gaps import with_new_gaps
 
 
 def unseen_of(state: State, term: int, block: Block) -> Unseen | None:
     """The term's features at these rows that the fit has no coefficients for."""
     basis, stated = state.setup.basis.terms[term], state.setup.priors[term]
     unseen = basis.unseen(block)
-    if unseen is None or (term in state.coordinates.unseen and (is_pooled(basis) or stated is None)):
+    if unseen is None:
+        return None
+    # A stated prior extends to new coefficients only if they are like the term's own, as a spline's are not.
+    alike = stated is None or is_pooled(basis) or basis.components()[-1].directions is None
+    if alike and term in state.coordinates.unseen:
         return unseen
     if is_pooled(basis):
         raise InputError(
@@ -32,7 +37,7 @@ def _all_unseen(state: State, block: Block) -> list[tuple[int, Unseen]]:
 
 def function_at(state: State, block: Block) -> Query:
     """The function's values at these rows."""
-    return Query(state.setup.basis.rows(block), _all_unseen(state, block))
+    return with_new_gaps(state, block, Query(state.setup.basis.rows(block), _all_unseen(state, block)))
 
 
 def working_query(state: State, rows: WorkingRows) -> Query:

@@ -26,14 +26,15 @@ _MOST_COPIED = 2**22
 def observation(state: State, block: Block, function: Query, noise: Noise) -> Query:
     """New observations at these rows, given the function there."""
     variance = 1 / (state.new_weight if block.weights is None else block.weights)
-    return noise.observed(state, block, function._replace(noise_variance=variance))
+    query = noise.observed(state, block, function._replace(noise_variance=variance))
+    return query._replace(noise_variance=query.noise_variance + function.noise_variance)
 
 
 def extrapolated(state: State, block: Block, query: Query) -> Array:
     """Which rows lie beyond the fitted ranges, or have a new level."""
     outside = state.tally.census.survey.outside(block)
     for _, unseen in query.unseen:
-        outside[unseen.features.nonzero()[0]] = True
+        outside[unseen.features.nonzero()[0] if unseen.extrapolated is None else unseen.extrapolated] = True
     return outside
 
 
@@ -139,6 +140,7 @@ class _PredictiveDraws:
                 values[at] = draws.at(query)
                 tails = t_multipliers(np.reshape(query.noise_doubt, (-1, 1)), values[at].shape, rng)
                 sds[at] = np.reshape(np.sqrt(query.noise_variance), (-1, 1)) * draws.noise_sds * tails
-        if self.noise:
-            values += sds * state.setup.noise.standard_draws(block, rng.standard_normal(values.shape), rng)
+        if sds.any():
+            normals = rng.standard_normal(values.shape)
+            values += sds * (state.setup.noise.standard_draws(block, normals, rng) if self.noise else normals)
         return restored(block, values.T)

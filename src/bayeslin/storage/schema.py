@@ -16,6 +16,7 @@ from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
+from bayeslin.bases.matern import Matern
 from bayeslin.bases.offset import Offset
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product
@@ -23,6 +24,7 @@ from bayeslin.bases.rbf import RBF
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
 from bayeslin.data.block import Block
+from bayeslin.data.gaps import Fills
 from bayeslin.data.labels import Labels
 from bayeslin.data.survey import Survey
 from bayeslin.data.table_source import Reading
@@ -36,6 +38,7 @@ from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments
 from bayeslin.linalg.spectral import TargetMoments
 from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.gaps import GapNoise
 from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import Varying
@@ -45,7 +48,8 @@ from bayeslin.priors.stated import ARD, Flat, GPrior, Normal, NormalInverseGamma
 SCHEMA: dict[str, tuple[type, str]] = {
     "state": (State, "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes"),
     "setup": (Setup, "basis prior noise_sd hyper solver noise reading features held"),
-    "reading": (Reading, "kinds formula target log_target weights counts zone"),
+    "reading": (Reading, "kinds formula target log_target weights counts zone fills"),
+    "fills": (Fills, "numbers levels needed"),
     "nodes": (Nodes, "points probabilities"),
     "scan": (Scan, "values scores continuous"),
     "tally": (Tally, "census sums rows precise_rows standard"),
@@ -69,6 +73,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "cardinal_spline": (CardinalSpline, "k span knots on cyclic derivative zero means"),
     "offset": (Offset, "on"),
     "rbf": (RBF, "n span bandwidth centres on panel surveyed"),
+    "matern": (Matern, "n length_scales on categorical centres levels tolerance"),
     "fourier": (Fourier, "period n on"),
     "categorical": (Categorical, "levels on pooled contrasts order reference centred"),
     "custom": (Custom, "function n_columns n_arguments takes_vector"),
@@ -83,6 +88,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "log_scale": (LogScale, ""),
     "ar1": (AR1, "on correlation by nugget step learns signed history complete"),
     "heavy_tails": (HeavyTails, "dof curvature tempering count n_discounted"),
+    "gap_noise": (GapNoise, "columns ratios"),
     "varying": (Varying, "basis formula fitted centre limits"),
 }
 KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()} | {TargetMoments: "moments"}
