@@ -47,9 +47,9 @@ def test_the_gradient_matches_differences():
     rows = Rows(
         rng.standard_normal((25, 4)), np.array([0, 1, 2, 2]), rng.normal(size=25), noise, root @ root.T
     )
-    theta, centre, sds = rng.normal(0, 0.5, 5), np.ones(5), np.full(5, 1.5)
-    differences = approx_fprime(theta, lambda at: _Process(rows, at, centre, sds).value, 1e-7)
-    np.testing.assert_allclose(_Process(rows, theta, centre, sds).slopes()[0], differences, atol=1e-4)
+    theta, centre, precision = rng.normal(0, 0.5, 5), np.ones(5), np.eye(5) + 0.2
+    differences = approx_fprime(theta, lambda at: _Process(rows, at, centre, precision).value, 1e-7)
+    np.testing.assert_allclose(_Process(rows, theta, centre, precision).slopes()[0], differences, atol=1e-4)
 
 
 def test_learns_an_interaction_and_ignores_a_useless_column(fit):

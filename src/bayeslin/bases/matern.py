@@ -201,13 +201,15 @@ class Matern(Basis):
     def unseen(self, block: Block) -> Unseen | None:
         """The part of the process that the centres do not determine, which far from them is all of it.
 
-        Its variance at each row is exact. Its correlation between rows is that of random waves from the
+        Its variance at each row is the kernel's. Its correlation between rows is that of random waves from the
         kernel's spectrum, less their interpolation from the centres.
         """
         points = self.points(block)
         columns = self._columns(points)
-        variances = (1 - row_squares(columns) - self.tolerance) / (1 - self.tolerance)
-        (rows,) = (variances > LEAST_TOLERANCE).nonzero()
+        missed = np.maximum(1 - row_squares(columns), self.tolerance)
+        # It fades out at the tolerance, within which the fit has taken it for noise.
+        variances = missed * (1 - (self.tolerance / missed) ** 4)
+        (rows,) = (variances > 1e-6 * self.tolerance).nonzero()
         if not len(rows):
             return None
         names = [block.labels[on].levels[block.labels[on].codes[rows]] for on in self.categorical]

@@ -16,8 +16,8 @@ from bayeslin.arrays import Array
 from bayeslin.bases.matern import matern, squared_distances
 from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
 
-# The prior sds of a log length scale, and of log τ and log σ, which are centred on the size of the target.
-_LENGTH_SD, _SIZE_SD = 2.5, 5.0
+# The prior sds of the log length scales about their mean, of that mean, and of log τ and log σ.
+_LENGTH_SD, _SHARED_SD, _SIZE_SD = 2.0, 2.0, 5.0
 # The search ends when a step is expected to gain less than this many nats.
 _SETTLED, _MOST_STEPS = 0.1, 40
 # The noise is kept to at least this share of τ², so that A can be factored.
@@ -48,12 +48,12 @@ class LengthScales(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Process:
-    """The Gaussian process at one θ. `centre` and `sds` are those of θ's normal prior."""
+    """The Gaussian process at one θ. `centre` and `precision` are those of θ's normal prior."""
 
     rows: Rows
     theta: Array
     centre: Array
-    sds: Array
+    precision: Array
 
     @cached_property
     def _inputs(self) -> Array:
@@ -75,10 +75,10 @@ class _Process:
     def value(self) -> float:
         """The log of likelihood times prior, up to a constant."""
         try:
-            whitened, z = self.rows.y @ self._half, (self.theta - self.centre) / self.sds
+            whitened, z = self.rows.y @ self._half, self.theta - self.centre
         except Imprecise:
             return -math.inf
-        return float(np.log(self._half.diagonal()).sum() - (whitened @ whitened + z @ z) / 2)
+        return float(np.log(self._half.diagonal()).sum() - (whitened @ whitened + z @ self.precision @ z) / 2)
 
     def slopes(self) -> tuple[Array, Array]:
         """The gradient of `value`, and the average information."""
@@ -103,8 +103,8 @@ class _Process:
             by_lengths(rate * inverse, np.ones(len(x))).sum(axis=0),
             [2 * signal * np.vdot(kernel, inverse), 2 * noise * self.rows.noise @ inverse.diagonal()],
         )
-        gradient = (alpha @ moves - traces) / 2 - (self.theta - self.centre) / self.sds**2
-        return gradient, moves.T @ inverse @ moves / 2 + np.diag(self.sds**-2.0)
+        gradient = (alpha @ moves - traces) / 2 - self.precision @ (self.theta - self.centre)
+        return gradient, moves.T @ inverse @ moves / 2 + self.precision
 
 
 def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | None) -> LengthScales:
@@ -112,14 +112,15 @@ def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | No
     count = int(rows.owners.max()) + 1
     # Distances grow as the root of the number of inputs, and so do the length scales that are expected.
     centre = np.append(np.full(count, math.log(2 * math.sqrt(count))), [0, 0])
-    sds = np.append(np.full(count, _LENGTH_SD), [_SIZE_SD, _SIZE_SD])
+    precision = np.eye(count + 2) / _SIZE_SD**2
+    precision[:count, :count] = own = np.linalg.inv(_LENGTH_SD**2 * np.eye(count) + _SHARED_SD**2)
     # Only a function of few inputs can show much detail in so few rows.
     shorter = (1.0, 2.5, 4.0)[: 3 if count <= 2 else 2 if count <= 4 else 1]
     lengths = [centre[:count] - by for by in shorter] if given is None else [np.log(given)]
-    starts = [np.append(own, [-0.5, -0.5]) for own in lengths]
+    starts = [np.append(logs, [-0.5, -0.5]) for logs in lengths]
     if near is not None:
         starts = [np.log([*near.values, near.signal_sd, near.noise_sd])]
-    at = max((_Process(rows, start, centre, sds) for start in starts), key=lambda process: process.value)
+    at = max((_Process(rows, start, centre, precision) for start in starts), key=lambda process: process.value)
     free = slice(0 if given is None else count, None)
     for _ in range(_MOST_STEPS):
         gradient, information = at.slopes()
@@ -128,21 +129,20 @@ def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | No
         if step @ gradient < 2 * _SETTLED:
             break
         step /= max(abs(step).max() / 1.5, 1)
-        tries = (_Process(rows, at.theta + step / 2**halvings, centre, sds) for halvings in range(4))
-        if (higher := next((own for own in tries if own.value > at.value), None)) is None:
+        tries = (_Process(rows, at.theta + step / 2**halvings, centre, precision) for halvings in range(4))
+        if (higher := next((one for one in tries if one.value > at.value), None)) is None:
             break
         at = higher
 
     # Laplace's approximation, for the length scales alone: the model's own search pays for τ and σ.
-    covariance, z = np.linalg.inv(information), (at.theta - centre) / sds
-    volume = np.linalg.slogdet(covariance[:count, :count])[1] / 2 - count * math.log(_LENGTH_SD)
-    without = _Process(
-        rows, np.append(at.theta[:count], [-20, 0]), np.append(at.theta[:count], [-20, 0]), sds
-    )
+    covariance, z = np.linalg.inv(information), (at.theta - centre)[:count]
+    volume = np.linalg.slogdet(covariance[:count, :count] @ own)[1] / 2
+    absent = np.append(centre[:count], [-20, 0])
+    without = _Process(rows, absent, absent, precision)
     return LengthScales(
         np.exp(at.theta[:count]),
         np.sqrt(covariance.diagonal()[:count]),
-        0.0 if given is not None else float(volume - z[:count] @ z[:count] / 2),
+        0.0 if given is not None else float(volume - z @ own @ z / 2),
         math.exp(at.theta[-2]),
         math.exp(at.theta[-1]),
         float(at.value + volume - without.value),
