@@ -111,22 +111,38 @@ class Histogram(NamedTuple):
     @staticmethod
     def fold(spans: dict[On, tuple[float, float]], blocks: Iterable[Block]) -> dict[On, "Histogram"]:
         """The histogram of each of these inputs, over its span."""
-        totals = {on: np.zeros(2 * _HALF_BINS) for on in spans}
-        for block in blocks:
-            for on, (low, high) in spans.items():
-                below, above = block.vector(on) - low, (high - block.vector(on)) * _SKEW
-                distances = (np.minimum(below, above) * (_SKEW / (high - low))).astype(np.float32)
-                bins = np.maximum((distances.view(np.int32) >> _BIN_SHIFT) - _LEAST_BIN, 0)
-                totals[on] += np.bincount(bins + _HALF_BINS * (above < below), block.counts, 2 * _HALF_BINS)
-        return {on: Histogram(bins := np.flatnonzero(own > 0), own[bins]) for on, own in totals.items()}
+        return reduce(
+            Histogram.merge,
+            (
+                {on: Histogram.of(block.vector(on), *span, block.counts) for on, span in spans.items()}
+                for block in blocks
+            ),
+            {},
+        )
+
+    @staticmethod
+    def of(values: Array, low: float, high: float, counts: Array | None) -> "Histogram":
+        below, above = values - low, high - values
+        above *= _SKEW
+        is_upper = above < below
+        np.minimum(below, above, out=below)
+        below *= _SKEW / (high - low)
+        bins = np.maximum((below.astype(np.float32).view(np.int32) >> _BIN_SHIFT) - _LEAST_BIN, 0)
+        return Histogram.totalled(bins + np.int32(_HALF_BINS) * is_upper, counts)
+
+    @staticmethod
+    def totalled(bins: Array, counts: Array | None) -> "Histogram":
+        """From bins that may repeat."""
+        if counts is None:
+            occupied, totals = np.unique(bins, return_counts=True)
+            return Histogram(occupied, totals.astype(float))
+        totals = np.bincount(bins, counts)
+        return Histogram(occupied := np.flatnonzero(totals > 0), totals[occupied])
 
     @staticmethod
     def merge(a: dict[On, "Histogram"], b: dict[On, "Histogram"]) -> dict[On, "Histogram"]:
-        merged = {}
-        for on in a:
-            bins, places = np.unique(np.append(a[on].bins, b[on].bins), return_inverse=True)
-            merged[on] = Histogram(bins, np.bincount(places, np.append(a[on].counts, b[on].counts)))
-        return merged
+        both = {on: Histogram.totalled(*map(np.append, a[on], b[on])) for on in a.keys() & b.keys()}
+        return a | b | both
 
     def quantiles(self, count: int) -> Array:
         """`count` places from 0 to 1 across the range, at the quantiles of the distinct values."""
