@@ -13,9 +13,14 @@ import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
+
+# Where b is this large, b times a BetaPrime(a, b) is Gamma(a) to rounding.
+_LARGEST_SHAPE = 1e30
 
 
-class Hyperprior(NamedTuple):
+@dataclass(frozen=True)
+class Hyperprior:
     """The prior under which u = exp(stretch·θ + shift) is BetaPrime(a, b) or, if b is infinite, Gamma(a).
 
     Its log density rises with slope a far below its mode, and falls with slope b far above. The fields may
@@ -27,22 +32,30 @@ class Hyperprior(NamedTuple):
     shift: Any = 0.0
     stretch: Any = 1.0
 
+    @staticmethod
+    def stacked(priors: Sequence["Hyperprior"]) -> "Hyperprior":
+        """One whose fields are arrays, with an entry for each of these."""
+        fields = [(own.a, own.b, own.shift, own.stretch) for own in priors]
+        return Hyperprior(*np.array(fields, float).reshape(-1, 4).T)
+
+    @cached_property
+    def _beta_prime(self) -> tuple[Any, Any, Any]:
+        """a + b, the shift, and the log of the normalising constant, of the same prior as a BetaPrime."""
+        b = np.minimum(self.b, _LARGEST_SHAPE)
+        shift = self.shift - (b == _LARGEST_SHAPE) * math.log(_LARGEST_SHAPE)
+        return self.a + b, shift, special.betaln(self.a, b) - np.log(self.stretch)
+
     def log_density(self, theta: Any) -> Any:
-        v, gamma, b = self._terms(theta)
-        constant = np.where(gamma, special.gammaln(self.a), special.betaln(self.a, b)) - np.log(self.stretch)
-        return self.a * v - np.where(gamma, np.exp(v), (self.a + b) * np.logaddexp(0, v)) - constant
+        total, shift, constant = self._beta_prime
+        v = self.stretch * theta + shift
+        return self.a * v - total * np.logaddexp(0, v) - constant
 
     def slopes(self, theta: Any) -> tuple[Any, Any]:
         """The first and second derivatives of `log_density`."""
-        v, gamma, b = self._terms(theta)
-        pull = np.where(gamma, np.exp(v), (self.a + b) * special.expit(v))
-        return self.stretch * (self.a - pull), -(self.stretch**2) * pull * np.where(
-            gamma, 1, special.expit(-v)
-        )
-
-    def _terms(self, theta: Any) -> tuple[Any, Any, Any]:
-        gamma = np.isinf(self.b)
-        return self.stretch * theta + self.shift, gamma, np.where(gamma, 1, self.b)
+        total, shift, _ = self._beta_prime
+        v = self.stretch * theta + shift
+        pull = total * special.expit(v)
+        return self.stretch * (self.a - pull), -(self.stretch**2) * pull * special.expit(-v)
 
 
 def half_cauchy(typical: float = 1.0) -> Hyperprior:
@@ -128,12 +141,22 @@ class Strata:
         result[self.plain] += np.log1p(self._ratios(point)[0].sum(axis=1))
         return result
 
-    def chained(self, point: Array, first: Array, second: Array) -> tuple[Array, Array]:
-        """A gradient and a Hessian by `measured`, as those by the point."""
+    def _jacobian(self, point: Array) -> tuple[Array, Array]:
+        """The derivatives of the plain entries of `measured` by the groups', and the second of `_ratios`."""
         ratios, rates = self._ratios(point)
-        shares, jacobian = ratios / (1 + ratios.sum(axis=1, keepdims=True)), np.eye(len(point))
-        jacobian[np.ix_(self.plain, self.groups)] = slopes = -shares * rates
-        hessian, pulls = jacobian.T @ second @ jacobian, first[self.plain]
-        own = np.diag(pulls @ (slopes * (1 - 2 * rates))) - slopes.T @ (pulls[:, None] * slopes)
-        hessian[np.ix_(self.groups, self.groups)] += own
-        return first @ jacobian, hessian
+        return -ratios * rates / (1 + ratios.sum(axis=1, keepdims=True)), rates
+
+    def gradient(self, point: Array, first: Array) -> Array:
+        """A gradient by `measured`, as that by the point."""
+        result = first.copy()
+        result[self.groups] += first[self.plain] @ self._jacobian(point)[0]
+        return result
+
+    def hessian(self, point: Array, first: Array, second: Array) -> Array:
+        """The Hessian by the point, from the gradient and the diagonal Hessian by `measured`."""
+        (slopes, rates), pulls, bends = self._jacobian(point), first[self.plain], second[self.plain]
+        hessian, plain, groups = np.diag(second), self.plain[:, None], self.groups
+        hessian[plain, groups] = hessian[groups, plain] = bends[:, None] * slopes
+        hessian[groups[:, None], groups] += (slopes.T * (bends - pulls)) @ slopes
+        hessian[groups, groups] += pulls @ (slopes * (1 - 2 * rates))
+        return hessian

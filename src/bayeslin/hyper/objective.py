@@ -66,13 +66,11 @@ class Objective:
         self.learned = np.array(sorted(with_prior + learns_noise), int)
         self.free = np.array([i for i in self.learned if i not in held], int)
         self._with_prior = np.array(with_prior if use_priors else [], int)
-        self._priors = Hyperprior(
-            *np.reshape([hyperparameters[i].prior for i in self._with_prior], (-1, 4)).T
+        self._priors = Hyperprior.stacked([own.prior for own in hyperparameters if own.prior and use_priors])
+        centres = [start[i] if own is ABSOLUTE else own.start for i, own in enumerate(hyperparameters)]
+        self.lowest, self.highest = (
+            np.array([own.limits for own in hyperparameters]).reshape(-1, 2).T + centres
         )
-        centres = np.array(
-            [start[i] if own is ABSOLUTE else own.start for i, own in enumerate(hyperparameters)]
-        )
-        self.lowest, self.highest = centres + np.reshape([own.limits for own in hyperparameters], (-1, 2)).T
 
     def holding_noise(self) -> "Objective":
         """The same objective, for a search that leaves the noise's entries as they are."""
@@ -107,17 +105,23 @@ class Objective:
             result[self._with_prior] = self._priors.log_density(measured[self._with_prior])
         return result
 
-    def prior_slopes(self, point: Array) -> tuple[Array, Array]:
-        """The gradient and the Hessian of the log hyperprior."""
-        first, second = np.zeros((2, len(point)))
+    def _measured_slopes(self, point: Array) -> Array:
+        """The first and second derivatives of each entry's log hyperprior, where that is taken."""
+        slopes = np.zeros((2, len(point)))
         measured = self._strata.measured(point) if self._strata else point
-        first[self._with_prior], second[self._with_prior] = self._priors.slopes(measured[self._with_prior])
-        return (
-            self._strata.chained(point, first, np.diag(second)) if self._strata else (first, np.diag(second))
-        )
+        slopes[:, self._with_prior] = self._priors.slopes(measured[self._with_prior])
+        return slopes
+
+    def prior_gradient(self, point: Array) -> Array:
+        first: Array = self._measured_slopes(point)[0]
+        return self._strata.gradient(point, first) if self._strata else first
+
+    def _prior_hessian(self, point: Array) -> Array:
+        first, second = self._measured_slopes(point)
+        return self._strata.hessian(point, first, second) if self._strata else np.diag(second)
 
     def along(self, entry: int, point: Array, profile: Profile, values: Array) -> Array:
-        """The objective, up to a constant, as one scale takes these values."""
+        """The objective as one scale takes these values, without what the other entries add to it."""
         log_det, rss = profile(values)
         total = (
             self.level.value(rss, values if entry == self.absolute else self.log_variance(point))
@@ -129,7 +133,7 @@ class Objective:
     def _penalty_gradient(self, at: Evaluation) -> Array:
         log_det, rss = at.factor.slopes()
         by_rss, _, by_variance, _, _ = self.level.slopes(at.factor.rss, self.log_variance(at.point))
-        gradient = by_rss * rss - log_det / 2 + self.prior_slopes(at.point)[0][: self.n_penalty]
+        gradient = by_rss * rss - log_det / 2 + self.prior_gradient(at.point)[: self.n_penalty]
         if self.absolute is not None:
             gradient[self.absolute] += by_variance
         return np.asarray(gradient)
@@ -174,8 +178,8 @@ class Objective:
             hessian[own, own] -= np.maximum(by_rss * rss - log_det / 2, 0)[own] * (
                 factor.problem.sizes[own] > 0
             )
-        hessian[:size, :size] += second * np.outer(rss, rss)
-        hessian += self.prior_slopes(at.point)[1]
+        hessian[:size, :size] += second * rss[:, None] * rss
+        hessian += self._prior_hessian(at.point)
         if (i := self.absolute) is not None:
             hessian[i, :size] += mixed * rss
             hessian[:size, i] += mixed * rss
@@ -192,4 +196,4 @@ class Objective:
             hessian[i, j] = hessian[j, i] = (
                 corner - at.beside[i][1][0] - at.beside[j][1][0] + at.value
             ) / STEP**2
-        return hessian[np.ix_(entries, entries)], effort == 2 or not len(own)
+        return hessian[entries[:, None], entries], effort == 2 or not len(own)

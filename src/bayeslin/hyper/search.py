@@ -7,6 +7,7 @@ several modes, so each scale's whole profile is then scanned, and the climb is r
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayeslin.linalg.factors import Imprecise
 
 # Peaks are found by steps of 1 in log λ; far out, the objective is a few straight lines that meet at one top.
 _GRID = np.concatenate([np.arange(-140, -40, 5), np.arange(-40, 25), np.arange(25, 61, 5)])
+_FINER = np.linspace(0, 1, 65)
 # The climb ends when Newton's method expects to gain less than this many nats, a millionth of an sd from the
 # top.
 _SETTLED = 1e-12
@@ -32,30 +34,39 @@ class Mode(NamedTuple):
     converged: bool = True
 
 
-def find_mode(objective: Objective, climb: bool = False) -> Mode:
-    """The highest point or, with `climb`, the top of the peak on which the objective's start lies."""
+def find_mode(objective: Objective, climb: bool = False, settled: float = _SETTLED) -> Mode:
+    """The highest point or, with `climb`, the top of the peak on which the objective's start lies.
+
+    The result may lie about `settled` nats below that.
+    """
     free, point = objective.free, objective.start
     if not len(free):
         return Mode(objective.at(point))
     if climb:
-        return _climb(objective, objective.at(point))
+        return _climb(objective, objective.at(point), settled)
     alone = len(free) == 1 and free[0] < objective.n_penalty
     if alone and (profile := objective.system(point).profile(point[: objective.n_penalty], free[0])):
         point = point.copy()
-        point[free] = _highest(
-            lambda values: objective.along(free[0], point, profile, values), point[free[0]]
+        top, point[free] = _highest(partial(objective.along, free[0], point, profile), point[free[0]])
+        at = objective.at(point)
+        # Where the factor gives another height, the profile has lost digits or left something out.
+        return (
+            Mode(at)
+            if abs(at.value - top) < 1e-8 + 1e-14 * abs(top)
+            else _climb(objective, at, settled, True)
         )
-        return _climb(objective, objective.at(point), polished=True)
     trials = [(entry, value) for entry in free.tolist() for value in objective.hyperparameters[entry].trials]
     starts = [objective.moved(point, entry, value - point[entry]) for entry, value in trials] or [
         objective.at(point)
     ]
     best = max((_approach(objective, start) for start in starts), key=lambda at: at.value)
-    mode, tried = _climb(objective, best), set[tuple[int, int]]()
+    mode, tried = _climb(objective, best, settled), set[tuple[int, int]]()
     for _ in range(_MOST_RESTARTS):
-        others = (_climb(objective, start) for start in _other_peaks(objective, mode.at, tried))
+        others = (_climb(objective, start, settled) for start in _other_peaks(objective, mode.at, tried))
         if (
-            better := next((other for other in others if other.at.value > mode.at.value + 1e-6), None)
+            better := next(
+                (other for other in others if other.at.value > mode.at.value + 1e-6 + settled), None
+            )
         ) is None:
             break
         mode = better
@@ -66,23 +77,26 @@ def _peaks(heights: Array) -> Array:
     """The positions of the local maxima, the highest first."""
     padded = np.concatenate([[-math.inf], heights, [-math.inf]])
     (peaks,) = ((padded[:-2] < heights) & (heights >= padded[2:])).nonzero()
-    return np.asarray(peaks[np.argsort(-heights[peaks], kind="stable")])
+    return np.asarray(peaks[(-heights[peaks]).argsort(kind="stable")])
 
 
-def _highest(function: Callable[[Array], Array], centre: float) -> float:
-    """The top of a function that is cheap on a whole grid, by ever finer grids about its highest peaks."""
+def _highest(function: Callable[[Array], Array], centre: float) -> tuple[float, float]:
+    """The height and place of the top of a function that is cheap on a whole grid.
+
+    Its highest peaks are each found by two finer grids, and then by a parabola.
+    """
     grid, found = _GRID + centre, []
     for peak in _peaks(function(grid))[:3].tolist():
         places = grid
-        for _ in range(3):
-            places = np.linspace(places[max(peak - 1, 0)], places[min(peak + 1, len(places) - 1)], 33)
-            heights = function(places)
+        for _ in range(2):
+            low, high = places[max(peak - 1, 0)], places[min(peak + 1, len(places) - 1)]
+            heights = function(places := low + (high - low) * _FINER)
             peak = int(heights.argmax())
-        below, top, above = heights[np.clip([peak - 1, peak, peak + 1], 0, 32)]
+        below, top, above = heights.take([peak - 1, peak, peak + 1], mode="clip").tolist()
         bend = 2 * top - below - above
-        shift = (above - below) / (2 * bend) if 0 < peak < 32 and bend > 0 else 0.0
-        found.append((top, places[peak] + shift * (places[1] - places[0])))
-    return float(max(found)[1])
+        shift = (above - below) / (2 * bend) if 0 < peak < len(places) - 1 and bend > 0 else 0.0
+        found.append((top + bend * shift**2 / 2, float(places[peak] + shift * (places[1] - places[0]))))
+    return max(found)
 
 
 def _other_peaks(objective: Objective, at: Evaluation, tried: set[tuple[int, int]]) -> Iterator[Evaluation]:
@@ -115,11 +129,11 @@ def _other_peaks(objective: Objective, at: Evaluation, tried: set[tuple[int, int
 def _approach(objective: Objective, at: Evaluation) -> Evaluation:
     """Fixed-point steps for the scales, in the manner of MacKay, which cover long distances cheaply."""
     size = objective.n_penalty
-    moving = np.isin(np.arange(size), objective.free) & (at.factor.problem.sizes > 0)
+    moving = np.bincount(objective.free, minlength=size)[:size] * at.factor.problem.sizes > 0
     # With many scales a Hessian costs many of these steps, so they go on for longer.
     most_steps, enough = (8, 1.0) if moving.sum() <= 16 else (30, 0.1)
     for _ in range(most_steps if moving.any() else 0):
-        (log_det, rss), prior = at.factor.slopes(), objective.prior_slopes(at.point)[0][:size]
+        (log_det, rss), prior = at.factor.slopes(), objective.prior_gradient(at.point)[:size]
         by_rss = objective.level.slopes(at.factor.rss, objective.log_variance(at.point))[0]
         up, down = np.maximum(prior, 0) - log_det / 2, np.maximum(-prior, 0) - by_rss * rss
         step = np.zeros(len(at.point))
@@ -142,23 +156,26 @@ def _newton_step(precision: Array, gradient: Array) -> Array:
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(precision)
         step = vectors @ (gradient @ vectors / np.maximum(abs(values), 1e-12))
-    sizes = abs(step)
+    if (sizes := abs(step)).max() <= 1:
+        return np.asarray(step)
     damped = np.where(sizes > 1, np.sign(step) * np.minimum(1 + np.log(np.maximum(sizes, 1)), 8), step)
-    return np.asarray(damped if damped @ gradient > 0 else step / max(sizes.max(), 1))
+    return np.asarray(damped if damped @ gradient > 0 else step / sizes.max())
 
 
-def _climb(objective: Objective, at: Evaluation, polished: bool = False) -> Mode:
-    """Newton's method. Where the Hessian is only estimated, the last steps refine it by the rule of BFGS."""
-    free, last, exact = objective.free, np.full(len(objective.free), math.inf), True
+def _climb(objective: Objective, at: Evaluation, settled: float, polished: bool = False) -> Mode:
+    """Newton's method. After a short step, the last Hessian is brought up to date by the rule of BFGS."""
+    free, last, short = objective.free, np.full(len(objective.free), math.inf), 0.0
     precision, gradient = np.empty((0, 0)), np.empty(0)
     for number in range(_MOST_STEPS):
         before, gradient = gradient, objective.gradient(at, free)
-        if exact or abs(last).max() > 0.3 or (before - gradient) @ last <= 0:
+        if abs(last).max() > short or (before - gradient) @ last <= 0:
             hessian, exact = objective.hessian(at, free, effort=int(number > 0 or not polished))
-            precision, exact = -hessian, exact or (polished and not number)
+            # An estimate gains more by the rule than an exact Hessian does. The noise's part costs nothing more.
+            precision, short = -hessian, 0.3 if not exact else 0.02 * (free[-1] < objective.n_penalty)
+            short *= number > 0 or not polished
         else:
             expected, found = precision @ last, before - gradient
-            precision += np.outer(found, found) / (found @ last) - np.outer(expected, expected) / (
+            precision += found[:, None] * found / (found @ last) - expected[:, None] * expected / (
                 expected @ last
             )
         # Entries that are at a bound, or so far out that they no longer matter, stay where they are.
@@ -169,10 +186,10 @@ def _climb(objective: Objective, at: Evaluation, polished: bool = False) -> Mode
         if not moving.any():
             return Mode(at)
         step = np.zeros(len(at.point))
-        step[free[moving]] = _newton_step(precision[np.ix_(moving, moving)], gradient[moving])
+        step[free[moving]] = _newton_step(precision[moving][:, moving], gradient[moving])
         gain, size = float(step[free] @ gradient), abs(step).max()
         # Small steps that have stopped shrinking are following rounding.
-        if gain < _SETTLED or (abs(last).max() / 2 < size < 1e-4 and gain < 1e-7):
+        if gain < settled or (abs(last).max() / 2 < size < 1e-4 and gain < 1e-7):
             return Mode(at)
         if (moved := _uphill(objective, at, step, tries=8)) is None:
             return Mode(at, gain < _STALLED)
@@ -187,7 +204,7 @@ def _uphill(objective: Objective, at: Evaluation, step: Array, tries: int) -> Ev
     """The first of the step and its halves that does not lead down."""
     for halvings in range(tries):
         with suppress(Imprecise):
-            moved = objective.at(np.clip(at.point + step / 2**halvings, objective.lowest, objective.highest))
+            moved = objective.at((at.point + step / 2**halvings).clip(objective.lowest, objective.highest))
             # Close to the top, the gain is smaller than the rounding of the value.
             if moved.value >= at.value - 1e-13 * abs(at.value) or abs(step).max() < 1e-3:
                 return moved

@@ -1,5 +1,7 @@
 """The dense solver, which factors A itself."""
 
+import math
+
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
@@ -53,9 +55,9 @@ class DenseSystem(System):
     def profile(self, point: Array, scale: int) -> Profile:
         """Eliminate the other coordinates, and diagonalise what is left of the scale's own."""
         penalty, inside = Penalty(self.problem, point), self.problem.scale_index == scale
-        (others,) = (~inside).nonzero()
-        order, held = np.concatenate([others, inside.nonzero()[0], [len(inside)]]), len(others)
-        constant = float(point[scale] * inside.sum()) - penalty.log_det()[0]
+        (others,), (own,) = (~inside).nonzero(), inside.nonzero()
+        order, held = np.concatenate([others, own, [len(inside)]]), len(others)
+        constant = float(point[scale]) * len(own) - penalty.log_det[0]
         if self.precise:
             prior = np.pad(penalty.root()[others][:, others], ((0, 0), (0, len(order) - held)))
             upper = triangle(self.matrix[:, order], prior)
@@ -64,8 +66,8 @@ class DenseSystem(System):
             return spectral_profile(
                 singular**2, (upper[held:-1, -1] @ left) ** 2, log_det, upper[-1, -1] ** 2
             )
-        matrix = self.matrix[np.ix_(order, order)]
-        upper = cholesky(matrix[:held, :held] + penalty.dense()[others][:, others])
+        matrix = self.matrix.take(order, 0).take(order, 1)
+        upper = cholesky(matrix[:held, :held] + penalty.dense().take(others, 0).take(others, 1))
         half = invert_upper(upper).T @ matrix[:held, held:]
         rest = matrix[held:, held:] - half.T @ half
         eigenvalues, projected = _eigen_projections(rest)
@@ -74,8 +76,11 @@ class DenseSystem(System):
         total = abs(float(rest[-1, -1]))
         # Rounding can have the least eigenvalues explain more than there is. Only their share may give way.
         explained = np.minimum((projected**2 / eigenvalues)[::-1].cumsum(), total)
-        squares, rss = np.diff(explained, prepend=0)[::-1], max(total - explained[-1], EPSILON * total)
-        return spectral_profile(eigenvalues, squares, 2 * np.log(upper.diagonal()).sum() + constant, rss)
+        rss = max(total - explained[-1], EPSILON * total)
+        explained[1:] -= explained[:-1]
+        return spectral_profile(
+            eigenvalues, explained[::-1], 2 * np.log(upper.diagonal()).sum() + constant, rss
+        )
 
 
 def _eigen_projections(bordered: Array) -> tuple[Array, Array]:
@@ -112,17 +117,18 @@ class DenseFactor(Factor):
             self.rss = float(upper[-1, -1] ** 2)
         else:
             matrix = system.matrix.copy() if less is None else system.matrix - less
-            matrix[range(size), range(size)] += penalty.diagonal
-            # Cholesky's method reads only the lower triangle.
-            matrix[*self.problem.pairs[:2]] += penalty.on_pairs
+            np.einsum("ii->i", matrix)[:-1] += penalty.diagonal
+            if self.problem.couplings:
+                # Cholesky's method reads only the lower triangle.
+                matrix[*self.problem.pairs[:2]] += penalty.on_pairs
             # Doubling the corner keeps a perfect fit from stopping the factorisation.
             total = float(system.matrix[-1, -1])
             matrix[-1, -1] += total or 1
             upper = cholesky(matrix)
             self.rss = max(float(upper[-1, -1] ** 2) - (total or 1), 4 * EPSILON * total)
         self.upper, self._projected = upper[:-1, :-1], upper[:-1, -1]
-        self.log_det = float(2 * np.log(abs(self.upper.diagonal())).sum()) - penalty.log_det()[0]
-        if not np.isfinite(self.log_det):
+        self.log_det = float(2 * np.log(abs(self.upper.diagonal())).sum()) - penalty.log_det[0]
+        if not math.isfinite(self.log_det):
             raise Imprecise
 
     @cached_property
@@ -149,11 +155,14 @@ class DenseFactor(Factor):
 
     @cached_property
     def inverse_entries(self) -> tuple[Array, Array]:
-        rows, columns, _ = self.problem.pairs
-        return row_squares(self.inverse), np.einsum("ij,ij->i", self.inverse[rows], self.inverse[columns])
+        return row_squares(self.inverse), np.vecdot(*self.inverse.take(self.problem.pairs[:2], axis=0))
 
     def solve(self, right: Array) -> Array:
         return np.asarray(self.inverse @ (self.inverse.T @ right))
+
+    def _inverse_block(self, coordinates: Array) -> Array:
+        rows = self.inverse[coordinates]
+        return np.asarray(rows @ rows.T)
 
     @cached_property
     def root(self) -> Array:
@@ -188,13 +197,14 @@ class DenseFactor(Factor):
         inverse = self.inverse @ self.inverse.T
         if len(rows):
             i, j = (np.append(np.arange(len(inverse)), own) for own in (rows, columns))
-            products = (inverse[i][:, i] * inverse[j][:, j] + inverse[i][:, j] * inverse[j][:, i]) / 2
+            by_i, by_j = inverse.take(i, 0), inverse.take(j, 0)
+            products = (by_i.take(i, 1) * by_j.take(j, 1) + by_i.take(j, 1) * by_j.take(i, 1)) / 2
         else:
             products = inverse**2
         traces = penalty.chained(penalty.chained(self._adder @ (self._adder @ products).T).T)
         forces = penalty.forces(self.mean, np.arange(len(traces)))
         log_det, rss = penalty.curvature(self._traces), penalty.curvature(self._squares)
-        log_det -= traces + np.diag(penalty.log_det()[2])
+        log_det -= traces + np.diag(penalty.log_det[2])
         return log_det, rss - 2 * forces.T @ (inverse @ forces), np.ones(len(traces), bool)
 
     def amplification(self) -> float:

@@ -270,9 +270,7 @@ class FunctionFactor(Factor):
         system, penalty = self._system, self.penalty
         log_det, rss = np.zeros((2, len(penalty.point)))
         if system.direct:
-            log_det = (
-                penalty.chained(self.problem.totals(*self._entries(system.direct))) - penalty.log_det()[1]
-            )
+            log_det = penalty.chained(self.problem.totals(*self._entries(system.direct))) - penalty.log_det[1]
             rss = penalty.chained(self._squares)
         # Kernels spare a pass over the columns.
         kernels, dual, own = system.kernels, self._solve(system.target), system.has_kernel

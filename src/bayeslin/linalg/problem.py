@@ -11,6 +11,7 @@ logarithm of one λ that several coordinates share on P's diagonal. The rest are
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,12 @@ from bayeslin.linalg.blockmap import BlockMap, Tile
 
 # The scale index of a coordinate with a flat prior.
 FLAT = -1
+
+
+@cache
+def _below(size: int) -> tuple[Array, ...]:
+    """The rows and columns of a square matrix's entries below its diagonal."""
+    return np.tril_indices(size, -1)
 
 
 class Coupling(NamedTuple):
@@ -37,7 +44,7 @@ class Coupling(NamedTuple):
         """Lower triangular R with RRᵀ the covariance over σ², for the `entries` along the last axis."""
         size = self.coordinates.shape[1]
         angles = np.zeros((*values.shape[:-1], size, size), values.dtype)
-        angles[(..., *np.tril_indices(size, -1))] = values[..., size:]
+        angles[(..., *_below(size))] = values[..., size:]
         # Each correlation takes its share of the variance that those before it have left.
         left = np.cumprod(1 / np.cosh(angles), axis=-1) * np.cosh(angles)
         return np.asarray((np.tanh(angles) + np.eye(size)) * left * np.exp(-values[..., :size, None] / 2))
@@ -46,9 +53,7 @@ class Coupling(NamedTuple):
         """The covariance's inverse as its diagonal, followed by the entries below that."""
         half = np.linalg.inv(self.covariance_root(values))
         matrix, size = half.mT @ half, half.shape[-1]
-        return np.concatenate(
-            [matrix[..., range(size), range(size)], matrix[(..., *np.tril_indices(size, -1))]], -1
-        )
+        return np.concatenate([matrix.diagonal(0, -2, -1), matrix[(..., *_below(size))]], -1)
 
     def jacobian(self, values: Array) -> Array:
         """The derivatives of `precision`, a row for each value. A complex step is exact to rounding."""
@@ -75,7 +80,7 @@ class Problem:
     def bordered(self) -> BlockMap:
         """Takes the columns [1, φ, t] to [Z, t − X·start]."""
         rows, columns = self.transform.shape
-        target = Tile(0, columns, np.append(-self.start, 1)[:, None])
+        target = Tile(0, columns, np.concatenate([-self.start, [1]])[:, None])
         return BlockMap((rows + 1, columns + 1), [*self.transform.tiles, target])
 
     @cached_property
@@ -97,9 +102,9 @@ class Problem:
         found = [np.empty((3, 0), int)]
         for coordinates, entries in self.couplings:
             size = coordinates.shape[1]
-            rows, columns = (coordinates[:, at].ravel() for at in np.tril_indices(size, -1))
+            rows, columns = (coordinates[:, at].ravel() for at in _below(size))
             found.append(np.array([rows, columns, np.tile(entries[size:], len(coordinates))]))
-        return np.hstack(found)
+        return np.concatenate(found, axis=1)
 
     def totals(self, on_diagonal: Array, on_pairs: Array) -> Array:
         """tr(EₖM) for each k, where Eₖ marks the places of P's kth distinct value, and M is symmetric.
@@ -128,15 +133,17 @@ class Penalty:
     @cached_property
     def diagonal(self) -> Array:
         """Zero where the prior is flat."""
-        return np.asarray(np.append(self.values, 0)[self.problem.scale_index])
+        return np.asarray(np.concatenate([self.values, [0]])[self.problem.scale_index])
 
     @property
     def on_pairs(self) -> Array:
         return np.asarray(self.values[self.problem.pairs[2]])
 
     def dense(self) -> Array:
-        matrix, (rows, columns, _) = np.diag(self.diagonal), self.problem.pairs
-        matrix[rows, columns] = matrix[columns, rows] = self.on_pairs
+        matrix = np.diag(self.diagonal)
+        if self.problem.couplings:
+            rows, columns, _ = self.problem.pairs
+            matrix[rows, columns] = matrix[columns, rows] = self.on_pairs
         return matrix
 
     def root(self) -> Array:
@@ -174,6 +181,7 @@ class Penalty:
             point[coupling.entries] = 0
         return replace(problem, transform=BlockMap.of(transform), couplings=()), point
 
+    @cached_property
     def log_det(self) -> tuple[float, Array, Array]:
         """log |P| over the proper coordinates, its gradient, and its Hessian, which is diagonal."""
         value = float(self.problem.sizes @ self.point)
@@ -198,14 +206,21 @@ class Penalty:
             result[coupling.entries] = jacobian @ by_values[coupling.entries]
         return np.asarray(result)
 
+    @cached_property
+    def _second_derivatives(self) -> list[Array]:
+        """Those of each coupling's `precision`, by central differences of its Jacobian."""
+        found, step = [], 1e-5
+        for coupling in self.problem.couplings:
+            moves = np.multiply.outer([step, -step], np.eye(len(coupling.entries)))
+            above, below = coupling.jacobian(self.point[coupling.entries] + moves)
+            found.append((above - below) / (2 * step))
+        return found
+
     def curvature(self, by_values: Array) -> Array:
         """The Hessian of by_values·values by the point: the chain rule's second term."""
-        result, step = np.diag(by_values * self.values), 1e-5
-        for coupling in self.problem.couplings:
-            at = coupling.entries
-            moves = step * np.eye(len(at))
-            change = coupling.jacobian(self.point[at] + moves) - coupling.jacobian(self.point[at] - moves)
-            result[np.ix_(at, at)] = change @ by_values[at] / (2 * step)
+        result = np.diag(by_values * self.values)
+        for (_, at), second in zip(self.problem.couplings, self._second_derivatives, strict=True):
+            result[at[:, None], at] = second @ by_values[at]
         return result
 
     def forces(self, z: Array, wanted: Array) -> Array:

@@ -112,7 +112,7 @@ class Factor(ABC):
 
     @cached_property
     def _slopes(self) -> tuple[Array, Array]:
-        return self.penalty.chained(self._traces) - self.penalty.log_det()[1], self.penalty.chained(
+        return self.penalty.chained(self._traces) - self.penalty.log_det[1], self.penalty.chained(
             self._squares
         )
 

@@ -231,7 +231,7 @@ class SparseFactor(Factor):
         own = Penalty(system.border.problem, penalty.point)
         self._border = DenseFactor(system.border, own, explained)
         self.rss = self._border.rss
-        self.log_det = self._border.log_det + own.log_det()[0] - penalty.log_det()[0]
+        self.log_det = self._border.log_det + own.log_det[0] - penalty.log_det[0]
         self.log_det += float(np.log(self._block.pivots).sum())
         if not np.isfinite(self.log_det):
             raise Imprecise
