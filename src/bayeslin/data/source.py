@@ -29,6 +29,10 @@ class Source(Protocol):
     def n_rows(self) -> int:
         """The number of rows, or an estimate."""
 
+    @property
+    def on_cluster(self) -> bool:
+        """Whether Dask's workers read the rows, which should then not be fetched from them."""
+
     def blocks(self, rows: int) -> Iterator[Block]:
         """Every row in order, about `rows` at a time. A block may be empty."""
 
@@ -36,11 +40,6 @@ class Source(Protocol):
         self, rows: int, fold: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T], threads: bool
     ) -> T:
         """`fold` over shares of the blocks, and `merge` over the results, in order. See `Table.reduce`."""
-
-
-def on_cluster(rows: object) -> bool:
-    """Whether a source or a table is read by Dask's workers, from which its rows should not be fetched."""
-    return bool(getattr(getattr(rows, "table", rows), "on_cluster", False))
 
 
 def read_all(source: Source) -> Block:
@@ -145,6 +144,8 @@ def as_rows(x: Any) -> Array | Sparse:
 
 class _InMemory:
     """`blocks` and `reduce` for a source that can cut out any range of its rows."""
+
+    on_cluster = False
 
     @property
     def n_rows(self) -> int:
@@ -274,6 +275,10 @@ class MappedSource:
     @property
     def n_rows(self) -> int:
         return self.source.n_rows
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.source.on_cluster
 
     def blocks(self, rows: int) -> Iterator[Block]:
         return map(self.change, self.source.blocks(rows))

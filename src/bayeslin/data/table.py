@@ -45,6 +45,10 @@ class Table(Protocol):
     def n_rows(self) -> int:
         """The number of rows, or an estimate where counting would take a pass."""
 
+    @property
+    def on_cluster(self) -> bool:
+        """Whether `reduce` runs on Dask's workers."""
+
     def resolve(self, name: str) -> str:
         """The table's own spelling of `name`, or an InputError that lists the nearest columns."""
 

@@ -152,6 +152,10 @@ class TableSource:
     def n_rows(self) -> int:
         return self.table.n_rows
 
+    @property
+    def on_cluster(self) -> bool:
+        return self.table.on_cluster
+
     @cached_property
     def _evaluator(self) -> _Evaluator:
         columns = calendar_columns(self.inputs) if is_offset(self.reading.zone) else []

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block
-from bayeslin.data.source import HeldSource, Source, on_cluster, read_all
+from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise, Query
 from bayeslin.fitting.state import State
@@ -59,7 +59,7 @@ def predict(state: State, source: Source, noise: bool) -> Distribution:
     require_memory(
         10 * len(state.probabilities) * n_rows, f"{n_rows:,} predictions", "Predict for fewer rows at a time."
     )
-    if copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED and not on_cluster(source):
+    if copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED and not source.on_cluster:
         source = HeldSource(read_all(source))
     # The doubt is worked out once, before any threads ask for it.
     threads = state.plan.threads and state.nodes is None and (state.doubt is None or n_rows > 10**5)

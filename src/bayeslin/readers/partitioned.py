@@ -41,7 +41,7 @@ class PartitionedTable:
     `inherited(position, kind)` gives the spelling that was settled for the whole.
     """
 
-    kept_cells = KEPT_CELLS
+    kept_cells, on_cluster = KEPT_CELLS, False
 
     def __init__(
         self,
