@@ -73,9 +73,9 @@ class Sum(Basis):
 
     def rows(self, block: Block) -> Design:
         """The working columns of every term."""
-        parts = [
-            Full(block.matrix(one)) if isinstance(one, tuple) else one.design(block) for one in self._makers
-        ]
+        parts: list[Part] = []
+        for one in self._makers:
+            parts += map(Full, block.matrices(one)) if isinstance(one, tuple) else [one.design(block)]
         return Design(parts, block.n_rows)
 
     @cached_property

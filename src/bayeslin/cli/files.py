@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from bayeslin.cli.options import FileOptions
 from bayeslin.errors import InputError
+from bayeslin.fitting.plan import last_fits
 from bayeslin.readers.dask_frames import on_cluster
 from bayeslin.readers.file import File
 from bayeslin.readers.partitioned import PartitionedTable
@@ -28,7 +29,8 @@ def data_file(paths: Sequence[str], options: FileOptions) -> File:
 def opened(file: File, expect: Sequence[str], scheduler: str | None) -> Iterator[PartitionedTable]:
     """The file as a table, whose passes a Dask cluster makes if a scheduler is named."""
     if scheduler is None:
-        yield open_table(file, expect=expect)
+        with last_fits():
+            yield open_table(file, expect=expect)
         return
     from distributed import Client
 

@@ -13,6 +13,9 @@ from bayeslin.data.labels import Labels, union
 On: TypeAlias = int | str | None
 Range: TypeAlias = tuple[Array, Array]
 
+# From this many rows, a call for each column costs less than copying the columns side by side.
+LONG_ROWS = 2**16
+
 
 class Input(NamedTuple):
     """One thing that a basis reads, as numbers or as levels."""
@@ -96,6 +99,12 @@ class Block:
             if order[first : first + len(ons)] == ons:
                 return self.packed[:, first : first + len(ons)]
         return np.array([self.vector(on) for on in ons]).T
+
+    def matrices(self, ons: tuple[On, ...]) -> list[Array]:
+        """The columns of `matrix`, in whichever pieces are quickest to make."""
+        if self.n_rows < LONG_ROWS or self.packed is not None:
+            return [self.matrix(ons)]
+        return [self.vector(on)[:, None] for on in ons]
 
     def take(self, rows: slice | Array) -> "Block":
         """Some of the rows: a slice, positions or a mask."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
-from bayeslin.data.block import Block, Input, On
+from bayeslin.data.block import LONG_ROWS, Block, Input, On
 from bayeslin.data.expression import Expression
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import mapped_fold, screened
@@ -115,7 +115,7 @@ class _Evaluator:
                 f"Model {self.reading.target} itself, or leave out that row."
             )
         block = Block(numbers, labels, chunk.n_rows, y, roles.get("weights"), roles.get("counts"))
-        if len(numbers) > _FEW_COLUMNS and chunk.n_rows:
+        if len(numbers) > _FEW_COLUMNS and 0 < chunk.n_rows < LONG_ROWS:
             rows = np.array(list(numbers.values()))
             ranges = dict(zip(numbers, zip(rows.min(axis=1), rows.max(axis=1), strict=True), strict=True))
             block = replace(

@@ -4,6 +4,8 @@ Size chooses among these algorithms. All give the same posterior.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -25,10 +27,26 @@ MOST_DENSE_COLUMNS = 20_000
 MOST_HELD_ROWS = 20_000
 # Below this many rows, loading a compiled loop takes longer than it saves.
 _COMPILED_ROWS = 50_000
+# The same where no later fit shares the cost, in multiplications over the rows.
+_COMPILED_ONCE = 1e10
+# With this many rows of so few columns, a compiled loop saves more of BLAS's time than it takes to load.
+_NARROW_ROWS, _NARROW_COLUMNS = 2**25, 16
 # In multiplications over the rows: where QR costs next to nothing, and where it is still worth its time.
 _CHEAP, _AFFORDABLE = 3e7, 2e10
 # How much rounding may be magnified: where QR is cheap, where it is not, and in a trial.
 _FINE, FAIR, _ROUGH = 1e5, 1e7, 1e9
+
+_is_last_fit = ContextVar("is_last_fit", default=False)
+
+
+@contextmanager
+def last_fits() -> Iterator[None]:
+    """For a process that ends after these fits, which must then repay the loading of any compiled loop."""
+    token = _is_last_fit.set(True)
+    try:
+        yield
+    finally:
+        _is_last_fit.reset(token)
 
 
 class SumsBuilder(Protocol):
@@ -52,6 +70,8 @@ class Plan:
     # Whether rows are factored by QR, and whether their sums skip the zeros of local columns.
     precise: bool = False
     scatter: bool = False
+    # Whether the rows are very many and the columns few.
+    narrow: bool = False
     is_sparse: Array = field(default_factory=lambda: np.zeros(0, bool))
     reach: int | None = None
     # The bumps whose band is read fastest with the rows in order.
@@ -71,6 +91,10 @@ class Plan:
             from bayeslin.linalg.scatter import ScatterBuilder
 
             return ScatterBuilder(width)
+        if self.narrow and not self.precise:
+            from bayeslin.linalg.narrow import NarrowBuilder
+
+            return NarrowBuilder(width)
         return MomentsBuilder(width, self.precise)
 
     def order(self, block: Block) -> Array | None:
@@ -147,6 +171,8 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
             raise InputError(f"{what} is over its limit of {MOST_DENSE_COLUMNS:,}. {remedy}")
         require_memory(8 * width**2, what, remedy)
         scatter = n_rows >= _COMPILED_ROWS and 3 * basis.nonzeros <= width and not setup.noise.is_correlated
+        scatter &= n_rows * width**2 >= _COMPILED_ONCE or not _is_last_fit.get()
+        narrow = n_rows >= _NARROW_ROWS and width <= _NARROW_COLUMNS
         rows = block_rows(basis.nonzeros if scatter else width)
         # Many narrow terms each cost Python's overhead once a block.
         rows = max(rows, min(64 * len(basis.terms), 2**21 // max(width, 1)))
@@ -154,7 +180,7 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
         threads = width <= 1000
         # With rows to spare, longer blocks leave threads less to wait for.
         rows *= 2 if not threads else 4 if n_rows >= 32 * rows and rows * basis.nonzeros <= 2**18 else 1
-        return Plan(solver, rows, rows, block_rows(width), width, threads, scatter=scatter)
+        return Plan(solver, rows, rows, block_rows(width), width, threads, scatter=scatter, narrow=narrow)
     local = _sparse_terms(setup)
     is_sparse = np.repeat(local, [term.width for term in basis.terms])
     terms = [term for term, own in zip(basis.terms, local, strict=True) if own]

@@ -4,14 +4,15 @@ import codecs
 import gzip
 import os
 import zlib
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
+from bayeslin.caching import cached_property
 from bayeslin.errors import InputError
 from bayeslin.readers.arrow import Column, to_arrow, to_numpy
 from bayeslin.readers.csv_records import UNCLOSED_QUOTE, Dialect, Records, are_blank, split_records
@@ -67,7 +68,7 @@ class CsvPartition(Partition):
         layouts = []
         for quote, separator in product("\"'" if b"'" in text else '"', separators):
             dialect, spaces = Dialect(separator, quote), separator == " "
-            records = self._split(text, dialect, int(self._split(text, dialect, 1).widths.max(initial=1)))
+            records = split_records(text, dialect, split_records(text, dialect, 1).widths.max(initial=1))
             rows = list(zip(*(field.to_pylist() for field in records.fields), strict=True))
             found = find_header(rows, expect, file.skip is not None, spaces, records.widths.tolist())
             # Titles and names hold spaces too, so those separate only where nothing else does.
@@ -82,54 +83,42 @@ class CsvPartition(Partition):
         return max(layouts, key=lambda layout: layout[0])[1]
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        for batch, is_last in self._batches():
-            if is_last:
-                refuse_total(batch, lambda at: (earlier.columns[at] for earlier, _ in self._batches()))
+        batch = None
+        for batch in self._batches():
             yield batch._replace(columns=[batch.columns[at] for at in positions])
+        if batch:
+            refuse_total(batch, lambda at: (earlier.columns[at] for earlier in self._batches()))
 
     def sample(self, position: int) -> Column:
-        return self._samples[position]
+        return thinned(self._first.columns[position]) if self._first else np.empty(0)
 
     @cached_property
-    def _samples(self) -> list[Column]:
-        first = next(self._batches(ahead=False), None)
-        return list(map(thinned, first[0].columns)) if first else [np.empty(0)] * len(self.header.names)
+    def _first(self) -> Batch | None:
+        return next(self._batches(map), None)
 
-    def _batches(self, ahead: bool = True) -> Iterator[tuple[Batch, bool]]:
-        """Each block's rows, if any, and whether they are the last. Without `ahead`, only the first."""
+    def _batches(self, apply: Callable[..., Iterator[Any]] = map_ahead) -> Iterator[Batch]:
+        """The rows of each block that has any."""
         width, label = len(self.header.names), self._local.label
-        split = partial(self._split, dialect=self.dialect, width=width)
+        split = partial(split_records, dialect=self.dialect, width=width)
         blocks = self._blocks(self._start, BLOCK_BYTES * min(1 + width // 200, 3))
-        line, unfinished, previous = self._first_line, b"", None
+        line, unfinished = self._first_line, b""
         # Blocks are split in parallel, on the guess that none starts inside a quoted value.
-        for block, records in (map_ahead if ahead else map)(lambda text: (text, split(text)), blocks):
+        for block, records in apply(lambda text: (text, split(text)), blocks):
             if unfinished:
                 records = split(unfinished + block)
             if records.fault:
                 raise InputError(f"Line {line + records.fault[0]} of {label} {records.fault[1]}")
             if (batch := _rows_of(records, line, label)).n_rows:
-                if not ahead:
-                    yield batch, False
-                    return
-                if previous:
-                    yield previous, False
-                previous = batch
+                yield batch
             line, unfinished = line + int(records.lines[-1]), records.unfinished
             if len(unfinished) > _LONGEST_VALUE:
                 break
         if unfinished:
             raise InputError(f"Line {line} of {label} {UNCLOSED_QUOTE}")
-        if previous:
-            yield previous, True
-
-    def _split(self, block: bytes, dialect: Dialect, width: int) -> Records:
-        try:
-            return split_records(block, dialect, width)
-        except UnicodeError:
-            raise self._wrong_encoding() from None
 
     def _blocks(self, start: int, size: int) -> Iterator[bytes]:
         """The text in UTF-8 from the byte `start` on, in whole lines of about `size` bytes together."""
+        label = self._local.label
         try:
             with (gzip.open if self._gzipped else open)(self._local.path, "rb") as raw:
                 stream: Any = codecs.EncodedFile(raw, "utf-8", self._encoding) if self._encoding else raw
@@ -138,20 +127,21 @@ class CsvPartition(Partition):
                     data, start = data[start:], max(0, start - len(data))
                     end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
                     if end:
-                        yield b"".join([rest, memoryview(data)[:end]])
+                        yield _checked(b"".join([rest, memoryview(data)[:end]]))
                     rest = data[end:] if end else rest + data
                 if rest:
-                    yield rest + b"\n"
+                    yield _checked(rest + b"\n")
         except UnicodeError:
-            raise self._wrong_encoding() from None
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(
-                f"Cannot read {self._local.label}: {error}. Check that the file is whole."
+                f"The text of {label} is not {self._encoding or 'UTF-8'}. {_ENCODING_ADVICE}"
             ) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"Cannot read {label}: {error}. Check that the file is whole.") from None
 
-    def _wrong_encoding(self) -> InputError:
-        encoding = self._encoding or "UTF-8"
-        return InputError(f"The text of {self._local.label} is not {encoding}. {_ENCODING_ADVICE}")
+
+def _checked(text: bytes) -> bytes:
+    """Raises UnicodeError if it is not UTF-8."""
+    return text if text.isascii() else text.decode().encode()
 
 
 def _rows_of(records: Records, first_line: int, label: str) -> Batch:

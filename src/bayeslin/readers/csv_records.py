@@ -49,8 +49,6 @@ class Records(NamedTuple):
 
 def split_records(block: bytes, dialect: Dialect, width: int) -> Records:
     """Whole lines of UTF-8 as records of `width` fields. Short records are padded with nulls."""
-    if not block.isascii():
-        block.decode()  # Only to raise UnicodeError if it is not UTF-8.
     block, separator = _trimmed(block, dialect), dialect.separator
     quoted = dialect.quote.encode() in block
     # Inside quotes or out, this ends a record that is too wide. So Arrow hands back any unfinished record.
@@ -123,7 +121,7 @@ def _read(block: bytes, dialect: Dialect, width: int) -> tuple[Any, list[Any]]:
         csv.ParseOptions(
             delimiter=dialect.separator,
             quote_char=dialect.quote,
-            newlines_in_values=True,
+            newlines_in_values=dialect.quote.encode() in block,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),

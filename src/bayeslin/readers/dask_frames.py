@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.data.table import Chunk, Request, Table
 from bayeslin.errors import InputError
 from bayeslin.readers.alignment import is_dask, is_instance, require_same_order
@@ -123,6 +124,7 @@ class _FetchedFrame(Partition):
     def __init__(self, frame: Any) -> None:
         self._frame, self._empty = frame, frame_partition(frame._meta)
         self.header = self._empty.header
+        self._graph: tuple[list[Any], list[Any]] = [], []
 
     @cached_property
     def n_rows(self) -> int:  # type: ignore[override]
@@ -137,7 +139,10 @@ class _FetchedFrame(Partition):
     def delayed(self, positions: Sequence[int]) -> list[Any]:
         """Selecting columns first lets Dask leave the others unread."""
         labels = [self._frame.columns[at] for at in sorted(set(positions))] or list(self._frame.columns[:1])
-        return list(self._frame[labels].to_delayed())
+        # Building the graph can take longer than a pass, so a fit's passes share one.
+        if labels != (graph := self._graph)[0]:
+            graph = self._graph = labels, list(self._frame[labels].to_delayed())
+        return graph[1]
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         places = [sorted(set(positions)).index(at) for at in positions]

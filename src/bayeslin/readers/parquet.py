@@ -85,7 +85,7 @@ class ParquetPartition(Partition):
             # times would overflow in nanoseconds after the year 2262.
             with pa.OSFile(self._local.path) as source:
                 yield pq.ParquetFile(
-                    source, buffer_size=2**18, pre_buffer=False, coerce_int96_timestamp_unit="us"
+                    source, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
                 )
         except (pa.ArrowException, OSError) as error:
             raise InputError(
