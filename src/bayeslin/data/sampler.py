@@ -26,7 +26,10 @@ class RowSample(NamedTuple):
         """A sample of this sample, with at most `size` rows."""
         if len(self.keys) <= size:
             return self
-        kept = np.sort(np.argsort(self.keys, kind="stable")[:size])
+        last = np.partition(self.keys, size - 1)[size - 1]
+        kept = self.keys < last
+        # The rows of a run share its key, so the last run may be cut short.
+        kept[np.flatnonzero(self.keys == last)[: size - kept.sum()]] = True
         return RowSample(self.block.take(kept), self.positions[kept], self.keys[kept], self.n_rows)
 
 
@@ -35,20 +38,28 @@ def sample_rows(blocks: Iterable[Block], size: int, run: int = 1) -> RowSample:
 
     Each run has a key that is a hash of its position, and those with the smallest keys are kept.
     """
-    sample, n_read, n_rows = RowSample(Block({}, {}, 0), np.empty(0, int), np.empty(0), 0), 0, 0
+    parts: list[RowSample] = []
+    n_read, n_rows, largest = 0, 0, 1.0
     for block in blocks:
         present = np.arange(block.n_rows) if block.kept is None else np.flatnonzero(block.kept)
         positions, n_rows = n_read + present, n_rows + block.n_rows
         n_read += block.n_rows if block.kept is None else len(block.kept)
         keys = _hashed(positions // run)
-        (rows,) = (keys <= (sample.keys.max() if len(sample.keys) == size else 1)).nonzero()
-        if len(rows) or not sample.block.n_rows:
-            # Joining makes a copy, as it must: a source may use its buffers again.
-            new = trimmed(block.take(rows), size)
-            joined = trimmed(concatenate([sample.block, new] if sample.block.n_rows else [new]), 2 * size)
-            keys, positions = np.append(sample.keys, keys[rows]), np.append(sample.positions, positions[rows])
-            sample = RowSample(replace(joined, kept=None), positions, keys, n_rows).smallest(size)
-    return sample._replace(n_rows=n_rows)
+        (rows,) = (keys <= largest).nonzero()
+        if len(rows) or not parts:
+            # Taking rows by position copies them, as it must: a source may use its buffers again.
+            parts.append(RowSample(trimmed(block.take(rows), size), positions[rows], keys[rows], 0))
+        if sum(len(part.keys) for part in parts) >= 2 * size:
+            parts = [_joined(parts, n_rows).smallest(size)]
+            largest = parts[0].keys.max()
+    if not parts:
+        return RowSample(Block({}, {}, 0), np.empty(0, int), np.empty(0), 0)
+    return _joined(parts, n_rows).smallest(size)
+
+
+def _joined(parts: list[RowSample], n_rows: int) -> RowSample:
+    blocks, positions, keys, _ = zip(*parts, strict=True)
+    return RowSample(concatenate(blocks), np.concatenate(positions), np.concatenate(keys), n_rows)
 
 
 def trimmed(block: Block, most: int) -> Block:
