@@ -6,9 +6,6 @@ from bayeslin.readers.dates import days_since_epoch, parse_date
 from bayeslin.readers.numerals import parse_number
 from bayeslin.readers.tables import open_table
 
-FIRST_OF_MARCH = ["2024-03-01", "2024/3/1", "01/03/2024", "1.3.24", "01-Mar-24", "1st March 2024"]
-FIRST_OF_MARCH += ["Friday, March 1, 2024", "March 2024", "2024-03", "03/2024"]
-
 
 @pytest.mark.parametrize(
     ("text", "decimal", "value"),
@@ -24,9 +21,10 @@ FIRST_OF_MARCH += ["Friday, March 1, 2024", "March 2024", "2024-03", "03/2024"]
         ("1,5 €", ",", 1.5),
         ("1.1%", ".", 0.011),
         (" .5 ", ".", 0.5),
+        ("－１２．５", ".", -12.5),
         *(
             (text, ".", None)
-            for text in ["1,5", "0,123", "1.2.3", "1_0", "+-1", "1 2", "1,234 567", "$", "2-3"]
+            for text in ["1,5", "0,123", "1.2.3", "1_0", "+-1", "1 2", "1,234 567", "$", "2-3", "10²"]
         ),
         ("1.5", ",", None),
     ],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from numbers import Number
 from typing import Any, Literal
 
@@ -61,6 +61,10 @@ class Cells:
     def __getitem__(self, rows: slice | Array) -> "Cells":
         return Cells(self.codes[rows], self.texts)
 
+    def text(self, row: int) -> str:
+        """What a row holds, without spaces around it."""
+        return "" if self.codes[row] < 0 else self.texts[self.codes[row]].strip()
+
     def used(self) -> list[str]:
         """The texts that some row holds."""
         return [self.texts[code] for code in np.unique(self.codes[self.codes >= 0]).tolist()]
@@ -79,6 +83,8 @@ def text_of(value: Any) -> str:
     """Text that reads back as `value`; empty if it is missing."""
     if isinstance(value, str):
         return value
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return ""
     if isinstance(value, bool | np.bool_):
@@ -89,15 +95,9 @@ def text_of(value: Any) -> str:
         return text_of(days_of(np.array([value]))[0])
     if isinstance(value, Number):
         return Exact(value) if value == value else ""
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]").item()
     if isinstance(value, datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return "" if value is None else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def days_of(values: Array) -> Array:

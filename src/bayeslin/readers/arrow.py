@@ -37,6 +37,13 @@ def is_arrow_text(column: Column) -> bool:
     return is_arrow(column) and (types.is_string(column.type) or types.is_large_string(column.type))
 
 
+def unchunked(array: Any) -> Any:
+    """An Arrow array in one piece, which is a copy only if it was in several."""
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
 def type_of(column: Column, ordered: bool = False) -> ColumnType:
     """`ordered` says that an Arrow dictionary has its levels in a declared order, whatever its type says."""
     if not is_arrow(column):
@@ -50,7 +57,7 @@ def type_of(column: Column, ordered: bool = False) -> ColumnType:
         return ColumnType("date", getattr(dtype, "tz", None))
     if types.is_boolean(dtype):
         return ColumnType("boolean")
-    numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_duration)
+    numeric = (types.is_floating, types.is_integer, types.is_decimal, types.is_duration)
     return ColumnType("number" if any(test(dtype) for test in numeric) else None)
 
 
@@ -82,9 +89,7 @@ def unpacked(column: Column) -> Array | Cells:
     """The column as an array of numbers, booleans or times, or else as text. Zoned times are in UTC."""
     if not is_arrow(column):
         return column if type_of(column).kind else Cells.of(column)
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    dtype = column.type
+    column, dtype = unchunked(column), column.type
     if types.is_decimal(dtype):
         # Through text, since the direct cast is not correctly rounded, and long whole numbers may be levels.
         column = column.cast(pa.string())
@@ -102,12 +107,9 @@ def cells_of(column: Column) -> Cells:
 
 def to_numpy(array: Any) -> Array:
     """An Arrow array of numbers, booleans or times, masked where it is null. Numbers are not copied."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    stored = array.type
+    array, stored = unchunked(array), array.type
     if types.is_floating(stored) or types.is_integer(stored):
-        letter = "f" if types.is_floating(stored) else "i" if types.is_signed_integer(stored) else "u"
-        dtype = f"{letter}{stored.byte_width}"
+        dtype = stored.to_pandas_dtype()
     elif types.is_boolean(stored):
         array, dtype = array.cast(pa.uint8()), "?"
     elif types.is_date(stored):

@@ -25,6 +25,8 @@ from bayeslin.readers.spelling import MISSING_LEVELS, Spelling
 # Levels are stored at the width of the longest, so one essay among them would take gigabytes.
 LONGEST_LEVEL = 1000
 
+# How a value starts. A unit such as 1/s is none.
+_VALUE = re.compile(r"\W*\d(?!/[^\W\d])|true$|false$", re.IGNORECASE)
 _NOUNS = {"number": "numbers", "boolean": "true or false", "date": "dates"}
 # The values that Arrow parses exactly as `Spelling` does: numbers by their decimal mark, and ISO dates.
 _PLAIN_NUMBER = {
@@ -70,9 +72,8 @@ class Converter(NamedTuple):
                 f"Column {self.name!r} should hold {_NOUNS[self.kind]}, but it holds "
                 f"{_NOUNS[str(type_of(values).kind)]}. Give it the type that it had in the rest of the data."
             )
-        return (
-            local_to_utc(numbers, self.zone) if self.kind == "date" and not type_of(column).zone else numbers
-        )
+        is_local = self.kind == "date" and not type_of(column).zone
+        return local_to_utc(numbers, self.zone) if is_local else numbers
 
     def _parse_plain_first(self, text: Any, locate: Locate) -> Array:
         """Arrow parses the plain values, some thirty times faster than `_parse` does the others."""
@@ -93,9 +94,8 @@ class Converter(NamedTuple):
         return numbers
 
     def _parse_plain(self, text: Any) -> Array | None:
-        for dtype in (
-            [pa.timestamp("us"), pa.timestamp("us", "UTC")] if self.kind == "date" else [pa.float64()]
-        ):
+        times = [pa.timestamp("us"), pa.timestamp("us", "UTC")]
+        for dtype in times if self.kind == "date" else [pa.float64()]:
             if (parsed := cast_or_none(text, dtype)) is not None:
                 return self._cast(to_numpy(parsed), parsed)
         return None
@@ -103,7 +103,7 @@ class Converter(NamedTuple):
     def _parse(self, cells: Cells, locate: Locate) -> Array:
         known = [np.nan if self.spelling.is_missing(text) else self._value(text) for text in cells.texts]
         if (row := _first_row(cells, [value is None for value in known])) is not None:
-            text = cells.texts[cells.codes[row]].strip()
+            text = cells.text(row)
             advice = self._date_advice(text) if self.kind == "date" else self._number_advice(text)
             raise InputError(
                 f"Column {self.name!r} should hold {_NOUNS[self.kind]}, but {locate(row)} has "
@@ -220,26 +220,16 @@ def _convert_together(pairs: Sequence[tuple[Converter, Column]]) -> dict[int, Ar
 
 def _second_header(converters: Sequence[Converter], batch: Batch) -> str:
     """The likely cause, if a file's row has words in place of all its numbers and dates; or else nothing."""
-    numeric = [(c, cells_of(v)) for c, v in zip(converters, batch.columns, strict=True) if c.kind != "text"]
-    if not numeric or not converters[0].spelling.in_file:
-        return ""
-    words, named = np.zeros((2, batch.n_rows), int)
-    values = np.zeros(batch.n_rows, bool)
-    for converter, cells in numeric[:8]:
-        spelling, texts = converter.spelling, [text.strip() for text in cells.texts]
-        filled = np.array([*(not spelling.is_missing(text) for text in texts), False])
-        is_word = filled & [
-            *(not re.match(r"\W*\d(?!/[^\W\d])|true$|false$", t.lower()) for t in texts),
-            False,
-        ]
-        words += is_word[cells.codes]
-        values |= (filled & ~is_word)[cells.codes]
-        named += np.array([*(text == converter.name for text in texts), False])[cells.codes]
-    if words[0] and not values[0] and not named[0] and values[1:].any():
-        return f"If {batch.locate(0)} is a row of units or a second row of names, delete it. "
-    if len(rows := np.flatnonzero((named > 0) | ((words > 1) & ~values))):
-        return (
-            f"There seems to be a second header at {batch.locate(int(rows[0]))}. If two tables are stacked "
-            "in this file, put each in a file of its own. "
-        )
+    numeric = [(c, v) for c, v in zip(converters, batch.columns, strict=True) if c.kind != "text"]
+    columns = [(c, cells_of(v)) for c, v in numeric[:8] if c.spelling.in_file]
+    for row in range(batch.n_rows if columns else 0):
+        texts = {c.name: text for c, cells in columns if not c.spelling.is_missing(text := cells.text(row))}
+        are_words = texts and not any(map(_VALUE.match, texts.values()))
+        if any(name == text for name, text in texts.items()) or (are_words and row and len(texts) > 1):
+            return (
+                f"There seems to be a second header at {batch.locate(row)}. If two tables are stacked "
+                "in this file, put each in a file of its own. "
+            )
+        if are_words and not row and any(_VALUE.match(t) for _, cells in columns for t in cells.texts):
+            return f"If {batch.locate(0)} is a row of units or a second row of names, delete it. "
     return ""

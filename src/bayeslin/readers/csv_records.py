@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from bayeslin.arrays import Array
-from bayeslin.readers.arrow import to_arrow, to_numpy
+from bayeslin.readers.arrow import to_arrow, to_numpy, unchunked
 
 UNCLOSED_QUOTE = "has a quote that is never closed. Close each quote, and write a quote inside quotes twice."
 
@@ -66,7 +66,7 @@ def split_records(block: bytes, dialect: Dialect, width: int) -> Records:
             overfull = places[~are_blank(evened.columns[width:])]
         order = np.concatenate([np.delete(np.arange(len(widths)), places), places]).argsort()
         table = pa.concat_tables([table, evened.select(range(width))]).take(to_arrow(order))
-    fields = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table]
+    fields = list(map(unchunked, table))
 
     lines, faults = np.arange(len(widths) + 1), []
     if quoted and _count_lines(block) != len(widths):
@@ -89,7 +89,8 @@ def are_blank(fields: list[Any]) -> Array:
     """Which records have nothing but spaces in these fields."""
     blank = np.ones(len(fields[0]), bool)
     for field in fields:
-        blank &= np.ma.filled(to_numpy(pc.binary_length(pc.utf8_ltrim_whitespace(field))), 0) == 0
+        is_empty = np.ma.filled(to_numpy(pc.binary_length(field)), 0) == 0
+        blank &= is_empty | np.ma.filled(to_numpy(pc.utf8_is_space(field)), True)
         if not blank.any():
             break
     return blank

@@ -79,7 +79,5 @@ def _moment(fields: dict[str, str], dayfirst: bool) -> datetime | None:
     late = (hour, minute, second) == (24, 0, 0)
     moment = datetime(year, month, day, 0 if late else hour, minute) + timedelta(days=late, seconds=second)
     offset = timedelta(hours=int(fields.get("hours", 0)), minutes=int(fields.get("minutes", 0)))
-    zoned = "sign" in fields or "utc" in fields
-    return (
-        moment.replace(tzinfo=timezone(-offset if fields.get("sign") == "-" else offset)) if zoned else moment
-    )
+    zone = timezone(-offset if fields.get("sign") == "-" else offset)
+    return moment.replace(tzinfo=zone if "sign" in fields or "utc" in fields else None)

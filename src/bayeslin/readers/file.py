@@ -10,11 +10,11 @@ import weakref
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from pathlib import Path
 from shutil import copyfileobj
 from typing import TypeAlias
 
+from bayeslin.caching import cached_property
 from bayeslin.errors import InputError
 
 PathName: TypeAlias = str | os.PathLike[str]

@@ -72,8 +72,7 @@ def refuse_total(last: Batch, column: Callable[[int], Iterable[Column]]) -> None
 
     `last` holds the table's last rows, and `column(position)` reads all of a column.
     """
-    ends = [cells_of(values[last.n_rows - 1 :]) for values in last.columns]
-    row = [[*cells.texts, ""][cells.codes[0]].strip() for cells in ends]
+    row = [cells_of(values[last.n_rows - 1 :]).text(0) for values in last.columns]
     if (label := next(filter(_TOTAL.fullmatch, row), None)) is None:
         return
     for position, text in enumerate(row):

@@ -9,6 +9,8 @@ _PLAIN = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)", 
 _CURRENCY = r"(?:[$€£¥₹] ?)?"
 _DRESSED = re.compile(rf"([-+]?){_CURRENCY}([-+]?)([\d.,' ]*\d[.,]?)([eE][-+]?\d+)? ?(%?){_CURRENCY}(-?)")
 _TYPOGRAPHY = {**INVISIBLE, 0x2212: "-", 0x2013: "-", 0x2019: "'", 0xA0: " ", 0x2009: " ", 0x202F: " "}
+# East Asian keyboards type the full-width forms of ASCII.
+_TYPOGRAPHY |= {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 

@@ -21,6 +21,7 @@ from bayeslin.readers.arrow import (
     cells_of,
     is_arrow_text,
     to_arrow,
+    unchunked,
     unpacked,
 )
 from bayeslin.readers.partition import Batch, MemoryPartition, row_number
@@ -107,7 +108,7 @@ def _fields(column: Column) -> Any:
         return arrow_texts([*map(_escaped, cells.texts), ""]).take(
             to_arrow(cells.codes.astype(int) % (len(cells.texts) + 1))
         )
-    text = (column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column).cast(pa.string())
+    text = unchunked(column).cast(pa.string())
     if cast_or_none(text, pa.float64()) is not None:
         return text
     suspects = pc.match_substring_regex(text, _SUSPECT)

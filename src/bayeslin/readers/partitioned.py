@@ -8,7 +8,7 @@ from itertools import chain, dropwhile
 from typing import Any, TypeVar
 
 from bayeslin.caching import cached_property
-from bayeslin.data.labels import Labels, level_name
+from bayeslin.data.labels import level_name
 from bayeslin.data.table import Chunk, Kind, Request
 from bayeslin.data.zones import zone_of_offsets
 from bayeslin.errors import InputError
@@ -50,13 +50,8 @@ class PartitionedTable:
         index: Any = None,
         inherited: Callable[[int, Kind], Spelling | None] = lambda position, kind: None,
     ) -> None:
-        self.partitions, self.header, self.spelling, self.index = (
-            partitions,
-            partitions[0].header,
-            spelling,
-            index,
-        )
-        self._inherited = inherited
+        self.partitions, self.header = partitions, partitions[0].header
+        self.spelling, self.index, self._inherited = spelling, index, inherited
         self._types: dict[int, ColumnType] = {}
         self._kinds: dict[int, Kind] = {}
         self._spellings: dict[tuple[int, bool], Spelling] = {}
@@ -223,11 +218,9 @@ def _lengthened(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
 
 def chunks_of(batches: Iterable[Batch], requests: Sequence[Request], rows: int) -> Iterator[Chunk]:
     least = min(rows, max(SAMPLE_ROWS, BATCH_CELLS // max(1, 2 * len(requests)))) // 2
-    for n_rows, columns, locate in (
-        part for batch in _lengthened(batches, least) for part in batch.split(rows)
-    ):
-        named = [(request.name, column) for request, column in zip(requests, columns, strict=True)]
-        numbers = {name: column for name, column in named if not isinstance(column, Labels)}
-        yield Chunk(
-            numbers, {name: column for name, column in named if isinstance(column, Labels)}, n_rows, locate
-        )
+    for batch in _lengthened(batches, least):
+        for n_rows, columns, locate in batch.split(rows):
+            named = list(zip(requests, columns, strict=True))
+            numbers = {name: column for (name, kind), column in named if kind != "text"}
+            labels = {name: column for (name, kind), column in named if kind == "text"}
+            yield Chunk(numbers, labels, n_rows, locate)

@@ -19,36 +19,11 @@ from bayeslin.readers.numerals import decimal_marks, parse_boolean, parse_number
 T = TypeVar("T")
 
 # What programs write for a missing value, and spreadsheets for an error. These are missing among levels too.
-MISSING_LEVELS = frozenset(
-    [
-        *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N"),
-        *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
-    ]
-)
+MISSING_LEVELS = {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "#N/A", "#DIV/0!"}
+MISSING_LEVELS |= {"#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
 # What is missing among numbers and dates, in lower case. Among levels, "None" and "-" mean something.
-_MISSING_VALUES = frozenset(
-    [
-        *(text.lower() for text in MISSING_LEVELS),
-        *(
-            "",
-            "none",
-            "nil",
-            "missing",
-            "nat",
-            "-nan",
-            "n.a.",
-            "#na",
-            "(null)",
-            "-",
-            "--",
-            "–",
-            "—",
-            ".",
-            "..",
-            "?",
-        ),
-    ]
-)
+_MISSING_VALUES = {"none", "nil", "missing", "nat", "-nan", "n.a.", "#na", "(null)"}
+_MISSING_VALUES |= {"", "-", "--", "–", "—", ".", "..", "?", *map(str.lower, MISSING_LEVELS)}
 # A number with something around it: "5 kg", "<0.1", "12:30", "Jan-24".
 _NEARLY_A_NUMBER = re.compile(r"(?:[A-Z]{3} |[A-Z][a-z]{2}[- ])?\W{0,3}\d[\d\W]*(?:[^\W\d]\S{0,5}[\d\W]*)?")
 # With more distinct values than this, such a column is a measurement and not a few named doses.
@@ -112,10 +87,7 @@ def judge_kind(columns: Iterable[Column], spelling: Spelling) -> Kind:
         counts = cells.counts()
         used = counts.nonzero()[0]
         # The commonest texts, and others from all over.
-        picked = {
-            *used[:: len(used) // _JUDGED_TEXTS + 1].tolist(),
-            *used[counts[used].argsort()[-5:]].tolist(),
-        }
+        picked = np.union1d(used[counts[used].argsort()[-5:]], used[:: len(used) // _JUDGED_TEXTS + 1])
         rows = {cells.texts[i]: int(counts[i]) for i in picked if not spelling.is_missing(cells.texts[i])}
         if rows:
             return _commonest_kind(rows)

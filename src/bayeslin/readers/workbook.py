@@ -40,9 +40,8 @@ def open_workbook(local: LocalFile, file: File, expect: Sequence[str]) -> Memory
         lambda row: f"row {body[row] + 1} of {label}",
     )
     if body:
-        last = Batch(
-            1, [_cells([cell]) for cell in rows[body[-1]]], lambda _: f"row {body[-1] + 1} of {label}"
-        )
+        ends = [_cells([cell]) for cell in rows[body[-1]]]
+        last = Batch(1, ends, lambda _: f"row {body[-1] + 1} of {label}")
         refuse_total(last, lambda at: next(partition.batches([at], len(body))).columns)
     return partition
 
