@@ -107,6 +107,7 @@ def _other_peaks(objective: Objective, at: Evaluation, tried: set[tuple[int, int
         if (
             not problem.uncoupled[entry]
             or problem.sizes[entry] < 2
+            or not objective.hyperparameters[entry].scanned
             or (profile := at.factor.profile(entry)) is None
         ):
             continue

@@ -17,7 +17,7 @@ from bayeslin.linalg.blockmap import BlockMap
 from bayeslin.linalg.chain import recurrence
 from bayeslin.linalg.design import Design, compressed_rows, selection
 from bayeslin.linalg.problem import Penalty, Problem
-from bayeslin.linalg.solver import FEW_COORDINATES, Factor, Profile, System
+from bayeslin.linalg.solver import Factor, System
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +117,7 @@ class _LinkedPenalty(Penalty):
     def on_pairs(self) -> Array:
         return self.entries[len(self.problem.scale_index) :]
 
+    @cached_property
     def log_det(self) -> tuple[float, Array, Array]:
         return self.log_determinant, np.empty(0), np.empty(0)
 
@@ -156,7 +157,7 @@ class _WalkSystem(System):
         penalty, size = Penalty(self.problem, point), len(self.problem.scale_index)
         entries = penalty.diagonal @ self.products
         entries[size : size + len(penalty.on_pairs)] = penalty.on_pairs
-        linked = _LinkedPenalty(self._inner.problem, point, entries, penalty.log_det()[0] + self._log_det)
+        linked = _LinkedPenalty(self._inner.problem, point, entries, penalty.log_det[0] + self._log_det)
         return _WalkFactor(self, penalty, self._inner.factor_with(linked))  # type: ignore[attr-defined]
 
 
@@ -214,7 +215,3 @@ class _WalkFactor(Factor):
 
     def amplification(self) -> float:
         return self._inner.amplification()
-
-    def profile(self, scale: int) -> Profile | None:
-        """A walk's profile would cost the cube of its knots."""
-        return super().profile(scale) if self.problem.sizes[scale] <= FEW_COORDINATES else None

@@ -32,7 +32,8 @@ def add_walks(builder: Builder, i: int) -> None:
     start_label = own.start_label or ("" if _has_constant(builder, copies.others) else "start")
 
     def scale(labels: tuple[str, ...], sd: float) -> int:
-        return builder.entry(Hyperparameter(f"{name}[{', '.join(labels)}]", prior=_SCALE_PRIOR, unit=sd))
+        title = f"{name}[{', '.join(labels)}]"
+        return builder.entry(Hyperparameter(title, prior=_SCALE_PRIOR, unit=sd, scanned=False))
 
     entries, sds = list[int](), []
     levels = itertools.product(*(_level_names(copies.others[j]) for j in copies.apart))
