@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.wandering import Wandering
 from bayeslin.data.block import Block, On
 from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import Expression
@@ -37,7 +38,8 @@ def with_fills(setup: Setup, table: Table, missing: str) -> Setup:
         for name in (name for on, _ in setup.inputs for name in Expression.parse(str(on)).gap_columns):
             raise InputError(f"{gap_of(name)} needs the rows that lack {name!r}. Pass missing='keep'.")
         return setup
-    texts = (reading.target, *setup.noise.places)
+    times = [factor.on for factor in setup.basis.factors if isinstance(factor, Wandering)]
+    texts = (reading.target, *setup.noise.places, *times)
     needed = tuple(name for text in texts for name in Expression.parse(str(text)).columns)
     if not (requests := requests_of(setup.inputs, reading)):
         return setup
