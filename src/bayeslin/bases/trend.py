@@ -18,7 +18,7 @@ from bayeslin.data.block import Block, On
 from bayeslin.data.survey import Survey
 
 # The dampings that the evidence chooses among, in steps.
-_DAMPINGS = (6, 36, 216, 1296)
+DAMPINGS = (6, 36, 216, 1296)
 # The slope has at most so many knots in one damping time. More would cost digits and add nothing.
 _SLOPE_KNOTS = 40
 # The scales' typical values, in multiples of σ: how far the level and the slope carry a series in one
@@ -67,8 +67,8 @@ class Trend(Wandering):
         if self.damping or not (self.step and self.span):
             return None
         # The rows cannot tell a damping that is far longer than they are from any other such.
-        longest = max(2 * (self.span[1] - self.span[0]) / self.step, _DAMPINGS[1])
-        return Choice("damping", tuple(steps * self.step for steps in _DAMPINGS if steps <= longest))
+        longest = max(2 * (self.span[1] - self.span[0]) / self.step, DAMPINGS[1])
+        return Choice("damping", tuple(steps * self.step for steps in DAMPINGS if steps <= longest))
 
     def chosen(self, value: float) -> Self:
         return replace(self, damping=value)

@@ -1,0 +1,235 @@
+"""The search for a series or a panel: its trend, seasons, scale, covariates and noise.
+
+Every model has a trend that wanders. One change at a time is then tried, and kept if the evidence rises.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayeslin.api.fit import fit
+from bayeslin.api.model import Posterior
+from bayeslin.api.rows import columns_of, training_rows
+from bayeslin.arrays import Array
+from bayeslin.bases.trend import DAMPINGS, Trend
+from bayeslin.caching import cached_property
+from bayeslin.data.block import Block
+from bayeslin.data.source import read_all
+from bayeslin.data.table import Table
+from bayeslin.errors import InputError
+from bayeslin.posterior.errors import errors_of
+from bayeslin.posterior.functions import function_at, moments_of
+from bayeslin.priors.stated import Shrink
+from bayeslin.readers.tables import open_table
+from bayeslin.selection.automatic.columns import Sample, sample_of
+from bayeslin.selection.automatic.search import Choice, search
+from bayeslin.selection.automatic.series_form import Form, seasons_of
+from bayeslin.selection.automatic.series_layout import Layout, layout_of
+
+# Models are compared on about this many rows: the latest of a series, or of this many groups of a panel.
+_TRIAL_ROWS, _TRIAL_GROUPS = 2500, 12
+# Log prior odds against each addition to the model.
+_COST = 2.0
+# A line is tried if the fitted trend's correlation with time is over this.
+_STRAIGHT = 0.98
+# The most variance that a forecast of log y may have a year and a half ahead, or 18 steps if that is sooner.
+# Beyond it, a forecast's mean would lie far above its median, by a tail that the rows cannot vouch for.
+_MOST_LOG_VARIANCE = 0.2
+# With fewer rows than this, a noise model cannot be told from chance.
+_FEWEST_FOR_NOISE = 100
+# Heavy tails are tried if a row lies this many sds from what the others predict.
+_OUTLYING = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    form: Form
+    table: Table
+    fit: Posterior
+
+    @property
+    def score(self) -> float:
+        """The density at the scales' mode. The evidence itself needs a Hessian, which would double the cost."""
+        state, census = self.fit.state, self.fit.state.tally.census
+        return state.best.value + state.log_occam - census.log_jacobians * (1 - 1 / census.n_rows)
+
+    @cached_property
+    def rows(self) -> Block:
+        return read_all(training_rows(self.fit.state.setup, self.table))
+
+    @property
+    def trend(self) -> int:
+        """The position of the common trend among the terms."""
+        return [type(term) for term in self.fit.state.setup.basis.terms].index(Trend)
+
+    def effect(self, term: int) -> Array:
+        """A term's value at each row, up to a constant."""
+        basis, coefficients = self.fit.state.setup.basis, self.fit.state.factor.coefficients[1:]
+        return basis.terms[term].design(self.rows).times(coefficients[basis.columns[term]])
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """`block` has the rows on which models are compared. `table` has the same, to be read by formulas."""
+
+    sample: Sample
+    layout: Layout
+    block: Block
+    table: Table
+
+    def fit(self, form: Form) -> _Trial:
+        found = fit(form.formula, self.table, prior=Shrink(), noise=form.noise, missing="keep")
+        return _Trial(form, self.table, found)
+
+    def better(self, best: _Trial, form: Form, cost: float = _COST) -> _Trial:
+        """The fit of this form if it gains more than the cost, and otherwise `best` itself."""
+        with suppress(InputError):
+            if (trial := self.fit(form)).score > best.score + cost:
+                return trial
+        return best
+
+
+def search_series(sample: Sample) -> Choice | None:
+    """The model for a table that is a series or a panel, or None for any other."""
+    if (layout := layout_of(sample)) is None:
+        return None
+    block = _trial_rows(layout)
+    whole = block is layout.block
+    own = _Search(sample, layout, block, sample.table if whole else open_table(_columns(sample, block)))
+    # Months, quarters and years are few. Their damping is that which suits business series, and their
+    # evidence on other seasons or on the noise is too slight to repay a search.
+    frequent = layout.step < layout.clock.year / 13
+    damping = DAMPINGS[1] * layout.step if frequent else max(3 * layout.clock.year, 12 * layout.step)
+    log = sample.positive and _is_multiplicative(layout)
+    best = own.fit(Form(layout, sample.target, log, damping, seasons_of(layout)))
+    if layout.covariates:
+        best = _with_covariates(own, best)
+    if sample.positive and (frequent or best.form.covariates):
+        best = own.better(best, replace(best.form, log=not log), 0.0)
+    if best.form.log and not layout.groups and _forecast_variance(own, best) > _MOST_LOG_VARIANCE:
+        best = own.fit(replace(best.form, log=False))
+    if frequent:
+        best = _with_seasons(own, best)
+    if _is_straight(own, best):
+        best = own.better(best, replace(best.form, line=True))
+    if frequent:
+        best = _with_damping(own, best)
+    if (
+        (frequent or layout.groups)
+        and block.n_rows >= _FEWEST_FOR_NOISE
+        and not best.fit.state.at_rounding_level
+    ):
+        best = _with_noise(own, best, frequent)
+    noise, finished = list(best.form.noise), whole and sample.block.total_weights is None
+    return Choice(
+        best.form.formula, noise[0] if len(noise) == 1 else noise or None, best.fit if finished else None
+    )
+
+
+def _trial_rows(layout: Layout) -> Block:
+    """The latest rows, of groups that are spread evenly over the panel."""
+    block, n_series = layout.block, layout.series.max() + 1
+    if block.n_rows <= _TRIAL_ROWS:
+        return block
+    count = min(max(_TRIAL_GROUPS, n_series * _TRIAL_ROWS // block.n_rows), n_series)
+    (rows,) = np.isin(layout.series, np.arange(count) * n_series // count).nonzero()
+    return block.take(rows[np.argsort(layout.clock.times(block)[rows], kind="stable")[-_TRIAL_ROWS:]])
+
+
+def _columns(sample: Sample, block: Block) -> dict[str, Any]:
+    """The rows as a dict of columns, such as a user would pass."""
+    columns: dict[str, Any] = {}
+    for on in (*block.numbers, *block.labels):
+        (name,) = columns_of([on])
+        if labels := block.labels.get(on):
+            columns[name] = np.append(labels.levels.astype(object), [None])[labels.codes]
+        elif sample.table.kind(name) == "date":
+            columns[name] = np.rint(block.vector(on) * 86_400e6).astype("M8[us]")
+        else:
+            columns[name] = block.vector(on)
+    return columns
+
+
+def _is_multiplicative(layout: Layout) -> bool:
+    """Whether a random walk in log y has more evidence than one in y."""
+    order = np.lexsort((layout.clock.times(layout.block), layout.series))
+    y, follows = layout.block.target[order], np.diff(layout.series[order]) == 0
+    plain, logged = (np.diff(values)[follows].std() for values in (y / np.exp(np.log(y).mean()), np.log(y)))
+    return bool(logged < plain)
+
+
+def _forecast_variance(own: _Search, trial: _Trial) -> float:
+    """That of the function, some way after the last row."""
+    state, layout, rows = trial.fit.state, own.layout, trial.rows
+    on = state.setup.basis.terms[trial.trend].inputs[0].on
+    last = rows.take(rows.vector(on).argmax(keepdims=True))
+    last.numbers[on] = last.vector(on) + layout.step * np.clip(1.5 * layout.clock.year / layout.step, 1, 18)
+    return float(moments_of(state, state.at_mean_scales, function_at(state, last))[1][0] * state.noise_sd**2)
+
+
+def _is_straight(own: _Search, trial: _Trial) -> bool:
+    trend, times = (v - v.mean() for v in (trial.effect(trial.trend), own.layout.clock.times(own.block)))
+    return bool(abs(trend @ times) > _STRAIGHT * math.sqrt((trend @ trend) * (times @ times)))
+
+
+def _with_seasons(own: _Search, best: _Trial) -> _Trial:
+    """Without the seasons that the rows do not show, and with more harmonics for those that need them."""
+    span = np.ptp(own.layout.clock.times(own.block))
+    for season in best.form.seasons:
+        # One that is too long for the trial's rows stays, and its own scales decide.
+        if span < 1.9 * season.period:
+            continue
+        if (simpler := own.better(best, best.form.with_season(season), 0.0)) is not best:
+            best = simpler
+        elif season.n < season.most:
+            best = own.better(best, best.form.with_season(season, season._replace(n=season.most)))
+    return best
+
+
+def _with_damping(own: _Search, best: _Trial) -> _Trial:
+    """Ever longer dampings while the evidence rises. A shorter one would only stand in for the noise."""
+    for steps in DAMPINGS[2:]:
+        if (damping := steps * own.layout.step) > 2 * own.layout.span:
+            break
+        if (longer := own.better(best, replace(best.form, damping=damping))) is best:
+            break
+        best = longer
+    return best
+
+
+def _with_covariates(own: _Search, best: _Trial) -> _Trial:
+    """Covariates are chosen as for a plain table, on what the time terms leave.
+
+    Those are fitted beside a line in every covariate, so that they do not take the covariates' share.
+    """
+    covariates = own.layout.covariates
+    lines = tuple(f"(1 | {c.text})" if c.kind == "text" else c.text for c in covariates)
+    joint = own.fit(replace(best.form, covariates=lines))
+    of_time = sum(map(joint.effect, range(1, len(best.fit.state.setup.basis.terms))))
+    rest = joint.fit.state.setup.noise.modelled(joint.rows) - of_time
+    (target,), columns = columns_of([own.sample.target]), _columns(own.sample, own.block)
+    # A target that takes both signs is never logged.
+    table = {name: columns[name] for name in columns_of([c.text for c in covariates])} | {
+        target: rest - rest.mean()
+    }
+    terms = search(sample_of(open_table(table), target, None, None)).formula[len(own.sample.target) :]
+    if (terms := terms.partition("~")[2].strip()) == "1":
+        return best
+    return own.better(best, replace(best.form, covariates=(terms,)), 0.0)
+
+
+def _with_noise(own: _Search, best: _Trial, frequent: bool) -> _Trial:
+    """A noise level for each group of a panel, or correlation in a series; and heavy tails."""
+    form, independent = best.form, best
+    if form.groups:
+        best = independent = own.better(best, replace(form, noise=(f"~ (1 | {form.groups})",)))
+    elif frequent and own.sample.block.counts is None:
+        best = own.better(best, replace(form, noise=(f"ar1({own.layout.clock.text})",)))
+    state = independent.fit.state
+    squares = errors_of(state, state.at_mode, independent.rows).studentised()[0]
+    if squares.max() > _OUTLYING**2 * squares.mean():
+        best = own.better(best, replace(form, noise=(*independent.form.noise, "t")))
+    return best
