@@ -18,6 +18,11 @@ from bayeslin.errors import InputError
 TYPICAL, _SAMPLE_ROWS = 63, 20_000
 
 
+def fill_of(known: Array, are_codes: bool) -> Array:
+    """The commonest of some levels' codes, or a median that is one of the numbers."""
+    return np.asarray(np.bincount(known).argmax() if are_codes else np.sort(known)[len(known) // 2])
+
+
 @dataclass(frozen=True, eq=False)
 class Fills:
     """By column: `TYPICAL` values, each as likely as any other. The middle one fills the gaps.
@@ -49,7 +54,7 @@ class Fills:
                 )
             typical = known[(places * len(known)).astype(int)]
             if kind == "text":
-                commonest = np.bincount(known).argmax()
+                commonest = fill_of(known, are_codes=True)
                 typical = np.roll(typical, TYPICAL // 2 - np.searchsorted(typical, commonest))
                 typical[TYPICAL // 2] = commonest
                 levels[name] = sample.labels[name].levels[typical]

@@ -1,5 +1,6 @@
-"""What `auto` has to work with: the usable columns of a table, and a sample of its complete rows."""
+"""What `auto` has to work with: the usable columns of a table, and a sample of its rows."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,23 +10,22 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block, On
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import number_text, quote
-from bayeslin.data.sampler import sample_rows, trimmed
+from bayeslin.data.gaps import fill_of
+from bayeslin.data.labels import Labels
+from bayeslin.data.sampler import RowSample, sample_rows, trimmed
 from bayeslin.data.source import per_row, screened
 from bayeslin.data.table import Request, Table
 from bayeslin.errors import InputError
 
 # The columns are judged on this many rows. The search takes a share of the table's, within these bounds.
 SAMPLE_ROWS, _FEWEST_SEARCHED, _SEARCHED_SHARE = 10_000, 2500, 0.4
-# Dated rows are sampled in runs, so that correlation between neighbours still shows.
-_RUN = 16
-# Columns with gaps are left out until this share of the rows is complete.
-_LEAST_COMPLETE = 0.5
-
-_KEY_WORDS = {"id", "key", "index", "idx", "row", "rowid", "rownames", "unnamed", "uid", "serial", "code"}
-_MEASURE = re.compile(
-    r"[a-hj-mo-z]\d*|(time|year|quarter|month|week|day|hour|minute|second|step|period|trend|age)s?"
-)
+# With fewer rows than this, a steady count or a perfect correlation can be chance or design.
+_FEWEST_SUSPECT = 20
+# A column gives the target away if it leaves less than this share of the variance of the target's ranks.
+_GIVEAWAY = 0.005
+_ID_WORDS = {"id", "key", "idx", "rowid", "rownames", "unnamed", "uid", "serial"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +36,15 @@ class Column:
     kind: Literal["number", "date", "text"]
     values: Array
     distinct: int
-    # Whether it is a date that no two rows of the table share.
-    clock: bool = False
     # For a skewed column that is never negative, the text of its logarithm.
     log: str | None = None
+    # Whether every model must have it.
+    kept: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`block` holds every usable column under its `text`, for rows that have them all."""
+    """`block` holds every usable column under its `text`. Gaps are filled, and marked by columns is.na()."""
 
     table: Table
     target: str
@@ -56,56 +56,51 @@ class Sample:
 
 
 class _Scan(NamedTuple):
-    """Rows that have a target, gaps and all, with facts about the whole table."""
+    """Rows that have a target, gaps and all; the length of the table; and the ranges of all its numbers."""
 
-    block: Block
-    positions: Array
-    # Random numbers, the smallest of which make a smaller sample.
-    keys: Array
+    rows: RowSample
     n_read: int
-    n_usable: int
     limits: dict[On, tuple[float, float]]
-    ordered: set[On]
 
 
-def sample_of(table: Table, target: str, weights: Any, counts: Any) -> Sample:
+def sample_of(
+    table: Table, target: str, weights: Any, counts: Any, keep: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> Sample:
     """One pass over the table. `weights` and `counts` are column names, arrays or None."""
     roles = {"weights": weights, "counts": counts}
     named = {role: table.resolve(value) for role, value in roles.items() if isinstance(value, str)}
-    names = [name for name in dict.fromkeys(table.names) if name != target and name not in named.values()]
+    names = [name for name in dict.fromkeys(table.names) if name not in (target, *named.values(), *exclude)]
+    for name in (name for name in keep if name not in names):
+        raise InputError(f"keep names {name!r}, which is excluded, or is the target, the weights or the counts.")
     scan = _scan(table, target, names, list(named.values()))
-    raw, notes = scan.block, []
+    raw, notes = scan.rows.block, []
     if not raw.n_rows:
         raise InputError(f"Column {target!r} has no values, so there is nothing to fit.")
 
-    reasons = {name: _useless(name, table, scan, alone=len(names) == 1) for name in names}
-    gaps = {name: _gaps(raw, name) for name in names if not reasons[name]}
-    while gaps and np.any(list(gaps.values()), axis=0).mean() > 1 - _LEAST_COMPLETE:
-        worst = max(gaps, key=lambda name: gaps[name].sum())
-        reasons[worst] = f"missing in {gaps.pop(worst).mean():.0%} of the rows"
+    reasons = {name: _useless(name, table, scan, target, name in keep or len(names) == 1) for name in names}
     for reason in dict.fromkeys(filter(None, reasons.values())):
         notes.append(f"Left out as {reason}: {listed([n for n in names if reasons[n] == reason])}.")
+    names = [name for name in names if not reasons[name]]
+    if telling := [name for name in names if len(names) > 1 and _gives_away(raw, name, target)]:
+        notes.append(
+            f"The target is all but given away by {listed(telling)}. If that is not known until the target is, "
+            f"pass exclude={telling[:12]!r}."
+        )
 
     sizes: dict[str, Any] = {role: raw.numbers[name] for role, name in named.items()}
     for role, value in roles.items():
         if role not in named and (values := per_row(role, value, scan.n_read)) is not None:
-            sizes[role] = values[scan.positions]
-    block = Block(
-        {quote(name): raw.numbers[name] for name in gaps if name in raw.numbers},
-        {quote(name): raw.labels[name] for name in gaps if name in raw.labels},
-        raw.n_rows,
-        raw.vector(target),
-        sizes.get("weights"),
-        sizes.get("counts"),
-    )
-    block = screened(block, None, lambda row: f"row {scan.positions[row]}", refuse_missing=False)
-    kept, block = block.kept, replace(block, kept=None, n_dropped=0)
-    size = max(_FEWEST_SEARCHED, int(_SEARCHED_SHARE * scan.n_usable))
-    if scan.n_usable > raw.n_rows or block.n_rows > size:
-        keys = scan.keys if kept is None else scan.keys[kept]
-        block = block.take(np.sort(np.argsort(keys, kind="stable")[:size]))
+            sizes[role] = values[scan.rows.positions]
+    block = replace(_filled(raw, names), y=raw.vector(target), **sizes)
+    block = screened(block, None, lambda row: f"row {scan.rows.positions[row]}", refuse_missing=False)
+    keys = scan.rows.keys if block.kept is None else scan.rows.keys[block.kept]
+    size = max(_FEWEST_SEARCHED, int(_SEARCHED_SHARE * scan.rows.n_rows))
+    block = block.take(np.sort(np.argsort(keys, kind="stable")[:size]))
+    if block.n_rows < len(keys) or raw.n_rows < scan.rows.n_rows:
         notes.append(f"The terms were chosen on a sample of {block.n_rows:,} rows, and then fitted to all.")
-    columns = [_column(name, table, scan, block) for name in gaps]
+    columns = [replace(_column(name, table, scan, block), kept=name in keep) for name in names]
+    marks = {block.vector(text).tobytes(): text for text in map(gap_of, names[::-1]) if text in block.numbers}
+    columns += [Column(text, "number", block.vector(text), 2) for text in list(marks.values())[::-1]]
     return Sample(table, quote(target), block, columns, scan.limits[target][0] > 0, notes)
 
 
@@ -118,10 +113,7 @@ def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _Sca
     for name, kind in requests:
         if kind == "text" and name not in names:
             raise InputError(f"Column {name!r} holds text, but it must hold numbers. Convert it to numbers.")
-    dates = [name for name, kind in requests if kind == "date"]
     limits: dict[On, tuple[float, float]] = {}
-    latest: dict[str, Array] = {name: np.empty(0) for name in dates}
-    directions: dict[str, set[float]] = {name: set() for name in dates}
     lengths = []
 
     def blocks() -> Iterator[Block]:
@@ -129,18 +121,13 @@ def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _Sca
             for name, values in chunk.numbers.items():
                 low, high = limits.get(name, (np.inf, -np.inf))
                 limits[name] = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
-            for name in dates:
-                times = np.append(latest[name], chunk.numbers[name][~np.isnan(chunk.numbers[name])])
-                directions[name].update(np.unique(np.sign(np.diff(times))).tolist())
-                latest[name] = times[-1:]
             lengths.append(chunk.n_rows)
             block = Block(dict(chunk.numbers.items()), dict(chunk.labels.items()), chunk.n_rows)
             usable = ~np.isnan(chunk.numbers[target])
             yield block if usable.all() else replace(block.take(usable), kept=usable)
 
-    block, positions, keys, n_usable = sample_rows(blocks(), SAMPLE_ROWS, _RUN if dates else 1)
-    ordered: set[On] = {name for name in dates if directions[name] in ({1}, {-1})}
-    return _Scan(trimmed(block, 0), positions, keys, sum(lengths), n_usable, limits, ordered)
+    rows = sample_rows(blocks(), SAMPLE_ROWS)
+    return _Scan(rows._replace(block=trimmed(rows.block, 0)), sum(lengths), limits)
 
 
 def _gaps(block: Block, name: str) -> Array:
@@ -151,47 +138,79 @@ def _values(block: Block, name: str) -> Array:
     return block.labels[name].codes if name in block.labels else block.vector(name)
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+def _filled(raw: Block, names: Sequence[str]) -> Block:
+    """These columns as missing="keep" reads them."""
+    block = Block({}, {}, raw.n_rows)
+    for name in names:
+        values, gaps = _values(raw, name), _gaps(raw, name)
+        if gaps.any():
+            block.numbers[gap_of(name)] = 1.0 * gaps
+            values = np.where(gaps, fill_of(values[~gaps], name in raw.labels), values)
+        if name in raw.labels:
+            block.labels[quote(name)] = Labels(values, raw.labels[name].levels)
+        else:
+            block.numbers[quote(name)] = values
+    return block
 
 
-def _useless(name: str, table: Table, scan: _Scan, alone: bool) -> str | None:
+def _named_as_id(name: str) -> bool:
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    return bool(_ID_WORDS.intersection(words)) or words in (["index"], ["row"], [])
+
+
+def _useless(name: str, table: Table, scan: _Scan, target: str, wanted: bool) -> str | None:
     """Why the column cannot be a predictor, if it cannot."""
-    values = _values(scan.block, name)[~_gaps(scan.block, name)]
+    rows = scan.rows
+    values = _values(rows.block, name)[~_gaps(rows.block, name)]
     distinct = len(np.unique(values))
     if distinct < 2:
         return "constant" if distinct else "empty"
-    kind, whole = table.kind(name), scan.n_usable == scan.block.n_rows
-    if kind == "text":
-        # In a sample, even levels that the table repeats are seldom met twice.
-        return "id-like" if distinct > (0.9 if whole else 0.995) * len(values) else None
-    if kind != "number" or distinct < len(values) or (values != np.rint(values)).any():
+    if wanted:
         return None
-    words = _words(name)
-    if _KEY_WORDS.intersection(words):
-        return "id-like"
-    low, high = scan.limits[name]
-    # Whole numbers with no repeats and few gaps number the rows, unless they are years or named as a measure.
-    numbered = len(values) >= 20 and high - low < 1.5 * scan.n_read
-    measure = (1500 <= low < high <= 2200) or (name != "X" and any(map(_MEASURE.fullmatch, words)))
-    return "id-like" if numbered and not (measure or alone) else None
+    if table.kind(name) == "text":
+        # In a sample, even levels that the table repeats are seldom met twice.
+        share = 0.9 if rows.n_rows == rows.block.n_rows else 0.995
+        return "id-like" if distinct > share * len(values) else None
+    if table.kind(name) != "number" or distinct < max(rows.block.n_rows, _FEWEST_SUSPECT):
+        return None
+    # A count of the rows may be their time. It is not if it is named as an id too, or if they are sorted.
+    steps, rises = np.diff(values) / np.diff(rows.positions), np.diff(rows.block.vector(target))
+    counts_rows = np.ptp(steps) == 0 and float(steps[0]).is_integer()
+    by_target = ((rises >= 0).all() or (rises <= 0).all()) and np.std(rises) > abs(np.mean(rises))
+    return "id-like" if counts_rows and (_named_as_id(name) or by_target) else None
+
+
+def ranks_of(values: Array) -> Array:
+    """From −½ to ½."""
+    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(sizes) - sizes / 2)[codes] / len(codes) - 0.5)
+
+
+def _gives_away(block: Block, name: str, target: str) -> bool:
+    """Whether the target is a function of the column: a monotone one, or one of its levels."""
+    known = ~_gaps(block, name)
+    x, y = _values(block, name)[known], ranks_of(block.vector(target)[known])
+    if len(y) < _FEWEST_SUSPECT or not y.any():
+        return False
+    if name in block.labels:
+        sizes = np.bincount(x)
+        left = (y @ y - np.bincount(x, y) ** 2 @ (1 / np.maximum(sizes, 1))) / max(len(y) - (sizes > 0).sum(), 1)
+        return bool(left < _GIVEAWAY * y.var() and 2 * (sizes > 0).sum() < len(y))
+    return bool(1 - np.corrcoef(ranks_of(x), y)[0, 1] ** 2 < _GIVEAWAY)
 
 
 def _column(name: str, table: Table, scan: _Scan, block: Block) -> Column:
     values, kind = _values(block, quote(name)), table.kind(name)
-    clock = name in scan.ordered
-    if kind == "date" and scan.n_usable == scan.block.n_rows:
-        times = scan.block.vector(name)[~_gaps(scan.block, name)]
-        clock = len(np.unique(times)) == len(times)
     distinct, log = len(np.unique(values)), None
-    if kind == "number" and distinct > 2 and "id" in _words(name) and (values == np.rint(values)).all():
+    codes = kind == "number" and 2 < distinct < len(values) and (values == np.rint(values)).all()
+    if codes and _named_as_id(name):
         kind = "text"
-    if kind == "number" and distinct >= 10 and scan.limits[name][0] >= 0 and _skew(values) > 1:
-        # Adding the least positive value leaves room for a zero, whatever the unit.
-        offset = values[values > 0].min()
+    if kind == "number" and distinct >= 10 and (least := scan.limits[name][0]) >= 0 and _skew(values) > 1:
+        # A round offset below the least positive value leaves room for a zero, and hardly bends the rest.
+        offset = 10.0 ** math.floor(math.log10(least / 3 if least else 3 * values[values > 0].min()))
         if abs(_skew(np.log(values + offset))) < _skew(values):
             log = f"log({quote(name)} + {number_text(offset)})"
-    return Column(quote(name), "number" if kind == "boolean" else kind, values, distinct, clock, log)
+    return Column(quote(name), "number" if kind == "boolean" else kind, values, distinct, log)
 
 
 def _skew(values: Array) -> float:

@@ -116,8 +116,6 @@ class Stepper:
     setup: Setup
     target: Block
     most_columns: int
-    # What the setup's noise has cost in log evidence.
-    log_occam: float = 0.0
 
     def rows(self, *bases: Basis) -> Block:
         return self.cache.rows(self.target, [*bases, self.setup.noise])
@@ -125,7 +123,7 @@ class Stepper:
     def fit(self, terms: Terms) -> Found:
         basis = self.cache.basis(terms.values())
         state = condition(replace(self.setup, basis=basis), HeldSource(self.rows(basis)))
-        return Found(terms, state.but(log_occam=self.log_occam))
+        return Found(terms, state)
 
     def residuals(self, found: Found) -> Array:
         """In units of the noise's sd."""

@@ -11,13 +11,15 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.expression import Expression, number_text
-from bayeslin.selection.automatic.columns import Column
+from bayeslin.selection.automatic.columns import Column, ranks_of
 
 # Groups past this many levels in all are left to the sparse solver, and take no part in interactions.
 _MOST_LEVELS = 200
 _MOST_INTERACTION_COLUMNS, _MOST_PAIRS = 150, 30
 # The log prior odds against reading numbers as the codes of groups.
 _CODES_COST = 6.0
+# Those against a column that must be kept, which no evidence could outweigh.
+_KEPT_COST = -1e6
 _SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
 
 Slot: TypeAlias = tuple[str, ...]
@@ -67,7 +69,8 @@ def _is_pooled(column: Column) -> bool:
 
 
 def _bends(column: Column) -> bool:
-    return column.kind != "text" and column.distinct > 2
+    """A date gets no spline, which would carry its last bend into the future."""
+    return column.kind == "number" and column.distinct > 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +89,11 @@ class Menu:
 
     def main(self, column: Column) -> Term:
         """A column's simplest term. A doubtful one is kept, since its prior shrinks it anyway."""
-        cost = self._crowding - self.lenience
+        cost = _KEPT_COST if column.kept else self._crowding - self.lenience
         return _group(column, cost) if _is_pooled(column) else Term(column.text, (column.text,), cost)
 
     @cached_property
-    def _narrow(self) -> list[Column]:
+    def narrow(self) -> list[Column]:
         """The columns for the dense solver: all but the largest groups."""
         groups = sorted(filter(_is_pooled, self.columns), key=lambda column: column.distinct)
         totals = accumulate(group.distinct for group in groups)
@@ -98,20 +101,20 @@ class Menu:
         return [column for column in self.columns if column.distinct > 1 and column not in large]
 
     def mains(self) -> list[Term]:
-        return [self.main(column) for column in self._narrow]
+        return [self.main(column) for column in self.narrow]
 
     def large_groups(self, residuals: Array) -> Iterator[Term]:
         """Groups of many levels whose residuals differ by more than chance would make them."""
         for column in self.columns:
             codes = column.distinct > _MOST_LEVELS and _is_coded(column)
-            if codes or (_is_pooled(column) and column not in self._narrow):
+            if codes or (_is_pooled(column) and column not in self.narrow):
                 cost = _CODES_COST * codes
-                if _clustering(column, residuals) > 1 + cost / 2:
-                    yield _group(column, cost)
+                if _clustering(column, residuals) > 1 + cost / 2 or (column.kept and not codes):
+                    yield _group(column, _KEPT_COST if column.kept else cost)
 
     def singles(self) -> Iterator[Term]:
         """Every term of one column."""
-        for column in self._narrow:
+        for column in self.narrow:
             x, main = column.text, self.main(column)
             yield main
             if _bends(column):
@@ -131,7 +134,7 @@ class Menu:
 
     def pairs(self, terms: Terms, residuals: Array) -> Iterator[Term]:
         """Interactions: of every pair of columns or, if those are many, of the most promising."""
-        columns = self._narrow
+        columns = [column for column in self.narrow if column.kind != "date"]
         pairs = list(combinations(range(len(columns)), 2))
         cost = math.log(2 * max(len(pairs), 1))
         if len(pairs) > _MOST_PAIRS:
@@ -165,11 +168,17 @@ class Menu:
                 yield Term(f"(1 | {x}:{z})", slot, cost, rank=1, needs=needs)
             return
         # Slopes are independent of intercepts, so they must pivot in the midst of the data.
-        pivot = np.sort(a.values)[len(a.values) // 2]
+        pivot = _round_middle(a.values)
         centred = f"I({x} {'-+'[int(pivot < 0)]} {number_text(abs(pivot))})" if pivot else x
         yield Term(f"(0 + {centred} | {z})", slot, cost, rank=1, needs=needs)
         if 6 * b.distinct <= _MOST_INTERACTION_COLUMNS:
             yield Term(f"(0 + s({x}, k=6) | {z})", (x, z, "curves"), cost, rank=1, needs=needs)
+
+
+def _round_middle(values: Array) -> float:
+    """The median, to the nearest power of ten below the values' sd."""
+    digits = -math.floor(math.log10(values.std()))
+    return round(float(np.median(values)), digits) + 0.0
 
 
 def _clustering(column: Column, residuals: Array) -> float:
@@ -186,7 +195,7 @@ def _promise(columns: Sequence[Column], residuals: Array) -> Array:
     for i, column in enumerate(columns):
         _, codes, sizes = np.unique(column.values, return_inverse=True, return_counts=True)
         if _bends(column):
-            ranks = (np.cumsum(sizes) - sizes / 2)[codes] / len(codes) - 0.5
+            ranks = ranks_of(column.values)
             own = [ranks, ranks**2]
         else:
             own = [codes == level for level in np.argsort(-sizes, kind="stable")[: min(len(sizes) - 1, 6)]]
