@@ -62,6 +62,8 @@ class AR1(NoiseModel):
     # Which of "correlation" and "nugget" are learned, and whether the first may be negative.
     learns: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
     signed: bool = field(default=False, kw_only=True, repr=False)
+    # Whether the nugget was given. One of 0 may also be what the evidence chose.
+    nugget_stated: bool = field(default=False, kw_only=True, repr=False)
     # The fitted rows, in order. Files of format 1 have only the last, so theirs are not `complete`.
     history: Block | None = field(default=None, kw_only=True, repr=False)
     complete: bool = field(default=True, kw_only=True, repr=False)
@@ -90,6 +92,11 @@ class AR1(NoiseModel):
         if self.step is not None:
             text += f", correlation {self.correlation:.3f} over a step of {self.step:.4g}"
         return text + f", {self.nugget or 0:.0%} independent" * bool(self.nugget)
+
+    @property
+    def text(self) -> str | None:
+        series = f" | {':'.join(map(str, self._groups))}" if self._groups else ""
+        return f"ar1({self.on}{series})" if self.correlation is None and self.nugget is None else None
 
     def _merged(self, block: Block, with_history: bool = True) -> _Merged:
         if (values := block.numbers[self.on]).ndim > 1 and values.shape[1] > 1:
@@ -142,6 +149,7 @@ class AR1(NoiseModel):
         plain = replace(
             self, correlation=correlation, nugget=self.nugget or 0.0, step=step, signed=signed, learns=learns
         )
+        plain = replace(plain, nugget_stated=self.nugget is not None)
         mixed = replace(plain, nugget=0.3, learns=(*learns, "nugget"))
         if self.nugget is None and not gaps.all():
             return [(mixed, 1.0)]
@@ -220,13 +228,17 @@ class AR1(NoiseModel):
         rows = concatenate([block] if self.history is None else [self.history, block])
         return replace(self, history=rows.take(merged.order))
 
-    def restarted(self, fixed: bool) -> Self:
-        return replace(self, history=None, complete=True, learns=() if fixed else self.learns)
+    def refined(self, fit: State, sample: Block, source: Source) -> tuple[Self, bool]:
+        return replace(self, history=None, complete=True), True
 
-    def reopened(self) -> Self:
-        nugget = None if "nugget" in self.learns or (self.learns and not self.nugget) else self.nugget
-        correlation = None if "correlation" in self.learns else self.correlation
-        return replace(self.restarted(fixed=True), correlation=correlation, nugget=nugget)
+    def frozen(self) -> Self:
+        return replace(self, history=None, complete=True, learns=())
+
+    def unfitted(self, fit: State) -> Self:
+        written = type(self)(self.on, by=self.by, nugget=self.nugget if self.nugget_stated else None)
+        if "correlation" in self.learns:
+            return written
+        return replace(written, correlation=self.correlation, step=self.step)
 
     # Working rows
 
