@@ -260,7 +260,7 @@ class Posterior:
     @property
     def model(self) -> "Model":
         """The model with this fit's basis: its knots, levels and bandwidths. Its fits merge with this one."""
-        return Model.of(replace(self.state.setup, noise=self.state.setup.noise.restarted(fixed=True)))
+        return Model.of(replace(self.state.setup, noise=self.state.setup.noise.frozen()))
 
     def predict(self, x: Any, *, noise: bool = True, weights: Any = None) -> Distribution:
         """A new observation at each row, or with noise=False the function itself.

@@ -31,13 +31,14 @@ SAMPLE_ROWS, _MOST_TURNS, _MOST_FULL_TURNS = 30_000, 30, 6
 
 def fit(setup: Setup, source: Source) -> State:
     """The posterior, with the basis placed on the rows, and its orders, bandwidths and noise learned."""
+    written = setup.basis
     setup, source, survey = covered(setup, source)
     if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
         return fit_placed(setup, source)
     setup, chosen = settle_choices(setup, survey, lambda trial: fit_placed(trial, source, trial=True))
     state = fit_placed(setup, source)
     cost = 0.0 if setup.hyper == "maximise" else sum(scan.log_occam for scan in chosen.values())
-    return state.but(chosen={**chosen, **state.chosen}, log_occam=state.log_occam + cost)
+    return state.but(chosen={**chosen, **state.chosen}, log_occam=state.log_occam + cost, unchosen=written)
 
 
 def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
@@ -112,7 +113,9 @@ def continuing(state: State, source: Source) -> tuple[Setup, Source]:
 
 def following(earlier: State, state: State) -> State:
     """The state, with what was chosen for the earlier one and what that cost."""
-    return state.but(chosen=earlier.chosen, log_occam=earlier.log_occam, notes=earlier.notes)
+    return state.but(
+        chosen=earlier.chosen, log_occam=earlier.log_occam, notes=earlier.notes, unchosen=earlier.unchosen
+    )
 
 
 def covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]:
@@ -196,7 +199,7 @@ def _difference(a: Setup, b: Setup) -> str | None:
             )
     if a.noise.is_correlated:
         return "correlated noise ties each row to those before it. Add the later rows with update."
-    a, b = (replace(own, noise=own.noise.restarted(fixed=True)) for own in (a, b))
+    a, b = (replace(own, noise=own.noise.frozen()) for own in (a, b))
     for name in ("prior", "noise_sd", "hyper", "noise", "held"):
         if not same(getattr(a, name), getattr(b, name)):
             return f"their {name} differs. Fit them with the same options."

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
+from bayeslin.bases.sum import Sum
 from bayeslin.caching import cached_property
 from bayeslin.fitting.assembly import Assembly, assemble, tally_at
 from bayeslin.fitting.noise import Noise
@@ -61,6 +62,8 @@ class State:
     known_evidence: float | None = field(default=None, compare=False)
     # Sentences for the summary about how the model was chosen.
     notes: tuple[str, ...] = ()
+    # The basis as it was written, if the evidence then chose any of its orders or bandwidths.
+    unchosen: Sum | None = None
 
     @staticmethod
     def infer(

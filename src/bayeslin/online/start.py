@@ -59,7 +59,10 @@ def frozen(state: State) -> State:
     start = State.infer(setup, replace(tally, standard=tally.standard or tally.sums))
     # The scales have been paid for once, and every later row adds its predictive density to that.
     return start.but(
-        log_occam=state.log_evidence - start.log_evidence, chosen=state.chosen, notes=state.notes
+        log_occam=state.log_evidence - start.log_evidence,
+        chosen=state.chosen,
+        notes=state.notes,
+        unchosen=state.unchosen,
     )
 
 

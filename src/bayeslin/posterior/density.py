@@ -39,7 +39,7 @@ def log_density(state: State, source: Source) -> float:
     )
     if block.n_rows <= 1 and block.counts is None:
         return float(predict(state, HeldSource(block), noise=True).logpdf(block.target).sum())
-    if setup.noise.tail_doubt:
+    if setup.noise.resumed(state).needs_turns:
         setup = replace(setup, noise=continuing(state, HeldSource(block))[0].noise)
     # Rows with features that the fit has no coefficients for cannot join its statistics.
     direct = np.full(block.n_rows, block.n_rows <= _FEW_ROWS or state.plan.holds_rows)

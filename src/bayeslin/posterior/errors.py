@@ -22,6 +22,13 @@ class Errors(NamedTuple):
     # Under heavy tails: the real residual less the working one, and the working precision over the row's own.
     shift: Array | float = 0.0
     discount: Array | float = 1.0
+    # 2/ν for the Student-t that the real residuals follow; 0 if they are Gaussian.
+    tail_doubt: float = 0.0
+
+    @property
+    def are_pseudo(self) -> bool:
+        """Whether the working rows are pseudo-observations, whose residuals are the real rows' pulls."""
+        return isinstance(self.shift, np.ndarray)
 
     def studentised(self) -> tuple[Array, Array]:
         """Each row's squared leave-one-out miss over its variance in units of σ², and 1 − leverage."""
@@ -41,15 +48,14 @@ def working_rows(
 
 def errors_of(state: State, conditional: Conditional, block: Block, given_others: bool = False) -> Errors:
     """In the order of the block. Correlated rows are each taken given those before it, or `given_others`."""
-    result = np.ones((5 if conditional.noise.tail_doubt else 3, block.n_rows))
+    result, n_filled = np.ones((5, block.n_rows)), 3
     for rows in working_rows(state, conditional, block, given_others):
         means, variances = moments_of(state, conditional, working_query(state, rows))
-        precision, real = 1.0 if rows.precision is None else rows.precision, rows.block
-        found = [rows.y - means, precision, variances]
-        if len(result) > len(found):
-            found += [real.target - rows.y, precision / (1.0 if real.weights is None else real.weights)]
-        result[:, rows.positions] = np.broadcast_arrays(*found)
-    return Errors(*result)
+        found = [rows.y - means, 1.0 if rows.precision is None else rows.precision, variances]
+        found += [own for own in (rows.shift, rows.discount) if own is not None]
+        n_filled = len(found)
+        result[:n_filled, rows.positions] = np.broadcast_arrays(*found)
+    return Errors(*result[:n_filled])._replace(tail_doubt=conditional.noise.tail_doubt)
 
 
 def fitted_values(state: State, block: Block) -> Array:

@@ -43,7 +43,10 @@ from bayeslin.priors.g_priors import ZellnerSiow
 from bayeslin.priors.stated import ARD, Flat, GPrior, Normal, NormalInverseGamma, Shrink
 
 SCHEMA: dict[str, tuple[type, str]] = {
-    "state": (State, "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes"),
+    "state": (
+        State,
+        "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes unchosen",
+    ),
     "setup": (Setup, "basis prior noise_sd hyper solver noise reading features held"),
     "reading": (Reading, "kinds formula target log_target weights counts zone"),
     "nodes": (Nodes, "points probabilities"),
@@ -81,7 +84,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "shrink": (Shrink, ""),
     "noise": (Noise, "parts"),
     "log_scale": (LogScale, ""),
-    "ar1": (AR1, "on correlation by nugget step learns signed history complete"),
+    "ar1": (AR1, "on correlation by nugget step learns signed nugget_stated history complete"),
     "heavy_tails": (HeavyTails, "dof curvature tempering count n_discounted"),
     "varying": (Varying, "basis formula fitted centre limits"),
 }

@@ -129,7 +129,7 @@ def _with_noise(model: _Model, noise: NoiseModel, terms: Terms) -> _Model:
     )
     state = fit_placed(setup, HeldSource(replace(model.stepper, setup=setup).rows(basis)))
     # Later steps hold the noise as it is here, and pay for it what this fit did.
-    setup = replace(state.setup, noise=state.setup.noise.restarted(fixed=True))
+    setup = replace(state.setup, noise=state.setup.noise.frozen())
     stepper = replace(model.stepper, setup=setup, log_occam=0.0)
     stepper = replace(
         stepper, log_occam=state.log_evidence - stepper.fit(model.mean.terms).state.log_evidence
