@@ -37,6 +37,22 @@ def test_anova(run):
     assert json.loads(run("anova", "model.npz", "--json").out)["log_bayes_factors"] == want.log_bayes_factors
 
 
+def test_anova_asks_for_the_rows_that_it_must_refit(run):
+    assert run("fit", "data.csv", "y ~ x + g", "--noise", "t", "-o", "t.npz", "--no-check")[0] == 0
+    status, out, err = run("anova", "t.npz")
+    assert (status, out) == (2, "")
+    assert "bayeslin anova MODEL DATA" in err
+    assert run("anova", "t.npz", "data.csv") == (0, f"{bl.anova(bl.load('t.npz'), 'data.csv')}\n", "")
+
+
+def test_a_program_can_follow_a_remedy(run):
+    (first, *_) = json.loads(run("fit", "data.csv", "y ~ x", "--json").out)["checks"]["findings"]
+    refit = first["refit"]
+    better = bl.fit(refit["formula"], ROWS, noise=refit["noise"], hyper="laplace")
+    gain = better.log_evidence - bl.fit("y ~ x", ROWS, hyper="laplace").log_evidence
+    assert refit["log_evidence_gain"] == pytest.approx(gain, abs=1e-3)
+
+
 def test_explain(run):
     terms = json.loads(run("explain", "model.npz", "more.csv", "--json").out)["terms"]
     totals = [sum(share["mean"] for share in row) for row in zip(*terms.values(), strict=True)]

@@ -111,7 +111,8 @@ def test_every_kind_of_fit_is_put_in_words_and_code(kind, tmp_path, monkeypatch)
     assert not re.search(r"\b(nan|inf)\b", " ".join(findings(fit, x, y)))
     sample = Sample.of(fit, x, y)
     assert not re.search(
-        r"\bnan\b", str([*answers(sample, panels_of(sample, centres(fit.state))), evidence(fit)])
+        r"\bnan\b",
+        str([*answers(sample, panels_of(sample, centres(fit.state))), evidence(fit, x, y, None, None)]),
     )
     monkeypatch.chdir(tmp_path)
     advice, code = recipe(fit.state, x, y, None, None)

@@ -38,14 +38,40 @@ MIXED = {"z": ("z + (z | g)", "(z | g)"), "(z | g)": ("z + (z | g)", "z")}
         ("z + (z | g)", {"solver": "function"}, MIXED),
         ("0 + a + b", {}, {"a": ("0 + a + b", "0 + b")}),
         ("x:a + x:b", {}, {"x:a": ("x:a + x:b", "x:b")}),
-        ("z + poly(x)", {}, {"poly(x)": ("z + poly(x)", "z")}),
+        ("poly(x)", {}, {"poly(x)": ("poly(x)", "1")}),
         ("z + x", {"noise": "ar1(t)"}, {"z": ("z + x", "x")}),
+        ("z + x", {"noise": bl.AR1("t", nugget=0)}, {"z": ("z + x", "x"), "x": ("z + x", "z")}),
         ("z + x", {"prior": bl.GPrior()}, {"z": ("z + x", "x")}),
         ("z", {"hyper": "integrate"}, {"z": ("z", "1")}),
     ],
 )
 def test_equals_compare(data, right, options, pairs):
-    found = bl.anova(bl.fit(f"log(y) ~ {right}", data, **options)).log_bayes_factors
+    found = bl.anova(bl.fit(f"log(y) ~ {right}", data, **options))
+    assert_equals_compare(found.log_bayes_factors, data, options, pairs)
+
+
+@pytest.mark.parametrize(
+    ("term", "options"),
+    [
+        ("x", {"noise": "t"}),
+        ("x", {"noise": bl.HeavyTails(4), "weights": "w"}),
+        ("x", {"noise": "~ s(x)"}),
+        ("x", {"noise": ["~ x", "ar1(t)"]}),
+        ("poly(x)", {}),
+        ("rbf(x, n=10)", {}),
+    ],
+)
+def test_refits_where_the_statistics_do_not_suffice(data, term, options, tmp_path):
+    both = f"z + {term}"
+    bl.save(bl.fit(f"log(y) ~ {both}", data, **options), tmp_path / "fit.npz")
+    fit = bl.load(tmp_path / "fit.npz")
+    with pytest.raises(bl.InputError, match=r"bl\.anova\(fit, data\)"):
+        bl.anova(fit)
+    found = bl.anova(fit, data).log_bayes_factors
+    assert_equals_compare(found, data, options, {"z": (both, term), term: (both, "z")})
+
+
+def assert_equals_compare(found, data, options, pairs):
     for term, sides in pairs.items():
         first, second = bl.compare(
             [bl.fit(f"log(y) ~ {s}", data, **options) for s in sides]
@@ -72,6 +98,30 @@ def test_needs_no_rows_and_is_near_bayesfactor(tmp_path):
     assert "tested without" in str(table)
 
 
-def test_says_when_the_noise_was_held(data):
-    assert "approximate" in str(bl.anova(bl.fit("y ~ z", data, noise="t")))
-    assert not bl.anova(bl.fit("log(y) ~ z", data, noise="ar1(t)")).note
+def test_refits_arrays_and_only_the_fitted_rows(data):
+    x, y, w = data[["x", "z"]].to_numpy(), data.y.to_numpy(), data.w.to_numpy()
+    curve = bl.Intercept() + bl.Polynomial(range(1, 5), on=0)
+    fit, without = (
+        bl.Model(basis, noise=bl.HeavyTails()).fit(x, y, weights=w)
+        for basis in (curve + bl.Linear(on=1), curve)
+    )
+    found = bl.anova(fit, x, y, weights=w).log_bayes_factors["Linear"]
+    assert found == pytest.approx(fit.log_evidence - without.log_evidence, abs=1e-4)
+    for fault, rows, weights in [
+        ("weights", (x, y), None),
+        ("targets", (x, y + 1), w),
+        ("predictors", (x**2, y), w),
+    ]:
+        with pytest.raises(bl.InputError, match=f"other {fault}"):
+            bl.anova(fit, *rows, weights=weights)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [bl.AR1("t"), bl.AR1("t", nugget=0), bl.AR1("t", nugget=0.2), bl.HeavyTails(), bl.HeavyTails(5)],
+    ids=repr,
+)
+def test_what_was_stated_of_the_noise_stays_stated(data, noise, tmp_path):
+    bl.save(bl.fit("y ~ z", data[:100], noise=noise).update(data[100:]), tmp_path / "fit.npz")
+    state = bl.load(tmp_path / "fit.npz").state
+    assert repr(state.setup.noise.unfitted(state).parts) == repr((noise,))

@@ -17,7 +17,6 @@ from bayeslin.checks.sample import STRETCH
 from bayeslin.checks.symptoms import THRESHOLDS, Symptom
 from bayeslin.checks.trials import MOST_ROWS, Case, masked_outliers
 from bayeslin.data.block import On
-from bayeslin.fitting.noise import TAILS
 
 # In log evidence: a remedy must gain this much, which is beyond the error of Laplace's approximation.
 _LEAST_GAIN = 1.0
@@ -277,7 +276,7 @@ class Search:
 
 def resists(case: Case, dropped: Verdict) -> bool:
     """Whether a fit has Student-t noise, and lies within half an sd of the fit without the outliers."""
-    if not case.state.setup.noise.part(TAILS) or dropped.trial is None:
+    if not case.residuals.errors.are_pseudo or dropped.trial is None:
         return False
     _, own, others = np.intersect1d(case.positions, dropped.trial.positions, return_indices=True)
     clean = dropped.trial.residuals

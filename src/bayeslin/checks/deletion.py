@@ -18,7 +18,7 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
     counts, factor = block.each_count, state.factor
     log_precisions = float(np.log(errors.precision) @ counts)
     unweighted = block.weights is None and state.setup.noise.is_plain
-    if state.setup.noise.tail_doubt:
+    if errors.are_pseudo:
         # These working rows follow the mean, so they are not those that were summed.
         return "weights or predictors" if _misfit(state, block, errors) else None
     if abs((0 if unweighted else log_precisions) - state.tally.census.log_precisions) > 1e-6 * counts.sum():
@@ -32,7 +32,7 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
 def _misfit(state: State, block: Block, errors: Errors) -> bool:
     """Whether the rows' real residuals are far larger than Student-t noise makes them."""
     squares, freedom = errors.studentised()
-    inverse, counts = state.setup.noise.tail_doubt / 2, block.each_count * freedom
+    inverse, counts = errors.tail_doubt / 2, block.each_count * freedom
     # A square times its weight has the mean 1.
     weighted = squares * (1 + inverse) / (state.noise_sd**2 + inverse * squares)
     learned = state.setup.noise_sd is None and not state.at_rounding_level
@@ -56,7 +56,7 @@ class Forecast(NamedTuple):
 
 def held_out(conditional: Conditional, errors: Errors) -> Forecast:
     noise, dof = errors.discount / errors.precision, conditional.dof
-    totals, tails = noise + errors.variance, conditional.noise.tail_doubt
+    totals, tails = noise + errors.variance, errors.tail_doubt
     # Satterthwaite's rule, as in a prediction.
     degrees = 2 / (2 / dof + tails * (noise / totals) ** 2) if tails else dof
     return Forecast(errors.values + errors.shift, conditional.noise_sd * np.sqrt(totals), degrees)
@@ -84,7 +84,7 @@ def after_deletion(
     misses, scales, dof = held_out(conditional, without)
     level = state.objective.level
     # No one row has much say in the scale of a Student-t.
-    if level.rule != "integrated" or conditional.noise.tail_doubt:
+    if level.rule != "integrated" or without.are_pseudo:
         return Forecast(misses, scales, dof)
     exact, scale = level.dof, (level.prior or (0, 0))[1]
     if exact <= 1:

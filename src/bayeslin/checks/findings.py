@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayeslin.api.model import Posterior
-from bayeslin.api.rows import columns_of
+from bayeslin.api.rows import columns_of, training_rows
 from bayeslin.checks import deletion
 from bayeslin.checks.columns import Columns
 from bayeslin.checks.diagnosis import Finding as Finding
 from bayeslin.checks.diagnosis import diagnose
 from bayeslin.checks.recipe import Recipe
-from bayeslin.checks.residuals import residuals_of, rows_for
+from bayeslin.checks.residuals import residuals_of, state_of
 from bayeslin.checks.sample import draw_sample
 from bayeslin.checks.trials import LEAST_DOF, Case
 from bayeslin.data.expression import Expression
@@ -59,7 +59,8 @@ def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, coun
     >>> for finding in bl.check(bl.fit("y ~ x", data), data):
     ...     print(finding.kind, finding.remedy)
     """
-    source, state = rows_for(fit, data, y, weights, counts), fit.state
+    state = state_of(fit)
+    source = training_rows(state.setup, data, y, weights, counts)
     sample = draw_sample(state, source)
     residuals = residuals_of(state, sample.block, sample.same_targets, whole=sample.note is None)
     notes = [sample.note] if sample.note else []
@@ -76,7 +77,7 @@ def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, coun
         plain = [Expression.parse(str(on)).name for on, _ in state.setup.inputs]
         read = map(source.table.resolve, [*columns_of(list(source.roles.values())), *filter(None, plain)])
         columns = Columns(source.table, sample.positions, source.reading.zone, frozenset(read))
-    case = Case(Recipe.of(state.setup), state, sample.block, sample.positions, columns, residuals.held_out)
+    case = Case(Recipe.of(state), state, sample.block, sample.positions, columns, residuals.held_out)
     vars(case).update(residuals=residuals)
     rounding = 1e-9 * float(abs(residuals.fitted).max())
     if state.at_rounding_level and (not residuals.held_out or abs(residuals.raw).max() <= rounding):

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayeslin.api.model import Posterior
+from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
 from bayeslin.checks import deletion
 from bayeslin.checks.deletion import Forecast
-from bayeslin.checks.residuals import rows_for
+from bayeslin.checks.residuals import state_of
 from bayeslin.data.block import Block
 from bayeslin.data.source import HeldSource, read_all
 from bayeslin.errors import InputError
@@ -116,7 +117,8 @@ def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts
 
     >>> print(bl.loo(bl.fit("y ~ s(x) + z", data), data))
     """
-    source, state = rows_for(fit, data, y, weights, counts), fit.state
+    state = state_of(fit)
+    source = training_rows(state.setup, data, y, weights, counts)
     size = (16 + 6 * len(state.probabilities) + 2 * len(state.setup.inputs)) * source.n_rows
     require_memory(size, f"Leave-one-out for {source.n_rows:,} rows", "Predict a held-out sample instead.")
     block = read_all(source)

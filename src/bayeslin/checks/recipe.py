@@ -1,6 +1,6 @@
 """A model as it was written, and the changes that a remedy can make to it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,89 +8,64 @@ from bayeslin.api.model import Model
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.sum import Sum
 from bayeslin.data.expression import tokenize
-from bayeslin.fitting.noise import CORRELATION, SCALE, TAILS, VARIANCE, NoiseModel
-from bayeslin.fitting.setup import PriorChoice, Setup
-from bayeslin.noise.ar1 import AR1
-from bayeslin.noise.heavy_tails import HeavyTails
+from bayeslin.fitting.noise import Noise, NoiseModel
+from bayeslin.fitting.setup import PriorChoice
+from bayeslin.fitting.state import State
 from bayeslin.noise.log_scale import LogScale
-from bayeslin.noise.varying import Varying
 
 
 class Term(NamedTuple):
-    """A term in both of the ways in which models are written. Only one of them need be valid."""
+    """A term as a formula spells it, and its basis unless only a formula can have it."""
 
-    in_formula: str
-    in_python: str = ""
-    basis: Callable[[], Basis] | None = None
+    text: str
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """What is needed to fit a model afresh, with σ learned. It has either a formula or a basis."""
+    """What is needed to fit a model afresh, with σ learned: its formula if it has one, and else its basis."""
 
     formula: str | None
     basis: Sum
-    # By stage: text such as "ar1(t)", or a noise model that has learned nothing yet.
-    noise: Mapping[int, str | NoiseModel]
+    noise: Noise
     prior: PriorChoice = None
 
     @staticmethod
-    def of(setup: Setup) -> "Recipe":
+    def of(state: State) -> "Recipe":
         """The recipe of a fit. Stated priors are left out: they could not cover new terms."""
+        setup = state.setup
         formula = setup.reading.formula if setup.reading else None
-        parts = (setup.noise.shape if formula else setup.noise).parts
-        noise = {part.stage: _unfitted(part, as_text=bool(formula)) for part in parts}
+        noise = (setup.noise.shape if formula else setup.noise).unfitted(state)
         kept = not setup.stated and not isinstance(setup.prior, Mapping)
         return Recipe(formula, setup.basis, noise, setup.prior if kept else None)
 
     @property
     def noises(self) -> tuple[str | NoiseModel, ...]:
-        return tuple(self.noise[stage] for stage in sorted(self.noise))
+        """The argument `noise=`: for a formula, as text where it can be."""
+        return tuple((self.formula and part.text) or part for part in self.noise.parts)
 
     @property
     def model(self) -> Model:
         """For a recipe without a formula."""
-        parts = [part for part in self.noises if isinstance(part, NoiseModel)]
-        return Model(self.basis, self.prior, noise=parts)
-
-    def spelling(self, term: Term) -> str:
-        return term.in_formula if self.formula else term.in_python
+        return Model(self.basis, self.prior, noise=self.noise.parts)
 
     def with_term(self, term: Term, replacing: str | None = None) -> "Recipe":
         """With one more term, perhaps in place of the one that has the name `replacing`."""
         if self.formula:
-            return replace(self, formula=_rewritten(self.formula, term.in_formula, replacing))
+            return replace(self, formula=_rewritten(self.formula, term.text, replacing))
         assert term.basis is not None
-        kept = [
-            own for name, own in zip(self.basis.names, self.basis.terms, strict=True) if name != replacing
-        ]
-        return replace(self, basis=Sum.of(*kept, term.basis()))
+        named = zip(self.basis.names, self.basis.terms, strict=True)
+        return replace(self, basis=Sum.of(*(own for name, own in named if name != replacing), term.basis))
 
-    def with_noise(self, stage: int, text: str, part: NoiseModel) -> "Recipe":
-        """With this noise model, in place of any of the same stage."""
-        return replace(self, noise={**self.noise, stage: text if self.formula else part})
+    def with_noise(self, part: NoiseModel) -> "Recipe":
+        """With this noise model, in place of any that does the same job. May raise `InputError`."""
+        return replace(self, noise=self.noise.with_part(part))
 
     def with_log_target(self) -> "Recipe":
         if not self.formula:
-            return self.with_noise(SCALE, "", LogScale())
+            return self.with_noise(LogScale())
         tilde = next(token.start for token in tokenize(self.formula) if token[:2] == ("symbol", "~"))
         return replace(self, formula=f"log({self.formula[:tilde].strip()}) {self.formula[tilde:]}")
-
-
-def ar1_text(time: object, *groups: object) -> str:
-    return f"ar1({time}{' | ' * bool(groups)}{':'.join(map(str, groups))})"
-
-
-def _unfitted(part: NoiseModel, as_text: bool) -> str | NoiseModel:
-    """A noise model as it would be written before a fit."""
-    if part.stage == CORRELATION:
-        time, *groups = (on for on, _ in part.inputs)
-        return ar1_text(time, *groups) if as_text else AR1(time, by=tuple(groups) or None)
-    if part.stage == VARIANCE and isinstance(part, Varying):
-        return part.formula if as_text and part.formula else Varying(part.basis)
-    if part.stage == TAILS:
-        return "t" if as_text else HeavyTails()
-    return part
 
 
 def _rewritten(formula: str, new: str, old: str | None) -> str:

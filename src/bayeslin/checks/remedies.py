@@ -1,6 +1,6 @@
 """For each symptom: the causes that could lie behind it, each with the change that would remove it.
 
-Nothing is decided here. `diagnosis` tries the changes, and the evidence picks one.
+Nothing is decided here. `causes` tries the changes, and the evidence picks one.
 """
 
 import math
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.bases.basis import Basis, factors_of, is_pooled
+from bayeslin.api.summary import is_logged
+from bayeslin.bases.basis import Basis, factors_of, is_pooled, same
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.linear import Linear
@@ -20,14 +21,16 @@ from bayeslin.bases.sum import Sum
 from bayeslin.checks import wording
 from bayeslin.checks.axes import Axis
 from bayeslin.checks.correlation import Series
+from bayeslin.checks.literal import Unwritable, literal
 from bayeslin.checks.patterns import best_curve
-from bayeslin.checks.recipe import Recipe, Term, ar1_text
+from bayeslin.checks.recipe import Recipe, Term
 from bayeslin.checks.scores import Signal
 from bayeslin.checks.symptoms import Symptom
 from bayeslin.checks.trials import Case
 from bayeslin.data.block import Input
 from bayeslin.data.expression import Expression, quote
-from bayeslin.fitting.noise import CORRELATION, SCALE, TAILS, VARIANCE, NoiseModel
+from bayeslin.errors import InputError
+from bayeslin.fitting.noise import NoiseModel
 from bayeslin.noise.ar1 import AR1
 from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.varying import Varying
@@ -81,7 +84,7 @@ def logarithms(case: Case) -> Iterator[Proposal]:
     """For a positive target that varies widely: its logarithm, alone and with those of skewed predictors."""
     y, setup = case.block.target, case.state.setup
     symptom = next((own.kind for own in case.symptoms if own.kind in wording.BRIEFLY), None)
-    if not symptom or not 0 < 1.5 * y.min() < y.max() or setup.noise.part(SCALE):
+    if not symptom or not 0 < 1.5 * y.min() < y.max() or is_logged(case.state):
         return
     if any(term.is_offset for term in setup.basis.terms):
         return
@@ -98,64 +101,53 @@ def logarithms(case: Case) -> Iterator[Proposal]:
 
 def heavy_tailed_noise(case: Case) -> Iterator[Proposal]:
     """Student-t noise, unless the model has it."""
-    if not case.state.setup.noise.part(TAILS):
-        change = _noise_change(case, TAILS, Term("t", "bl.HeavyTails()"), HeavyTails())
+    if change := _noise_change(case, HeavyTails()):
         yield Proposal("tails", wording.fault(case, Symptom("tails", Signal())), *change)
 
 
-def _noise_change(case: Case, stage: int, term: Term, part: NoiseModel) -> tuple[str, Recipe]:
-    """The words and the recipe for a new part of the noise."""
-    recipe = case.recipe.with_noise(stage, term.in_formula, part)
-    texts = [f'"{own}"' for own in recipe.noises if isinstance(own, str)]
-    if recipe.formula and len(texts) == len(recipe.noise):
-        return f"pass noise={texts[0] if len(texts) == 1 else '[' + ', '.join(texts) + ']'}", recipe
-    others = set(recipe.noise) - {stage, SCALE}
-    spelled = f'"{term.in_formula}"' if recipe.formula else term.in_python
-    return f"pass noise={spelled}{' in a list with the present noise model' * bool(others)}", recipe
+def _noise_change(case: Case, part: NoiseModel) -> tuple[str, Recipe] | None:
+    """The words and the recipe for a part of the noise; None if the model has it, or cannot have it."""
+    try:
+        recipe = case.recipe.with_noise(part)
+    except InputError:
+        return None
+    if same(recipe.noise, case.recipe.noise):
+        return None
+    if all(isinstance(own, str) for own in recipe.noises):
+        texts = ", ".join(f'"{own}"' for own in recipe.noises)
+        return f"pass noise={f'[{texts}]' if len(recipe.noises) > 1 else texts}", recipe
+    try:
+        spelled = f'"{part.text}"' if recipe.formula and part.text else literal(part)
+    except Unwritable:
+        spelled = f"bl.{part!r}"
+    others = len(recipe.noise.shape.parts) > 1
+    return f"pass noise={spelled}{' in a list with the present noise model' * others}", recipe
 
 
 def _term_change(case: Case, term: Term, replacing: str | None = None) -> tuple[str, Recipe]:
     """The words and the recipe for a new term."""
-    new, basis = case.recipe.spelling(term), case.state.setup.basis
-    if (
-        replacing
-        and case.recipe.formula
-        and isinstance(old := basis.terms[basis.names.index(replacing)], Linear)
-    ):
+    recipe, basis = case.recipe, case.state.setup.basis
+    new = term.text if recipe.formula else literal(term.basis)
+    if replacing is None:
+        return f"add {new}", recipe.with_term(term)
+    old = basis.terms[basis.names.index(replacing)]
+    if recipe.formula and isinstance(old, Linear) and old.on == quote(replacing):
         # A column's term has the column's bare name, where a formula may need backticks.
-        replacing = old.on if old.on == quote(replacing) else replacing
-    return f"use {new} in place of {replacing}" if replacing else f"add {new}", case.recipe.with_term(
-        term, replacing
-    )
-
-
-def _python(basis: str, axis: Axis, *options: str) -> str:
-    return f"bl.{basis}({', '.join([*options, *[f'on={axis.on!r}'] * (axis.on is not None)])})"
+        replacing = quote(replacing)
+    return f"use {new} in place of {replacing}", recipe.with_term(term, replacing)
 
 
 def _smooth(axis: Axis, k: int = Spline.k) -> Term:
-    options = [f"k={k}"] * (k != Spline.k)
-    text = f"s({', '.join([str(axis.on), *options])})"
-    return Term(text, _python("Spline", axis, *options), lambda: Spline(k, on=axis.on))
+    return Term(f"s({axis.on}{f', k={k}' * (k != Spline.k)})", Spline(k, on=axis.on))
 
 
 def _line(axis: Axis) -> Term:
     plain = not isinstance(axis.on, str) or Expression.parse(axis.on).name
-    return Term(
-        str(axis.on) if plain else f"I({axis.on})", _python("Linear", axis), lambda: Linear(on=axis.on)
-    )
+    return Term(str(axis.on) if plain else f"I({axis.on})", Linear(on=axis.on))
 
 
 def _pooled(axis: Axis) -> Term:
-    python = _python("Categorical", axis, "pooled=True")
-    return Term(f"(1 | {axis.on})", python, lambda: Categorical(on=axis.on, pooled=True))
-
-
-def _product(text: str, a: Term, b: Term) -> Term:
-    first, second = a.basis, b.basis
-    assert first is not None
-    assert second is not None
-    return Term(text, f"{a.in_python} * {b.in_python}", lambda: first() * second())
+    return Term(f"(1 | {axis.on})", Categorical(on=axis.on, pooled=True))
 
 
 def _terms_of(basis: Sum, *inputs: Input) -> dict[str, Basis]:
@@ -177,12 +169,12 @@ def _curves(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
     """A cycle of the calendar, a smooth, or a smooth with more splines."""
     kind, fault = "basis" if bends_along(case, axis) else "curve", wording.fault(case, symptom)
     present = _terms_of(case.state.setup.basis, Input(axis.on))
+    cycles = {name: term for name, term in present.items() if isinstance(term, Fourier)}
     for text, period in _seasons(case, axis):
-        same = {n: t for n, t in present.items() if isinstance(t, Fourier) and math.isclose(t.period, period)}
-        old = next(iter(same), None)
+        old = next((name for name, cycle in cycles.items() if math.isclose(cycle.period, period)), None)
         # Harmonics faster than every second row cannot be seen.
-        n = min(2 * same[old].n if old else Fourier.n, int(period / np.median(np.diff(axis.distinct)) / 2))
-        if old is None or n > same[old].n:
+        n = min(2 * cycles[old].n if old else Fourier.n, int(period / np.median(np.diff(axis.distinct)) / 2))
+        if old is None or n > cycles[old].n:
             term = Term(f"season({axis.on}, '{text}'{f', n={n}' * (n != Fourier.n)})")
             cycle = f"Residuals follow a {_SEASONS[text][0]} cycle along {axis.on}"
             yield Proposal("basis" if old else "curve", cycle, *_term_change(case, term, old), (axis,))
@@ -194,11 +186,9 @@ def _curves(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
                 yield Proposal(kind, fault, *_term_change(case, _smooth(axis, more), name))
     elif len(axis.distinct) > 2 or not present:
         lines = [n for n, t in present.items() if isinstance(t, Polynomial | Linear)]
-        old = (
-            lines[0]
-            if lines and (axis.on is not None or case.block.numbers[None].size == len(axis.values))
-            else None
-        )
+        # A line in all the columns of an array cannot give way to a curve in one of them.
+        alone = axis.on is not None or case.block.numbers[None].size == len(axis.values)
+        old = lines[0] if lines and alone else None
         for size in dict.fromkeys([k, 2 * k] if k > Spline.k else [k]):
             yield Proposal(kind, fault, *_term_change(case, _smooth(axis, size), old), (axis,))
 
@@ -211,33 +201,34 @@ def _seasons(case: Case, axis: Axis) -> Iterator[tuple[str, float]]:
 
 
 def _interactions(case: Case, symptom: Symptom, line: Axis, other: Axis) -> Iterator[Proposal]:
-    """A slope for each level, or a product of two predictors: straight, or else smooth."""
-    basis, x, by_level = case.state.setup.basis, _line(line), other.kind == "levels"
-    both = _terms_of(basis, Input(line.on), Input(other.on, by_level))
-    changes = []
-    if by_level and not both:
-        own = _terms_of(basis, Input(other.on, levels=True))
-        fixed = [name for name, term in own.items() if not is_pooled(term)]
-        if fixed:
-            levels = Term("", _python("Categorical", other), lambda: Categorical(on=other.on))
-            factor = fixed[0] if fixed[0].startswith("C(") else other.on
-            changes.append(_term_change(case, _product(f"{x.in_formula}:{factor}", x, levels)))
-        elif own and case.recipe.formula:
-            changes.append(_term_change(case, Term(f"({x.in_formula} | {other.on})"), next(iter(own))))
-        else:
-            changes.append(
-                _term_change(case, _product(f"(0 + {x.in_formula} | {other.on})", x, _pooled(other)))
-            )
-    elif not by_level:
-        if not both:
-            z = _line(other)
-            changes.append(_term_change(case, _product(f"{x.in_formula}:{z.in_formula}", x, z)))
-        smooth = any(isinstance(f, Spline) for term in both.values() for f in factors_of(term))
-        if not smooth and min(len(line.distinct), len(other.distinct)) > 2:
-            surface = _product(f"te({line.on}, {other.on})", _smooth(line, 7), _smooth(other, 7))
-            changes.append(_term_change(case, surface))
-    for remedy, recipe in changes:
-        yield Proposal("interaction", wording.fault(case, symptom), remedy, recipe, (line, other))
+    for change in (_slopes if other.kind == "levels" else _products)(case, line, other):
+        yield Proposal("interaction", wording.fault(case, symptom), *change, (line, other))
+
+
+def _slopes(case: Case, line: Axis, levels: Axis) -> Iterator[tuple[str, Recipe]]:
+    """A slope for each level: fixed if the levels' own effects are, and otherwise pooled."""
+    basis, x, by = case.state.setup.basis, _line(line).text, Input(levels.on, levels=True)
+    if _terms_of(basis, Input(line.on), by):
+        return
+    own = _terms_of(basis, by)
+    fixed = [name for name, term in own.items() if not is_pooled(term)]
+    slopes = Linear(on=line.on) * Categorical(on=levels.on, pooled=not fixed)
+    if fixed:
+        yield _term_change(case, Term(f"{x}:{fixed[0] if fixed[0].startswith('C(') else levels.on}", slopes))
+    elif own and case.recipe.formula:
+        yield _term_change(case, Term(f"({x} | {levels.on})"), next(iter(own)))
+    else:
+        yield _term_change(case, Term(f"(0 + {x} | {levels.on})", slopes))
+
+
+def _products(case: Case, a: Axis, b: Axis) -> Iterator[tuple[str, Recipe]]:
+    """The product of two predictors, and a smooth surface in them."""
+    both = _terms_of(case.state.setup.basis, Input(a.on), Input(b.on))
+    if not both:
+        yield _term_change(case, Term(f"{_line(a).text}:{_line(b).text}", Linear(on=a.on) * Linear(on=b.on)))
+    smooth = any(isinstance(factor, Spline) for term in both.values() for factor in factors_of(term))
+    if not smooth and min(len(a.distinct), len(b.distinct)) > 2:
+        yield _term_change(case, Term(f"te({a.on}, {b.on})", Spline(7, on=a.on) * Spline(7, on=b.on)))
 
 
 def _group_effects(case: Case, symptom: Symptom, groups: Axis) -> Iterator[Proposal]:
@@ -250,14 +241,13 @@ def _group_lines(case: Case, time: Axis, groups: Axis) -> Iterator[Proposal]:
     """For groups that the model does not read, and so cannot have been tested for slopes."""
     if case.recipe.formula and time.on in case.block.numbers and groups.on not in case.block.labels:
         fault = f"Residuals are correlated within the groups of {groups.on}, which differ along {time.on}"
-        term = Term(f"({_line(time).in_formula} | {groups.on})")
+        term = Term(f"({_line(time).text} | {groups.on})")
         yield Proposal("groups", fault, *_term_change(case, term), (groups,))
 
 
 def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Proposal]:
-    groups, present = symptom.within, case.state.setup.noise.part(CORRELATION)
-    part = AR1(time.on, by=groups.on if groups else None)
-    if present and present.inputs == part.inputs:
+    groups = symptom.within
+    if not (change := _noise_change(case, AR1(time.on, by=groups.on if groups else None))):
         return
     if not groups:
         # AR(1) noise can imitate any curve, so along a number the residuals must also behave like it.
@@ -266,9 +256,6 @@ def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Prop
         plausible = time.kind == "date" or (unbroken and (series.forgetful or series.correlation() < 0))
         if not (plausible and Symptom("correlation", series.run(), time).shows):
             return
-    by = [groups.on] if groups else []
-    term = Term(ar1_text(time.on, *by), _python("AR1", time, *(f"by={on!r}" for on in by)))
-    change = _noise_change(case, CORRELATION, term, part)
     timelike = groups or time.kind == "date" or time.on_grid
     axes, log_odds = (time, groups) if groups else (time,), 0.0 if timelike else _LOG_ODDS_OF_TIME
     if not groups and any(own.within and own.within.on in case.block.labels for own in case.symptoms):
@@ -278,9 +265,8 @@ def _correlated_noise(case: Case, symptom: Symptom, time: Axis) -> Iterator[Prop
 
 def _varying_noise(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
     """Noise whose variance follows the axis, beside whatever it follows already."""
-    present = case.recipe.noise.get(VARIANCE)
-    fitted = case.state.setup.noise.part(VARIANCE)
-    known = {on for on, _ in fitted.inputs} if fitted else set()
+    noise = case.recipe.noise
+    known = {on for on, _ in Varying.inputs_of(noise)}
     axes = [own for own in axis.factors or (axis,) if own.on not in known and own.kind != "fitted"]
     if not axes:
         return
@@ -288,12 +274,8 @@ def _varying_noise(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposa
         _pooled(own) if own.kind == "levels" else _smooth(own) if len(own.distinct) > 2 else _line(own)
         for own in axes
     ]
-    bases = [term.basis() for term in terms if term.basis]
-    text, python = (" + ".join(term[i] for term in terms) for i in (0, 1))  # type: ignore[misc]
-    if isinstance(present, Varying):
-        if case.recipe.formula:
-            return
-        bases, python = [present.basis, *bases], f"{present.basis!r} + {python}"
-    term = Term(f"{present} + {text}" if isinstance(present, str) else f"~ {text}", f"bl.Varying({python})")
-    change = _noise_change(case, VARIANCE, term, Varying(Sum.of(*bases)))
-    yield Proposal("spread", wording.fault(case, symptom), *change, tuple(axes))
+    text = f"~ {' + '.join(term.text for term in terms)}" if case.recipe.formula else None
+    part = Varying(Sum.of(*(term.basis for term in terms if term.basis)), text).added_to(noise)
+    # A formula's smooths and groups are only made from its text.
+    if bool(part.text) == bool(text) and (change := _noise_change(case, part)):
+        yield Proposal("spread", wording.fault(case, symptom), *change, tuple(axes))

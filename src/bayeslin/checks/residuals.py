@@ -13,7 +13,7 @@ from bayeslin.arrays import Array
 from bayeslin.checks import deletion
 from bayeslin.checks.deletion import Forecast
 from bayeslin.data.block import Block
-from bayeslin.data.source import Source, read_all
+from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
 from bayeslin.fitting.state import State
 from bayeslin.fitting.tally import Census
@@ -52,7 +52,7 @@ class Residuals:
 
         Under Student-t noise, it is the standard normal with the same tail probability.
         """
-        if self.state.setup.noise.tail_doubt:
+        if self.errors.are_pseudo:
             misses, scales, dof = self.forecast
             tails = stdtr(dof, -abs(misses) / scales).clip(1e-300)
             return np.asarray(np.nan_to_num(-np.sign(misses) * ndtri(tails)))
@@ -64,7 +64,7 @@ class Residuals:
     def weights(self) -> Array:
         """What Student-t noise leaves of each row's pull: 1 on the fit, near 0 for an outlier; else 1."""
         squares = (self.raw / self.state.noise_sd) ** 2 * self.errors.precision / self.errors.discount
-        return np.asarray(1 / (1 + squares * self.state.setup.noise.tail_doubt / 2))
+        return np.asarray(1 / (1 + squares * self.errors.tail_doubt / 2))
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -94,18 +94,18 @@ def residuals(
 
     >>> bl.residuals(bl.fit("y ~ s(x) + z", data), data).standardised
     """
-    block = read_all(rows_for(fit, data, y, weights, counts))
-    return residuals_of(
-        fit.state, block, fit.state.tally.census.has_same_targets(Census.of(fit.state.setup, block))
-    )
+    state = state_of(fit)
+    block = read_all(training_rows(state.setup, data, y, weights, counts))
+    return residuals_of(state, block, state.tally.census.has_same_targets(Census.of(state.setup, block)))
 
 
-def rows_for(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> Source:
+def state_of(fit: Any) -> State:
+    """The state behind a public function's first argument, which is checked to be a fit."""
     if not isinstance(fit, Posterior):
         raise InputError(
             f"The first argument must be a fit, such as bl.fit returns, not a {type(fit).__name__}."
         )
-    return training_rows(fit.state.setup, data, y, weights, counts)
+    return fit.state
 
 
 def residuals_of(state: State, block: Block, same_targets: bool, whole: bool = True) -> Residuals:

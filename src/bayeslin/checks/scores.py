@@ -54,8 +54,8 @@ class Scores:
     def standardised(self) -> Array:
         """Each value over its own sd."""
         sds = np.sqrt(np.maximum(self.variances, 1e-3))
-        # Under Student-t noise the values are the rows' pulls on the fit, which do not show their sizes.
-        if self.residuals.state.setup.noise.tail_doubt:
+        # The values of pseudo-observations are the rows' pulls on the fit, which do not show their sizes.
+        if self.residuals.errors.are_pseudo:
             taken = Scores.of(self.residuals).values - self.values
             return np.asarray(self.residuals.standardised - taken / sds)
         return np.asarray(self.values / sds)

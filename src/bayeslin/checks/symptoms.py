@@ -13,7 +13,6 @@ from bayeslin.checks.axes import Axis, axes_of
 from bayeslin.checks.correlation import Series, group_test, series_by_group_test
 from bayeslin.checks.patterns import curve_tests, slopes_test
 from bayeslin.checks.scores import Scores, Signal
-from bayeslin.fitting.noise import CORRELATION, TAILS
 
 
 class Threshold(NamedTuple):
@@ -82,13 +81,14 @@ def symptoms_of(scores: Scores, columns: list[Axis]) -> list[Symptom]:
 
 
 def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:
-    setup, block = scores.residuals.state.setup, scores.residuals.block
+    block = scores.residuals.block
     axes = axes_of(scores, [axis for axis in columns if axis.on not in block.numbers])
     extremes = [
         Symptom("outliers", dispersion.outliers(scores, math.log(THRESHOLDS["outliers"].level))[0]),
         Symptom("tails", dispersion.heavy_tails(scores)),
     ]
-    if not setup.noise.part(TAILS):
+    # Pseudo-observations have allowed for wild rows already.
+    if not scores.residuals.errors.are_pseudo:
         yield from extremes
     if scores.usable.any():
         sizes = dispersion.size_scores(scores)
@@ -131,7 +131,7 @@ def _correlations(scores: Scores, axes: list[Axis], columns: list[Axis]) -> Iter
     for groups in groupings:
         yield Symptom("groups", group_test(scores, groups), replace(groups, rivals=len(groupings)))
     # Where AR(1) noise takes the bulk of a correlation already, a little that is left changes little.
-    taken = THRESHOLDS["correlation"].size if noise.part(CORRELATION) else 0.0
+    taken = THRESHOLDS["correlation"].size if noise.is_correlated else 0.0
     for axis in ordered:
         log_p, size = Series(scores, axis).run()
         yield Symptom("correlation", Signal(log_p, size - taken), axis)

@@ -83,8 +83,8 @@ class Case:
     def affordable_trials(self) -> int:
         """How many trials fit in the budget, at about a hundred factorisations each."""
         basis, n_rows = self.state.setup.basis, min(self.block.n_rows, MOST_ROWS)
-        # The sparse solver eliminates the largest term at little cost.
-        free = max(term.width for term in basis.terms) * (self.state.plan.solver == "sparse")
+        # The largest term that is held sparse is eliminated at little cost.
+        free = max(int(self.state.plan.is_sparse[columns].sum()) for columns in basis.columns)
         size = min(basis.width - free, n_rows)
         work = n_rows * size * self.state.plan.row_entries + 100 * size**3 + 1e4 * len(basis.terms) ** 3
         return int(min(_BUDGET / work, _MOST_TRIALS))

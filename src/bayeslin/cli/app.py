@@ -193,12 +193,21 @@ def contrasts(
     questions.estimates(contrasts, model, data, column, question, as_json, files)
 
 
-@_command("bayeslin anova model.npz")
-def anova(model: ModelFile, as_json: AsJson = False) -> None:
+@_command("bayeslin anova model.npz", "bayeslin anova model.npz data.csv")
+def anova(
+    model: ModelFile,
+    data: Annotated[
+        list[str] | None,
+        Argument(metavar="[DATA]...", help="The fitted rows, if they are needed.", show_default=False),
+    ] = None,
+    *,
+    as_json: AsJson = False,
+    files: FileOptions,
+) -> None:
     """Print a Bayes factor for each term."""
     from bayeslin.cli import questions
 
-    questions.anova(model, as_json)
+    questions.anova(model, data, as_json, files)
 
 
 @_command("bayeslin explain model.npz new.csv")

@@ -7,10 +7,9 @@ import numpy as np
 import bayeslin as bl
 from bayeslin.api.frames import summary_columns
 from bayeslin.cli.console import emit
-from bayeslin.cli.files import check_outputs, data_file, opened
 from bayeslin.cli.options import FileOptions, QuestionOptions
 from bayeslin.cli.results import as_json_text, records
-from bayeslin.cli.saved import input_columns, load_for_tables
+from bayeslin.cli.saved import model_and_table
 from bayeslin.questions.estimates import Estimates
 
 
@@ -24,10 +23,7 @@ def estimates(
     files: FileOptions,
 ) -> None:
     """`ask` is `bl.means` or `bl.contrasts`."""
-    file = data_file(paths, files)
-    check_outputs([], file, model)
-    fit = load_for_tables(model)
-    with opened(file, input_columns(fit), None) as table:
+    with model_and_table(model, paths, files) as (fit, table):
         found = ask(
             fit, table, column, by=question.by, balanced=bool(question.balanced), at=question.at or None
         )
@@ -44,17 +40,18 @@ def estimates(
     emit(as_json_text({"title": found.title, "column": column, "by": question.by, "rows": records(columns)}))
 
 
-def anova(model: str, as_json: bool) -> None:
-    found = bl.anova(bl.load(model))
-    parts = ("log_bayes_factors", "probabilities", "left_out", "note")
+def anova(model: str, paths: Sequence[str] | None, as_json: bool, files: FileOptions) -> None:
+    if paths:
+        with model_and_table(model, paths, files, with_target=True) as (fit, table):
+            found = bl.anova(fit, table)
+    else:
+        found = bl.anova(bl.load(model))
+    parts = ("log_bayes_factors", "probabilities", "left_out")
     emit(as_json_text({part: getattr(found, part) for part in parts}) if as_json else str(found))
 
 
 def explain(model: str, paths: Sequence[str], as_json: bool, files: FileOptions) -> None:
-    file = data_file(paths, files)
-    check_outputs([], file, model)
-    fit = load_for_tables(model)
-    with opened(file, input_columns(fit), None) as table:
+    with model_and_table(model, paths, files) as (fit, table):
         found = fit.explain(table)
     if as_json:
         emit(as_json_text({"terms": {name: records(summary_columns(own)) for name, own in found.items()}}))

@@ -12,6 +12,7 @@ from bayeslin.api.model import Posterior
 from bayeslin.arrays import Array
 
 if TYPE_CHECKING:
+    from bayeslin.checks.diagnosis import Finding
     from bayeslin.checks.findings import Checks
     from bayeslin.selection.comparison import Comparison
 
@@ -27,9 +28,15 @@ def fit_result(fit: Posterior, as_json: bool, checks: "Checks | None" = None) ->
     if len(coef := fit.coef) <= MOST_COEFFICIENTS:
         record["coefficients"] = records({"name": np.array(coef.names), **summary_columns(coef)})
     if checks is not None:
-        findings = [{"kind": finding.kind, "text": finding.text} for finding in checks.findings]
-        record["checks"] = {"ok": checks.ok, "findings": findings}
+        findings = list(map(_finding, checks.findings))
+        record["checks"] = {"ok": checks.ok, "findings": findings, "notes": checks.notes}
     return as_json_text(record)
+
+
+def _finding(finding: "Finding") -> dict[str, Any]:
+    """A command fits only formulas, so the refit has no `model`."""
+    refit = finding.refit and {name: value for name, value in vars(finding.refit).items() if name != "model"}
+    return {**vars(finding), "refit": refit}
 
 
 def comparison_result(comparison: "Comparison", as_json: bool) -> str:

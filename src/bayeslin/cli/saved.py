@@ -20,6 +20,7 @@ from bayeslin.cli.results import fit_result
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
 from bayeslin.readers.output import csv_text
+from bayeslin.readers.partitioned import PartitionedTable
 from bayeslin.storage import load, save
 from bayeslin.storage.atomic import checked_path, is_special, replacing
 
@@ -33,9 +34,7 @@ def predict(
 ) -> None:
     if not 0 < level < 1:
         raise InputError(f"--level must be between 0 and 1, such as 0.95, not {level:g}.")
-    file, output = data_file(paths, files), None if output == "-" else output
-    check_outputs([output], file, model)
-    fit, counts = load_for_tables(model), Counter[str]()
+    output, counts = None if output == "-" else output, Counter[str]()
 
     def predictions(rows: Table) -> dict[str, Array]:
         found = fit.predict(rows, noise=noise)
@@ -43,7 +42,7 @@ def predict(
         counts.update(rows=len(found.mean))
         return summary_columns(found, level)
 
-    with opened(file, input_columns(fit), None) as table:
+    with model_and_table(model, paths, files, output) as (fit, table):
         _write(csv_text(table, predictions), output)
     n_rows = counts["rows"]
     if counts["missing"]:
@@ -69,9 +68,8 @@ def update(
     check_outputs([output], file)
     # The model is read under the lock, so that each update starts from the result of the one before.
     with nullcontext() if is_special(output) else _locked(output):
-        old = load_for_tables(model)
-        target = columns_of([old.state.setup.reading and old.state.setup.reading.target])
-        with opened(file, [*target, *input_columns(old)], scheduler) as table:
+        old = _load_for_tables(model)
+        with opened(file, _columns(old, with_target=True), scheduler) as table:
             new = old.update(table, **rows._asdict())
         warn_of_similar_levels(new.state.setup)
         result = fit_result(new, as_json)
@@ -80,7 +78,19 @@ def update(
     emit_after_saving(result)
 
 
-def load_for_tables(model: str) -> Posterior:
+@contextmanager
+def model_and_table(
+    model: str, paths: Sequence[str], files: FileOptions, output: str | None = None, with_target: bool = False
+) -> Iterator[tuple[Posterior, PartitionedTable]]:
+    """A saved fit and a table of rows for it, once it is known that no output would overwrite either."""
+    file = data_file(paths, files)
+    check_outputs([output], file, model)
+    fit = _load_for_tables(model)
+    with opened(file, _columns(fit, with_target), None) as table:
+        yield fit, table
+
+
+def _load_for_tables(model: str) -> Posterior:
     fit = load(model)
     if fit.state.setup.reading is None:
         raise InputError(
@@ -90,8 +100,10 @@ def load_for_tables(model: str) -> Posterior:
     return fit
 
 
-def input_columns(fit: Posterior) -> list[str]:
-    return columns_of([on for on, _ in fit.state.setup.inputs])
+def _columns(fit: Posterior, with_target: bool) -> list[str]:
+    setup = fit.state.setup
+    target = setup.reading.target if with_target and setup.reading else None
+    return columns_of([target, *(on for on, _ in setup.inputs)])
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from bayeslin.api.derivative import numeric_columns
 from bayeslin.api.model import Posterior
@@ -9,14 +10,14 @@ from bayeslin.api.summary import Table
 from bayeslin.display.panels import Panel
 from bayeslin.display.sample import Sample
 from bayeslin.errors import InputError
-from bayeslin.questions.anova import anova
+from bayeslin.questions.anova import anova, needs_refits
 from bayeslin.questions.averages import Averages
 from bayeslin.questions.means import contrasts_of, means_of
 
 # Factors with more levels than these have no table of means, and none of pairs.
 _MOST_MEANS, _MOST_PAIRED = 12, 4
 # Each term takes a search for the hyperparameters, which larger models would make the reader wait for.
-_MOST_TERMS, _MOST_COLUMNS, _MOST_REPLAYED_ROWS = 20, 1000, 5000
+_MOST_TERMS, _MOST_COLUMNS, _MOST_REFITTED_ROWS = 20, 1000, 5000
 
 
 def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Table]]:
@@ -49,18 +50,13 @@ def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Tabl
         yield slopes[0].title, Table(header, [table.rows[0] for table in tables], (0,))
 
 
-def evidence(fit: Posterior) -> tuple[Table | None, str]:
-    """`anova` as a table, if there is one, and any note on it."""
-    setup = fit.state.setup
-    replayed = fit.n_rows * setup.noise.is_correlated
-    if (
-        len(setup.basis.terms) > _MOST_TERMS
-        or setup.basis.width > _MOST_COLUMNS
-        or replayed > _MOST_REPLAYED_ROWS
-    ):
-        return None, "For a model of this size, the evidence for each term is left to bl.anova(fit)."
+def evidence(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> tuple[Table | None, str]:
+    """`anova` as a table, or else why there is none."""
+    basis, refitted = fit.state.setup.basis, fit.n_rows * needs_refits(fit.state)
+    if len(basis.terms) > _MOST_TERMS or basis.width > _MOST_COLUMNS or refitted > _MOST_REFITTED_ROWS:
+        return None, "For a model of this size, the evidence for each term is left to bl.anova(fit, data)."
     try:
-        found = anova(fit)
+        found = anova(fit, data, y, weights=weights, counts=counts)
     except InputError as error:
         return None, str(error)
-    return (found.table(), found.note) if found.log_bayes_factors else (None, "")
+    return found.table() if found.log_bayes_factors else None, ""

@@ -14,7 +14,6 @@ from bayeslin.display import style
 from bayeslin.display.sample import Sample
 from bayeslin.display.style import BLUE, GREY, ORANGE
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import CORRELATION
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +43,7 @@ def _order(sample: Sample) -> tuple[Array | slice, str]:
     setup, head = sample.state.setup, sample.head
     kinds = setup.reading.kinds if setup.reading else {}
     times = [Input(quote(name)) for name, kind in kinds.items() if kind == "date"]
-    for on, _ in part.inputs[:1] if (part := setup.noise.part(CORRELATION)) else times:
+    for on, _ in [setup.noise.time] if setup.noise.time else times:
         if on in head.numbers:
             name = name_of(on) if isinstance(on, str) else "time"
             return np.argsort(head.vector(on), kind="stable"), f"lag, in order of {name}"

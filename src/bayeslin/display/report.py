@@ -15,13 +15,14 @@ from bayeslin.api.effects import centres
 from bayeslin.api.model import Posterior
 from bayeslin.api.summary import Summary, Table, target_name
 from bayeslin.checks.findings import Checks, check
+from bayeslin.checks.literal import Unwritable, literal
 from bayeslin.display import style, wording
 from bayeslin.display.answers import answers, evidence
 from bayeslin.display.curves import draw_fit
 from bayeslin.display.diagnostics import DIAGNOSTICS
 from bayeslin.display.effects import MOST_PANELS, draw_panel, panel_height
 from bayeslin.display.panels import largest, panels_of
-from bayeslin.display.recipe import Unwritable, file_of, literal, recipe
+from bayeslin.display.recipe import file_of, recipe
 from bayeslin.display.sample import Sample
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup
@@ -90,7 +91,7 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     every = panels_of(sample, centres(fit.state))
     panels = largest(every, MOST_PANELS)
     ranked = sorted(panels, key=lambda panel: -panel.size)
-    terms, note = evidence(fit)
+    terms, note = evidence(fit, data, y, weights, counts)
     try:
         checks, unchecked = check(fit, data, y, weights=weights, counts=counts), ""
     except InputError as error:

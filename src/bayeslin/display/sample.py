@@ -9,10 +9,11 @@ import numpy as np
 
 from bayeslin.api.effects import with_columns
 from bayeslin.api.model import Posterior
+from bayeslin.api.rows import training_rows
 from bayeslin.api.summary import name_of
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
-from bayeslin.checks.residuals import Residuals, residuals_of, rows_for
+from bayeslin.checks.residuals import Residuals, residuals_of, state_of
 from bayeslin.data.block import Block, Input, On, concatenate
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
@@ -113,7 +114,7 @@ class Sample:
 
     @staticmethod
     def of(fit: Posterior, data: Any, y: Any = None, weights: Any = None, counts: Any = None) -> "Sample":
-        source = with_columns(rows_for(fit, data, y, weights, counts))
+        source = with_columns(training_rows(state_of(fit).setup, data, y, weights, counts))
         cells = sum(low.size for low, _ in fit.state.tally.census.survey.ranges.values()) + 1
         rows = max(256, min(2**17, 2**23 // cells))
         return _read(fit.state, source, min(MOST_ROWS, rows), rows)

@@ -54,8 +54,11 @@ class WorkingRows(NamedTuple):
     mix: Callable[[Array | Sparse], Array | Sparse] | None = None
     # With `mix`: which of the block's rows these are, and which of the block's it mixes with the row before.
     links: tuple[Array | slice, Array] | None = None
-    # For rows that stand in for ones that are not Gaussian: the log density of each real row, less its own.
+    # For pseudo-observations, which stand in for rows that are not Gaussian: the log density of each real
+    # row less its own, the real target less its own, and its precision over the real row's.
     log_excess: Array | None = None
+    shift: Array | None = None
+    discount: Array | None = None
     # A basis and its design at the block's rows, if that has been worked out already.
     expanded: tuple[Sum, Design] | None = None
 
@@ -108,6 +111,11 @@ class NoiseModel:
     def describe(self) -> str:
         """A phrase for the summary."""
         return type(self).__name__
+
+    @property
+    def text(self) -> str | None:
+        """What `bl.fit` takes as `noise=` for this unfitted part, if it can be given as text."""
+        return None
 
     # From the caller's rows to working rows
 
@@ -184,7 +192,7 @@ class NoiseModel:
         return False
 
     def refined(self, fit: Any, sample: Block, source: Source) -> tuple[Self, bool]:
-        """This part after one turn on the residuals of `fit` in `source`, and whether it has settled."""
+        """This part, holding no rows, after a turn on the residuals of `fit`; and whether it has settled."""
         return self, True
 
     def finished(self) -> Self:
@@ -221,13 +229,15 @@ class NoiseModel:
         """This part after these rows as well."""
         return self
 
-    def restarted(self, fixed: bool) -> Self:
-        """This part without its rows. If `fixed`, what it has learned is taken as given."""
+    # For another fit
+
+    def frozen(self) -> Self:
+        """This part without its rows, and with what it has learned taken as given."""
         return self
 
-    def reopened(self) -> Self:
-        """This part as it was before `placed`, so that another mean can choose its form again."""
-        return self.restarted(fixed=False)
+    def unfitted(self, fit: Any) -> Self:
+        """This part as it was written before `fit`: what was stated stays, and the rest is learned again."""
+        return self.frozen()
 
 
 _INDEPENDENT = NoiseModel()
@@ -251,6 +261,10 @@ class Noise:
 
     def part(self, stage: int) -> NoiseModel | None:
         return next((part for part in self.parts if part.stage == stage), None)
+
+    def with_part(self, new: NoiseModel) -> "Noise":
+        """With this part, in place of any at its stage."""
+        return Noise.of(new, *(part for part in self.parts if part.stage != new.stage))
 
     def _each(self, change: Callable[[NoiseModel], NoiseModel]) -> "Noise":
         return Noise(tuple(map(change, self.parts)))
@@ -287,6 +301,11 @@ class Noise:
     def is_correlated(self) -> bool:
         """Whether a working row depends on other rows, so that all must be read together."""
         return self._last.stage == CORRELATION
+
+    @property
+    def time(self) -> Input | None:
+        """The input along which rows are correlated, if they are."""
+        return self._last.inputs[0] if self.is_correlated else None
 
     def describe(self) -> str:
         return "; ".join(part.describe() for part in self.shape.parts)
@@ -350,16 +369,16 @@ class Noise:
     def replayed(self, values: Sequence[float]) -> tuple["Noise", Block]:
         """The held rows, and the noise that gives their working rows at other hyperparameters."""
         assert self._last.rows is not None
-        return Noise((self._last.at(values).restarted(fixed=True),)), self._last.rows
+        return Noise((self._last.at(values).frozen(),)), self._last.rows
 
     @property
     def needs_turns(self) -> bool:
         return any(part.needs_turns for part in self.parts)
 
     def refined(self, fit: Any, sample: Block, source: Source) -> tuple["Noise", bool]:
-        """After a turn for each part, and ready for the rows to be read again."""
+        """After a turn for each part."""
         parts, settled = zip(*(part.refined(fit, sample, source) for part in self.parts), strict=True)
-        return Noise(parts).restarted(fixed=False), all(settled)
+        return Noise(parts), all(settled)
 
     def finished(self) -> "Noise":
         return self._each(lambda part: part.finished())
@@ -382,5 +401,8 @@ class Noise:
     def having_seen(self, block: Block) -> "Noise":
         return replace(self, parts=(*self.parts[:-1], self._last.having_seen(self.reweighted(block))))
 
-    def restarted(self, fixed: bool) -> "Noise":
-        return self._each(lambda part: part.restarted(fixed))
+    def frozen(self) -> "Noise":
+        return self._each(lambda part: part.frozen())
+
+    def unfitted(self, fit: Any) -> "Noise":
+        return self._each(lambda part: part.unfitted(fit))

@@ -27,6 +27,7 @@ from bayeslin.linalg.design import Design
 from bayeslin.posterior.distribution import log_t_density
 from bayeslin.posterior.errors import errors_of
 
+_DOF = "noise_dof"
 # The range of a learned ν, in which a prediction has a variance. Its prior is uniform in 1/ν.
 _FEWEST_DOF, _MOST_DOF = 2.5, 10_000.0
 # Beyond this many scales, a row adds ever less curvature, so that gross outliers add no confidence.
@@ -114,6 +115,10 @@ class HeavyTails(NoiseModel):
         return text + f", {count:,} row{'s' * (count != 1)} discounted to under a tenth" * bool(count)
 
     @property
+    def text(self) -> str | None:
+        return None if self.dof else "t"
+
+    @property
     def tail_doubt(self) -> float:
         return 2 / self.dof if self.dof else 0.0
 
@@ -145,10 +150,13 @@ class HeavyTails(NoiseModel):
             stretch, discount = pulls / (self.curvature * shares), self.tempering * self.curvature * shares
             stretch, discount = (np.ones(len(pulls)), pulls) if self.rough else (stretch, discount)
             gaussian = (np.log(discount / (2 * math.pi)) - discount * stretch**2 * squares) / 2
+            y = means + stretch * (rows.y - means)
             yield rows._replace(
-                y=means + stretch * (rows.y - means),
+                y=y,
                 precision=weights * discount,
                 log_excess=log_t_density(squares, 1, self.dof) - gaussian,
+                shift=rows.y - y,
+                discount=discount,
                 expanded=expanded,
             )
 
@@ -168,14 +176,17 @@ class HeavyTails(NoiseModel):
     # Learning
 
     def placed(self, source: Source) -> Sequence[tuple[Self, float]]:
-        return [(replace(self.restarted(fixed=True), learning=True), 1.0)]
+        return [(replace(self.frozen(), learning=True), 1.0)]
 
-    def restarted(self, fixed: bool) -> Self:
-        return type(self)(self.dof) if fixed else self
+    def frozen(self) -> Self:
+        return type(self)(self.dof)
+
+    def unfitted(self, fit: State) -> Self:
+        return type(self)(None if _DOF in fit.chosen else self.dof)
 
     def resumed(self, fit: State) -> Self:
         past = _Past(self.count, fit.noise_sd**2, self.curvature, self.tempering, self.n_discounted)
-        return replace(self.restarted(fixed=True), learning=True, past=past)
+        return replace(self.frozen(), learning=True, past=past)
 
     def finished(self) -> Self:
         return replace(self, learning=False, rough=False)
@@ -186,7 +197,7 @@ class HeavyTails(NoiseModel):
 
     @property
     def chosen(self) -> Mapping[str, Scan]:
-        return {} if self.scan is None else {"noise_dof": self.scan}
+        return {} if self.scan is None else {_DOF: self.scan}
 
     @property
     def log_occam(self) -> float:

@@ -21,7 +21,7 @@ from bayeslin.data.block import Block, Input
 from bayeslin.data.source import HeldSource, MappedSource, Source
 from bayeslin.errors import InputError
 from bayeslin.fitting import conditioning
-from bayeslin.fitting.noise import VARIANCE, NoiseModel, Query
+from bayeslin.fitting.noise import VARIANCE, Noise, NoiseModel, Query
 from bayeslin.fitting.passes import survey_of
 from bayeslin.fitting.plan import choose_solver
 from bayeslin.fitting.setup import Setup
@@ -87,6 +87,23 @@ class Varying(NoiseModel):
         low, high = (math.exp((limit - self.centre) / 2) for limit in self.limits)
         return f"log variance {text}, kept from {low:.2g} to {high:.2g} times this sd"
 
+    @property
+    def text(self) -> str | None:
+        return self.formula
+
+    @staticmethod
+    def inputs_of(noise: Noise) -> tuple[Input, ...]:
+        """What a noise's variance follows."""
+        return present.inputs if (present := noise.part(VARIANCE)) else ()
+
+    def added_to(self, noise: Noise) -> "Varying":
+        """These terms, after any that an unfitted noise has in its log variance already."""
+        present = noise.part(VARIANCE)
+        if not isinstance(present, Varying):
+            return self
+        formula = present.formula and self.formula and f"{present.formula} +{self.formula.lstrip('~')}"
+        return Varying(Sum.of(present.basis, *(t for t in Sum.of(self.basis).terms if t.inputs)), formula)
+
     def _log_variance(self, block: Block) -> tuple[Array, Array]:
         """The log of each row's expected variance over σ² (η's mode plus its variance), and that variance."""
         if self.fitted is None or not block.n_rows:
@@ -139,6 +156,9 @@ class Varying(NoiseModel):
     @property
     def needs_turns(self) -> bool:
         return self.learning
+
+    def unfitted(self, fit: State) -> Self:
+        return type(self)(self.basis, self.formula)
 
     def finished(self) -> Self:
         return replace(self, learning=False, best=(-math.inf, None))

@@ -1,24 +1,27 @@
-"""A Bayes factor for each term, from the fit's statistics alone."""
+"""A Bayes factor for each term: from the fit's statistics where they suffice, and else by refitting."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from bayeslin.api.model import Posterior
+from bayeslin.api.rows import training_rows
 from bayeslin.api.summary import Table
-from bayeslin.bases.basis import Basis, factors_of, is_pooled
+from bayeslin.bases.basis import Basis, is_pooled, same
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.product import Product
 from bayeslin.bases.sum import Sum
+from bayeslin.checks.residuals import state_of
 from bayeslin.data.block import Input
-from bayeslin.data.source import HeldSource
+from bayeslin.data.source import HeldSource, Source
 from bayeslin.errors import InputError
-from bayeslin.fitting.conditioning import fit_placed
-from bayeslin.fitting.noise import CORRELATION, Noise
+from bayeslin.fitting import conditioning
+from bayeslin.fitting.noise import Noise, NoiseModel
 from bayeslin.fitting.passes import moved
 from bayeslin.fitting.plan import choose_solver, make_plan, rows_in
 from bayeslin.fitting.setup import PriorChoice, Setup
@@ -29,14 +32,8 @@ from bayeslin.linalg.solver import Carry
 from bayeslin.priors.defaults import divides
 from bayeslin.priors.stated import Prior
 from bayeslin.questions.estimates import probability_text
-from bayeslin.questions.means import state_of
 from bayeslin.selection.comparable import require_comparable
 from bayeslin.text import format_table, html_table
-
-_HELD_NOISE = (
-    "These are approximate, and tend to be too large: every model has the row weights that this fit's noise "
-    "learned. For exact values, fit both models and compare them."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,8 +44,6 @@ class Anova:
     log_bayes_factors: dict[str, float]
     # The terms that contain it, which both of those models lack.
     left_out: dict[str, list[str]]
-    # Why the values are approximate, if they are.
-    note: str = ""
 
     @property
     def bayes_factors(self) -> dict[str, float]:
@@ -76,55 +71,112 @@ class Anova:
         return Table(header[:size], [row[:size] for row in rows], (0, 4))
 
     def __repr__(self) -> str:
-        return "\n\n".join(filter(None, [format_table(*self.table()), self.note]))
+        return format_table(*self.table())
 
     def _repr_html_(self) -> str:
-        return html_table(*self.table()) + f"<p>{self.note}</p>" * bool(self.note)
+        return html_table(*self.table())
 
 
-def anova(fit: Posterior) -> Anova:
-    """The evidence for each term: the model with it against the model without it. No rows are read.
+def anova(
+    fit: Posterior, data: Any = None, y: Any = None, *, weights: Any = None, counts: Any = None
+) -> Anova:
+    """The evidence for each term: the model with it against the model without it.
 
     A term that others contain, as a:b contains a, is tested with those left out of both models (type II).
     Pooled groups stay in both, unless they are the term.
 
     Args:
         fit: The fit.
+        data, y: The fitted rows: a table, or x and y for a model of arrays. They are needed, and read, only
+            if each model must learn heavy tails, a varying noise, an order or a bandwidth for itself.
+        weights, counts: As they were given to the fit, if they were arrays.
 
     >>> table = bl.anova(bl.fit("y ~ x * z + (1 | g)", data))
     >>> evidence = table.log_bayes_factors["x:z"]
+    >>> print(bl.anova(bl.fit("y ~ x + z", data, noise="t"), data))
     """
     state = state_of(fit)
     basis, factors, left_out = state.setup.basis, {}, {}
+    refit = _to_refit(state, data, y, weights, counts) if needs_refits(state) else None
 
     @cache
     def without(dropped: frozenset[int]) -> Posterior:
-        return Posterior(_without(state, dropped)) if dropped or state.setup.noise.is_correlated else fit
+        if refit is not None:
+            return Posterior(conditioning.fit(_reduced(refit[0], basis, dropped), refit[1]))
+        return Posterior(_from_statistics(state, dropped)) if dropped else fit
 
+    if refit is not None and data is not None:
+        _require_same_rows(state, without(frozenset()).state)
     plain = {i: term.powers() for i, term in enumerate(basis.terms) if not is_pooled(term)}
-    for i, (name, term) in enumerate(zip(basis.names, basis.terms, strict=True)):
-        if term.inputs and not term.is_offset:
-            larger = [j for j in plain if i in plain and divides(plain[i], plain[j])]
-            try:
-                both = without(frozenset(larger)), without(frozenset([*larger, i]))
-                require_comparable({"the model with it": both[0], "the model without it": both[1]})
-            except InputError as error:
-                raise InputError(f"There is no Bayes factor for {name!r}. {error}") from None
-            factors[name] = both[0].log_evidence - both[1].log_evidence
-            left_out[name] = [basis.names[j] for j in larger]
-    held = any(part.stage != CORRELATION for part in state.setup.noise.shape.parts)
-    return Anova(factors, left_out, _HELD_NOISE * held)
+    for i in _tested(basis):
+        name, larger = basis.names[i], [j for j in plain if i in plain and divides(plain[i], plain[j])]
+        try:
+            both = without(frozenset(larger)), without(frozenset([*larger, i]))
+            require_comparable({"the model with it": both[0], "the model without it": both[1]})
+        except InputError as error:
+            raise InputError(f"There is no Bayes factor for {name!r}. {error}") from None
+        factors[name] = both[0].log_evidence - both[1].log_evidence
+        left_out[name] = [basis.names[j] for j in larger]
+    return Anova(factors, left_out)
 
 
-def _without(state: State, dropped: frozenset[int]) -> State:
+def _tested(basis: Sum) -> list[int]:
+    return [i for i, term in enumerate(basis.terms) if term.inputs and not term.is_offset]
+
+
+def _learned_noise(state: State) -> list[NoiseModel]:
+    return [part for part in state.setup.noise.parts if not same(part, part.unfitted(state))]
+
+
+def needs_refits(state: State) -> bool:
+    """Whether a smaller model would have other working rows or columns than the statistics have summed."""
+    return bool(_learned_noise(state) or (state.chosen and len(_tested(state.setup.basis)) > 1))
+
+
+def _to_refit(state: State, data: Any, y: Any, weights: Any, counts: Any) -> tuple[Setup, Source]:
+    """The model as it was written, and its rows: the caller's, or else those that its noise holds."""
+    setup, learned = state.setup, _learned_noise(state)
+    if state.chosen and state.unchosen is None and not learned:
+        raise InputError("This model's file does not say which orders or bandwidths were open. Fit it again.")
+    written = replace(
+        setup, basis=state.unchosen or setup.basis, noise=setup.noise.unfitted(state), held=None
+    )
+    if data is not None:
+        return written, training_rows(setup, data, y, weights, counts)
+    if len(learned) == 1 and (rows := learned[0].rows) and rows.n_rows == state.tally.census.n_rows:
+        # Earlier parts of the noise have acted on these rows already.
+        return replace(written, noise=Noise((learned[0].unfitted(state),))), HeldSource(rows)
+    raise InputError(
+        f"Each model must learn its own {'noise' if learned else ' and '.join(state.chosen)}, so anova needs "
+        "the rows that were fitted. Pass them, as in bl.anova(fit, data) or bayeslin anova MODEL DATA."
+    )
+
+
+def _require_same_rows(state: State, again: State) -> None:
+    """Refuse a refit whose targets, total weight or predictors' ranges are not the fit's."""
+    old, new = state.tally.census, again.tally.census
+    old_weight, new_weight = (
+        (s.tally.standard or s.tally.statistics(s.setup)).weight for s in (state, again)
+    )
+    ranges = [(ends, new.survey.ranges.get(on, ends)) for on, ends in old.survey.ranges.items()]
+    if not old.has_same_targets(new):
+        fault = "targets or counts"
+    elif not math.isclose(old_weight, new_weight, rel_tol=1e-9):
+        fault = "weights"
+    elif not all(np.allclose(*pair, rtol=1e-9, atol=0) for pair in ranges):
+        fault = "predictors"
+    else:
+        return
+    raise InputError(
+        f"anova needs the rows that the model was fitted to, but these have other {fault}. Pass all of "
+        "them, with the same weights= and counts=."
+    )
+
+
+def _from_statistics(state: State, dropped: frozenset[int]) -> State:
     """The posterior of the same rows, with these terms' columns taken out of the statistics."""
     old, tally = state.setup.basis, state.tally
-    kept = [i for i in range(len(old.terms)) if i not in dropped]
-    setup = replace(state.setup, basis=_basis(state.setup, kept), prior=_prior(state.setup, kept))
-    if (part := setup.noise.part(CORRELATION)) and part.rows is not None and setup.held is None:
-        # Correlated noise holds its rows, so its form is chosen again. They are on the modelled scale.
-        found = fit_placed(replace(setup, noise=Noise((part.reopened(),))), HeldSource(part.rows))
-        return found.but(log_occam=found.log_occam - _cost_of_choices(state, dropped))
+    setup = _reduced(state.setup, old, dropped)
     if tally.sums is not None:
         carries = [
             Carry(term.width, 0, compressed_rows((term.width, 0)))
@@ -141,30 +193,23 @@ def _without(state: State, dropped: frozenset[int]) -> State:
         found = State.infer(setup, tally)
     except Imprecise:
         found = State.infer(setup, tally.rooted())
-    return found.but(log_occam=state.log_occam - _cost_of_choices(state, dropped))
+    # Anything that was chosen belonged to the model's one term, and has gone with it.
+    cost = sum(scan.log_occam for scan in state.chosen.values()) * (setup.hyper != "maximise")
+    return found.but(log_occam=state.log_occam - cost)
 
 
-def _cost_of_choices(state: State, terms: frozenset[int]) -> float:
-    """What the orders and bandwidths of these terms have added to the log evidence."""
-    basis, total = state.setup.basis, 0.0
-    for name, scan in state.chosen.items() if state.setup.hyper != "maximise" else ():
-        kind, _, owner = name.partition(" of ")
-        field = {"order": "degree"}.get(kind, kind)
-        total += scan.log_occam * any(
-            basis.names[i] == owner
-            if owner
-            else any(np.array_equal(getattr(f, field, ()), scan.best) for f in factors_of(basis.terms[i]))
-            for i in terms
-        )
-    return total
+def _reduced(setup: Setup, placed: Sum, dropped: frozenset[int]) -> Setup:
+    """The model without these terms. `placed` is its basis as it was fitted."""
+    kept = [i for i in range(len(placed.terms)) if i not in dropped]
+    return replace(setup, basis=_basis(setup, placed, kept), prior=_prior(setup, kept)) if dropped else setup
 
 
-def _basis(setup: Setup, kept: list[int]) -> Sum:
+def _basis(setup: Setup, placed: Sum, kept: list[int]) -> Sum:
     """The kept terms, as a formula of them alone would make them."""
     old = setup.basis
     terms, names = [old.terms[i] for i in kept], [old.names[i] for i in kept]
     # A factor that stood in for the intercept leaves the intercept behind.
-    gone = [term for i, term in enumerate(old.terms) if i not in kept and not is_pooled(term)]
+    gone = [term for i, term in enumerate(placed.terms) if i not in kept and not is_pooled(term)]
     held_constant = any(own.role == "constant" for term in gone for own in term.components())
     if held_constant and all(term.inputs for term in terms):
         terms, names = [Intercept(), *terms], ["Intercept", *names]

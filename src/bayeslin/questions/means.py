@@ -9,9 +9,9 @@ from bayeslin.api.effects import linear_function
 from bayeslin.api.model import Posterior
 from bayeslin.api.summary import is_logged, target_name
 from bayeslin.arrays import Sparse
+from bayeslin.checks.residuals import state_of
 from bayeslin.data.block import Block
 from bayeslin.errors import InputError
-from bayeslin.fitting.state import State
 from bayeslin.linalg.design import selection
 from bayeslin.questions.averages import Averages, query_of
 from bayeslin.questions.estimates import Estimates
@@ -74,14 +74,6 @@ def contrasts(
     >>> low, high = bl.contrasts(fit, data, "x", by="g").interval(0.95)
     """
     return contrasts_of(_averages(fit, data, column, by, balanced, at, counts, slope=at is None))
-
-
-def state_of(fit: Any) -> State:
-    if not isinstance(fit, Posterior):
-        raise InputError(
-            f"The first argument must be a fit, such as bl.fit returns, not a {type(fit).__name__}."
-        )
-    return fit.state
 
 
 def _averages(
