@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,13 @@ _LEAST_GAIN = 1.0
 _STRONG_GAIN = 3.0
 # The search for outliers that mask each other takes about this many fits.
 _TRIALS_FOR_OUTLIERS = 8
+# A remedy gains about as many nats as its symptom's −log p. Tests of ranks and of correlations saturate, so
+# the first finding allows for the most that simulations have shown, and later ones for what is usual.
+_MOST_GAIN_PER_NAT, _USUAL_GAIN_PER_NAT = 8.0, 3.0
+# Symptoms of one kind share a scale, so one with under this share of another's −log p gains less than it.
+_RIVAL_SHARE = 2 / 3
+# So few rows, if they hold this share of a remedy's gain, leave it too little to have been the cause.
+_FEW_OUTLIERS, _MOST_OF_A_GAIN = 3, 0.8
 
 
 class Verdict(NamedTuple):
@@ -65,12 +72,11 @@ class Search:
             return Verdict("target", fault, f"use {unsuited.model}")
         if case.symptoms and (settings := self._settings(case.symptoms[0])):
             return settings
-        verdicts = [verdict for verdict in chain(self._far_out(), self._causes()) if verdict]
+        verdicts = [*self._far_out(), *self._causes()]
         if (best := _best(verdicts)) is None:
             return self._unexplained() or _harmless([*codes, *verdicts])
-        if best.kind != "leverage" and (far := _best(own for own in verdicts if own.kind == "leverage")):
-            # A smooth, in the mean or the noise, can gain just by giving a far row a value of its own.
-            best = far if best.kind != "transform" and far.score > best.score / 2 else best
+        strays = [own for own in verdicts if self._lies_behind(own, best)]
+        best = _best(own for own in strays if own.kind == "leverage") or _best(strays) or best
         # Evidence seldom tells these apart by much, and the field may prefer either.
         akin = {"correlation": "groups", "interaction": "interaction"}.get(best.kind)
         if second := _best(
@@ -78,6 +84,18 @@ class Search:
         ):
             return best._replace(remedy=f"{best.remedy}, or else {second.remedy}")
         return best
+
+    def _lies_behind(self, stray: Verdict, best: Verdict) -> bool:
+        """Whether a few stray rows account for the best verdict's gain.
+
+        A smooth, in the mean or the noise, can gain just by giving such a row a value of its own.
+        """
+        if stray.kind == "leverage":
+            return stray.score > best.score * (_MOST_OF_A_GAIN if best.kind == "transform" else 0.5)
+        few = stray.kind == "outliers" and 0 < len(self._wild) <= _FEW_OUTLIERS
+        return (
+            few and best.kind in ("curve", "basis", "spread") and stray.score > _MOST_OF_A_GAIN * best.score
+        )
 
     # Trials
 
@@ -148,8 +166,7 @@ class Search:
         log_densities -= noise.log_jacobians(case.block.take(dropped))
         gain = trial.state.log_evidence + counts[dropped] @ log_densities - picking
         gain -= baseline.state.log_evidence
-        them = "it" if len(rows) == 1 else "them"
-        remedy = remedy or f"correct {them} or leave {them} out"
+        remedy = remedy or f"correct {wording.them(rows)} or leave {wording.them(rows)} out"
         return Verdict(
             kind, fault, remedy, trial, float(gain), float(gain), tuple(case.positions[rows].tolist())
         )
@@ -167,10 +184,7 @@ class Search:
                 users.setdefault(code, []).append(name)
         for code, names in islice(users.items(), case.affordable_trials // 2):
             rows = np.flatnonzero(np.any([columns[name] == code for name in names], axis=0))
-            fault = (
-                f"The value {code:.10g} in {wording.listed(names)} looks like a code for a missing value "
-                f"(it is in {100 * len(rows) / case.block.n_rows:.2g}% of the rows)"
-            )
+            fault = wording.code(code, names, len(rows) / case.block.n_rows)
             remedy = f"mark {code:.10g} as missing, and fit again"
             verdict = self._tried_without(rows, "code", fault, remedy, targets_known=target not in names)
             evident = any(self._evident(columns[name], rows) for name in names)
@@ -181,36 +195,39 @@ class Search:
         compares = any("==" in str(on) for on, _ in self.case.state.setup.inputs)
         return not compares and values.is_beyond_doubt(column, rows, self.case.block.target)
 
-    def _far_out(self) -> Iterator[Verdict | None]:
+    def _far_out(self) -> Iterator[Verdict]:
         case = self.case
         far = ((on, rows) for on, column in case.numbers.items() if len(rows := values.far_out(column)))
         for on, rows in islice(far, case.affordable_trials // 4):
-            name, them = wording.column(case, on), "it" if len(rows) == 1 else "them"
-            dated = case.columns is not None and case.columns.table.kind(str(on)) == "date"
-            column = case.numbers[on].astype("datetime64[D]") if dated else case.numbers[on]
-            others = np.delete(column, rows)
-            value, low, high = (
-                str(v) if dated else f"{v:.6g}" for v in (column[rows[0]], others.min(), others.max())
-            )
-            fault = (
-                f"{name} is far out in {wording.rows(case, rows, 'x')} ({value}, where the others run from "
-                f"{low} to {high}), which gives {them} great leverage on the fit"
-            )
-            verdict = self._tried_without(rows, "leverage", fault)
+            verdict = self._tried_without(rows, "leverage", wording.far_out(case, on, rows))
             evident = self._evident(case.numbers[on], rows)
             if verdict and (evident or case.symptoms or verdict.score > _STRONG_GAIN):
                 yield verdict._replace(evident=evident)
 
-    def _causes(self) -> Iterator[Verdict | None]:
-        """Trials of the remedies that the symptoms suggest, those of the clearest first."""
+    def _causes(self) -> list[Verdict]:
+        """Trials of the remedies that the symptoms suggest, the clearest first, while any could still win."""
         case, symptoms = self.case, [s for s in self.case.symptoms if s.kind != "calibration"]
         symptoms = [symptom for symptom in symptoms if symptom.is_glaring or not self.follows]
         if not symptoms:
-            return
-        yield self._outliers()
-        each = (remedies.proposals(case, symptom) for symptom in symptoms)
-        distinct = {own.remedy: own for own in chain(remedies.logarithms(case), *each)}
-        yield from map(self._tried, islice(distinct.values(), max(case.affordable_trials - 1, 0)))
+            return []
+        outliers, relieved = self._outliers(), list[Symptom]()
+        tried = {own.remedy: self._tried(own) for own in remedies.logarithms(case)}
+        for symptom in symptoms:
+            if self._could_win(symptom, relieved, _best([outliers, *tried.values()])):
+                fresh = (own for own in remedies.proposals(case, symptom) if own.remedy not in tried)
+                room = max(case.affordable_trials - 1 - len(tried), 0)
+                found = {own.remedy: self._tried(own) for own in islice(fresh, room)}
+                tried |= found
+                if _best(found.values()):
+                    relieved.append(symptom)
+        return list(filter(None, [outliers, *tried.values()]))
+
+    def _could_win(self, symptom: Symptom, relieved: list[Symptom], best: Verdict | None) -> bool:
+        """Whether a symptom is clear enough, beside the best verdict and the symptoms relieved so far."""
+        if any(symptom.is_like(own) and symptom.log_p > _RIVAL_SHARE * own.log_p for own in relieved):
+            return False
+        per_nat = _USUAL_GAIN_PER_NAT if self.follows else _MOST_GAIN_PER_NAT
+        return best is None or best.score < -per_nat * symptom.log_p * self._rows.mean()
 
     def _outliers(self) -> Verdict | None:
         """Outliers are always a suspect, since they can cause any symptom.

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.api.rows import columns_of
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis
 from bayeslin.data.cells import Cells
-from bayeslin.data.expression import quote
+from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels
 from bayeslin.data.table import Request, Table
+from bayeslin.data.table_source import TableSource
 from bayeslin.data.zones import utc_offsets
 from bayeslin.errors import InputError
 from bayeslin.readers.arrow import ColumnType
@@ -36,7 +38,14 @@ class Columns:
     excluded: frozenset[str]
     _held: dict[str, Array | Labels] = field(default_factory=dict)
 
-    def _read(self, names: Sequence[str]) -> None:
+    @staticmethod
+    def of(source: TableSource, positions: Array) -> "Columns":
+        plain = [Expression.parse(str(on)).name for on, _ in source.inputs]
+        read = map(source.table.resolve, [*columns_of(list(source.roles.values())), *filter(None, plain)])
+        return Columns(source.table, positions, source.reading.zone, frozenset(read))
+
+    def _read(self, names: Sequence[str]) -> list[str]:
+        """Hold these columns, and return their names."""
         wanted = dict.fromkeys(map(self.table.resolve, names))
         requests = [Request(name, self.table.kind(name)) for name in wanted if name not in self._held]
         parts: dict[str, list[Any]] = {name: [] for name, _ in requests}
@@ -51,6 +60,7 @@ class Columns:
                 break
         for name, kind in requests:
             self._held[name] = Labels.joined(parts[name]) if kind == "text" else np.concatenate(parts[name])
+        return list(names)
 
     def values(self, names: Sequence[str], positions: Array) -> dict[str, Array | Labels]:
         """Labels for text, and numbers for the rest. Dates count days."""
@@ -87,14 +97,10 @@ class Columns:
             # The model does not need these columns, so a value that cannot be read is no reason to stop.
             with suppress(InputError):
                 kinds[name] = None if name in self.excluded else self.table.kind(name)
-        whole: list[str] = []
-        _each_or_all(
-            lambda names: whole.extend(self._whole(names)), [n for n in kinds if kinds[n] == "number"]
-        )
+        whole = _readable(self._whole, [name for name in kinds if kinds[name] == "number"])
         dates = [name for name in kinds if kinds[name] == "date"][:_MOST_DATES]
         groupings = [name for name in kinds if kinds[name] == "text" or name in whole][:_MOST_GROUPINGS]
-        _each_or_all(self._read, dates + groupings)
-        return [name for name in dates + groupings if name in self._held]
+        return _readable(self._read, dates + groupings)
 
     def _whole(self, names: Sequence[str]) -> list[str]:
         """Those of these columns whose first rows hold only whole numbers."""
@@ -115,11 +121,9 @@ class Columns:
         return [axis for axis in axes if len(axis.distinct) > 1]
 
 
-def _each_or_all(read: Callable[[Sequence[str]], None], names: list[str]) -> None:
-    """Read the columns in one pass or, if that fails, each that can be read."""
+def _readable(read: Callable[[Sequence[str]], list[str]], names: list[str]) -> list[str]:
+    """What `read` returns for all the columns in one pass or, if that fails, for each that can be read."""
     try:
-        read(names) if names else None
+        return read(names) if names else []
     except InputError:
-        for name in names:
-            with suppress(InputError):
-                read([name])
+        return [found for name in names for found in _readable(read, [name])] if names[1:] else []

@@ -67,7 +67,8 @@ def diagnose(fitted: Case) -> list[Finding]:
         # Outliers may cause symptoms although Student-t noise has dealt with them.
         if not (verdict.kind == "outliers" and resists(case, verdict)):
             verdicts.append(verdict)
-        if verdict.trial is None:
+        # Each part of the noise makes a trial about ten times as dear.
+        if verdict.trial is None or len(verdict.trial.recipe.noise.shape.parts) > 1:
             break
         case = verdict.trial
     if verdicts and verdicts[0].gain is not None:

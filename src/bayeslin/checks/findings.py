@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayeslin.api.model import Posterior
-from bayeslin.api.rows import columns_of, training_rows
+from bayeslin.api.rows import training_rows
 from bayeslin.checks import deletion
 from bayeslin.checks.columns import Columns
-from bayeslin.checks.diagnosis import Finding as Finding
-from bayeslin.checks.diagnosis import diagnose
+from bayeslin.checks.diagnosis import Finding, diagnose
 from bayeslin.checks.recipe import Recipe
 from bayeslin.checks.residuals import residuals_of, state_of
 from bayeslin.checks.sample import draw_sample
 from bayeslin.checks.trials import LEAST_DOF, Case
-from bayeslin.data.expression import Expression
 from bayeslin.data.table_source import TableSource
 from bayeslin.text import printable
 
@@ -72,11 +70,7 @@ def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, coun
         )
     elif residuals.held_out:
         notes.append("These are not the rows that were fitted, so they were checked as held out.")
-    columns = None
-    if isinstance(source, TableSource):
-        plain = [Expression.parse(str(on)).name for on, _ in state.setup.inputs]
-        read = map(source.table.resolve, [*columns_of(list(source.roles.values())), *filter(None, plain)])
-        columns = Columns(source.table, sample.positions, source.reading.zone, frozenset(read))
+    columns = Columns.of(source, sample.positions) if isinstance(source, TableSource) else None
     case = Case(Recipe.of(state), state, sample.block, sample.positions, columns, residuals.held_out)
     vars(case).update(residuals=residuals)
     rounding = 1e-9 * float(abs(residuals.fitted).max())

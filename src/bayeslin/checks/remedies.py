@@ -4,12 +4,14 @@ Nothing is decided here. `causes` tries the changes, and the evidence picks one.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayeslin.api.summary import is_logged
+from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of, is_pooled, same
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.fourier import Fourier
@@ -81,7 +83,7 @@ def proposals(case: Case, symptom: Symptom) -> Iterator[Proposal]:
 
 
 def logarithms(case: Case) -> Iterator[Proposal]:
-    """For a positive target that varies widely: its logarithm, alone and with those of skewed predictors."""
+    """The logarithm of a positive target: alone, with those of skewed predictors, and in a power law."""
     y, setup = case.block.target, case.state.setup
     symptom = next((own.kind for own in case.symptoms if own.kind in wording.BRIEFLY), None)
     if not symptom or not 0 < 1.5 * y.min() < y.max() or is_logged(case.state):
@@ -89,14 +91,28 @@ def logarithms(case: Case) -> Iterator[Proposal]:
     if any(term.is_offset for term in setup.basis.terms):
         return
     fault = f"The residuals {wording.BRIEFLY[symptom]}, as they do when effects multiply"
-    logged = both = case.recipe.with_log_target()
-    for term in setup.basis.terms:
-        if logged.formula and isinstance(term, Linear) and isinstance(term.on, str):
-            x = case.block.vector(term.on)
-            if Expression.parse(term.on).name and x.min() > 0 and x.max() > 5 * np.median(x):
-                both = both.with_term(Term(f"log({term.on})"), replacing=term.on)
-    for formula, recipe in {own.formula: own for own in (logged, both)}.items():
+    recipes = [case.recipe.with_log_target()]
+    positive = _positive_lines(case) if case.recipe.formula else {}
+    skewed = [on for on, x in positive.items() if x.max() > 5 * np.median(x)]
+    for logged in (skewed, positive):
+        recipe = recipes[0]
+        for on in logged:
+            recipe = recipe.with_term(Term(f"log({on})"), replacing=on)
+        recipes.append(recipe)
+    for formula, recipe in {own.formula: own for own in recipes}.items():
         yield Proposal("transform", fault, f"fit {formula or 'np.log(y) in place of y'}", recipe)
+
+
+def _positive_lines(case: Case) -> dict[str, Array]:
+    """The columns that enter the model only as a line, and whose logarithm would not be a line too."""
+    terms, found = case.state.setup.basis.terms, {}
+    readers = Counter(on for term in terms for on, _ in term.inputs)
+    for on in (term.on for term in terms if isinstance(term, Linear)):
+        if isinstance(on, str) and readers[on] == 1 and Expression.parse(on).name:
+            x = case.block.vector(on)
+            if 0 < 1.2 * x.min() < x.max() and len(np.unique(x)) > 2:
+                found[on] = x
+    return found
 
 
 def heavy_tailed_noise(case: Case) -> Iterator[Proposal]:

@@ -56,6 +56,11 @@ class Symptom(NamedTuple):
         """With Bonferroni's correction for the number of axes."""
         return self.signal.log_p + math.log(self.axis.rivals if self.axis else 1)
 
+    def is_like(self, other: "Symptom") -> bool:
+        """Whether both come from the same test, each along one column or each along several."""
+        several = [bool(own.within or (own.axis and own.axis.factors)) for own in (self, other)]
+        return self.kind == other.kind and several[0] == several[1]
+
     @property
     def shows(self) -> bool:
         level, size = THRESHOLDS[self.kind]
@@ -92,11 +97,10 @@ def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:
         yield from extremes
     if scores.usable.any():
         sizes = dispersion.size_scores(scores)
-        for axis in axes:
-            if not axis.factors:
-                yield _with_inputs(
-                    Symptom("spread", dispersion.spread_test(scores, sizes, axis), axis), axes, scores
-                )
+        tests = [
+            Symptom("spread", dispersion.spread_test(scores, sizes, a), a) for a in axes if not a.factors
+        ]
+        yield from (_with_inputs(symptom, tests) for symptom in tests)
     if any(symptom.shows for symptom in extremes):
         scores = scores.clipped()
     if not scores.squares:
@@ -109,13 +113,12 @@ def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:
     yield from _correlations(scores, axes, columns)
 
 
-def _with_inputs(symptom: Symptom, axes: list[Axis], scores: Scores) -> Symptom:
+def _with_inputs(symptom: Symptom, tests: list[Symptom]) -> Symptom:
     """Noise cannot follow the fitted values, so they get as `factors` the inputs that it follows best."""
-    if symptom.axis is None or symptom.axis.kind != "fitted" or not symptom.shows:
+    if symptom.axis is None or symptom.axis.kind != "fitted":
         return symptom
-    sizes = dispersion.size_scores(scores)
-    inputs = [axis for axis in axes if axis.kind != "fitted" and not axis.factors]
-    inputs.sort(key=lambda axis: dispersion.spread_test(scores, sizes, axis))
+    ranked = sorted(tests, key=lambda own: own.signal)
+    inputs = [own.axis for own in ranked if own.axis and own is not symptom]
     return symptom._replace(axis=replace(symptom.axis, factors=tuple(inputs[:3])))
 
 

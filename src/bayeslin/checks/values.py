@@ -78,9 +78,11 @@ def suspected_codes(values: Array) -> list[float]:
         lone_negative = code < 0 <= rest.min() and code.is_integer()
         common = counts[0] >= 3 * counts[1:].mean() or (counts[0] > 1 and counts[1:].max() == 1)
         if _NINES.fullmatch(f"{code:.10g}"):
-            found += [code] * bool(gap > (tail if counts[0] > 1 else np.ptp(rest)))
-        elif counts[0] > 1 and (lone_negative or (common and len(rest) >= LEAST_ROWS)):
-            found += [code] * bool(gap > tail)
+            suspect = gap > (tail if counts[0] > 1 else np.ptp(rest))
+        else:
+            suspect = gap > tail and counts[0] > 1 and (lone_negative or (common and len(rest) >= LEAST_ROWS))
+        if suspect:
+            found.append(code)
     return found
 
 

@@ -51,6 +51,30 @@ def rows(case: Case, picked: Array, array: str = "y") -> str:
     return f"row{'s' * (len(positions) > 1)} {numbers} of the table"
 
 
+def them(picked: Array) -> str:
+    return "it" if len(picked) == 1 else "them"
+
+
+def code(value: float, columns: list[str], share: float) -> str:
+    return (
+        f"The value {value:.10g} in {listed(columns)} looks like a code for a missing value "
+        f"(it is in {100 * share:.2g}% of the rows)"
+    )
+
+
+def far_out(case: Case, on: On, picked: Array) -> str:
+    values, others = case.numbers[on], np.delete(case.numbers[on], picked)
+    dated = case.columns is not None and case.columns.table.kind(str(on)) == "date"
+    value, low, high = (
+        str(own.astype("datetime64[D]")) if dated else f"{own:.6g}"
+        for own in (values[picked[0]], others.min(), others.max())
+    )
+    return (
+        f"{column(case, on)} is far out in {rows(case, picked, 'x')} ({value}, where the others run from "
+        f"{low} to {high}), which gives {them(picked)} great leverage on the fit"
+    )
+
+
 def outliers(case: Case, picked: Array) -> str:
     """`picked` has the worst first."""
     target = f"{case.block.target[picked[0]]:.6g}"

@@ -37,7 +37,17 @@ def estimates(
         "probability_positive": found.probability_positive,
         "extrapolated": found.extrapolated,
     }
-    emit(as_json_text({"title": found.title, "column": column, "by": question.by, "rows": records(columns)}))
+    emit(
+        as_json_text(
+            {
+                "title": found.title,
+                "column": column,
+                "by": question.by,
+                "note": found.note,
+                "rows": records(columns),
+            }
+        )
+    )
 
 
 def anova(model: str, paths: Sequence[str] | None, as_json: bool, files: FileOptions) -> None:

@@ -28,22 +28,21 @@ def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Tabl
     shown = [panel for panel in panels if not (panel.pooled or panel.period)]
     cyclic = {variable for panel in panels if panel.period for variable in panel.numbers}
     for variable in dict.fromkeys(variable for panel in shown for variable in panel.variables):
+        n_levels = len(variable.names or ())
+        sloped = not n_levels and variable not in cyclic and variable.low < variable.high
         # Some columns have no answer, such as one at which the function jumps.
         with suppress(InputError):
-            if variable.names is not None and 1 < len(variable.names) <= _MOST_MEANS:
-                averages = Averages(population, population.axis(variable.on), None, False)
-                for ask in (means_of, contrasts_of)[: 1 + (len(variable.names) <= _MOST_PAIRED)]:
-                    found = ask(averages)
-                    yield found.title, found.table()
-            elif (
-                variable.names is None
-                and variable not in cyclic
-                and variable.low < variable.high
-                and population.column(variable.on).key in numeric
-            ):
-                slopes.append(
-                    contrasts_of(Averages(population, population.axis(variable.on), None, False, True))
-                )
+            averages = Averages(population, population.axis(variable.on), None, False, slope=sloped)
+            if sloped and population.column(variable.on).key in numeric:
+                slopes.append(contrasts_of(averages))
+            if 1 < n_levels <= _MOST_MEANS:
+                means = means_of(averages)
+                # Whether a mean is positive is seldom in question.
+                header, rows, left = means.table()
+                yield means.title, Table(header[:-1], [row[:-1] for row in rows], left)
+            if 1 < n_levels <= _MOST_PAIRED:
+                pairs = contrasts_of(averages)
+                yield pairs.title, pairs.table()
     if slopes:
         tables = [found.table() for found in slopes]
         header = ["Column", *tables[0].header[1:]]

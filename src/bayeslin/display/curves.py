@@ -40,6 +40,12 @@ def plot(
     One predictor gives a curve, or an interval a level; one of each gives a curve a level. With more,
     each row's observed value is drawn against its predicted one.
 
+    Args:
+        fit: The fit.
+        data, y: The rows to show: a table, or x and y for a model of arrays.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+        weights, counts: As they were given to the fit, if they were arrays.
+
     >>> bl.plot(bl.fit("y ~ s(x)", data), data)
     """
     sample = Sample.of(fit, data, y, weights, counts)
@@ -101,16 +107,12 @@ def _curves(sample: Sample, ax: "Axes", variable: Variable, group: Variable) -> 
     size, entries = resolution(sample.state.setup.basis.terms, variable), []
     for level, (name, colour) in enumerate(zip(group.names or (), COLOURS, strict=False)):
         grid, own = level_grid(variable, group, level, size), group.values == level
-        block, x = (
-            sample.at({variable: grid, group: np.array([level])}),
-            style.placed(ax.xaxis, variable, grid),
-        )
+        block = sample.at({variable: grid, group: np.array([level])})
+        x, at_rows = (style.placed(ax.xaxis, variable, values) for values in (grid, variable.values[own]))
         function = sample.predict(block, noise=False)
         style.band(ax, x, sample.predict(block, noise=True).interval(LEVEL), colour, 0.1)
         style.band(ax, x, function.interval(LEVEL), colour, 0.3)
-        style.dots(
-            ax, style.placed(ax.xaxis, variable, variable.values[own]), sample.block.target[own], colour
-        )
+        style.dots(ax, at_rows, sample.block.target[own], colour)
         entries.append((ax.plot(x, _centre(sample, function), color=colour)[0], name))
     style.legend(ax, entries, group.name)
     style.label(ax, variable.name, target_name(sample.state))
@@ -145,7 +147,8 @@ def _against_predicted(sample: Sample, ax: "Axes") -> str:
     ends = [centre.min(), centre.max()]
     entries.append((ax.plot(ends, ends, color=BLUE, linewidth=1.2)[0], "observed = predicted"))
     if is_logged(sample.state) and ends[1] > 30 * ends[0]:
-        ax.set(xscale="log", yscale="log")
+        style.log_scale(ax.xaxis)
+        style.log_scale(ax.yaxis)
     style.legend(ax, entries)
     style.label(ax, f"predicted {name}", f"observed {name}")
     return (
@@ -157,7 +160,17 @@ def _against_predicted(sample: Sample, ax: "Axes") -> str:
 def plot_draws(
     model: Model | Posterior, x: Any, *, n: int = 20, rng: Seed = 0, ax: "Axes | None" = None
 ) -> "Axes":
-    """`n` curves from a model's prior or a fit's posterior, at the rows `x`, in which one column varies."""
+    """Curves drawn from a model's prior or a fit's posterior.
+
+    Args:
+        model: A `Model` or a fit.
+        x: The rows at which to draw them, in which one numeric column varies.
+        n: How many curves.
+        rng: A seed or a NumPy generator.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+
+    >>> bl.plot_draws(bl.fit("y ~ s(x)", data), {"x": np.linspace(0, 1, 100)})
+    """
     if not isinstance(model, Model | Posterior):
         raise InputError(f"plot_draws needs a Model or a fit, not {type(model).__name__}.")
     curves = model.sample_functions(n, rng)(x)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import bdtrik
 
 from bayeslin.api.model import Posterior
 from bayeslin.api.summary import name_of, target_name
@@ -39,15 +40,15 @@ def draw_residuals(sample: Sample, ax: "Axes") -> str:
 
 
 def _order(sample: Sample) -> tuple[Array | slice, str]:
-    """The head's rows in order of time, if there is one."""
+    """The head's rows in order of time, if there is one, and series by series."""
     setup, head = sample.state.setup, sample.head
     kinds = setup.reading.kinds if setup.reading else {}
-    times = [Input(quote(name)) for name, kind in kinds.items() if kind == "date"]
-    for on, _ in [setup.noise.time] if setup.noise.time else times:
-        if on in head.numbers:
-            name = name_of(on) if isinstance(on, str) else "time"
-            return np.argsort(head.vector(on), kind="stable"), f"lag, in order of {name}"
-    return slice(None), "lag, in the order of the rows"
+    dates = [Input(quote(name)) for name, kind in kinds.items() if kind == "date"]
+    if not (inputs := setup.noise.series or [own for own in dates if own.on in head.numbers][:1]):
+        return slice(None), "lag, in the order of the rows"
+    time, *groups = (own.on for own in inputs)
+    order = np.lexsort([head.vector(time), *(head.labels[on].codes for on in groups)])
+    return order, f"lag, in order of {name_of(time) if isinstance(time, str) else 'time'}"
 
 
 def draw_correlation(sample: Sample, ax: "Axes") -> str:
@@ -70,8 +71,6 @@ def draw_correlation(sample: Sample, ax: "Axes") -> str:
 
 
 def draw_calibration(sample: Sample, ax: "Axes") -> str:
-    from scipy.special import bdtrik
-
     pit = sample.diagnose(sample.block).pit
     # A row lies in every central interval that holds more than this.
     needed = np.sort(abs(2 * pit[np.isfinite(pit)] - 1))
@@ -106,7 +105,13 @@ def plot_residuals(
     weights: Any = None,
     counts: Any = None,
 ) -> "Axes":
-    """Standardised residuals against fitted values, with their local mean."""
+    """Standardised residuals against fitted values, with their local mean.
+
+    Args:
+        fit, data, y, ax, weights, counts: As for `plot`.
+
+    >>> bl.plot_residuals(bl.fit("y ~ s(x) + z", data), data)
+    """
     return _drawn(draw_residuals, Sample.of(fit, data, y, weights, counts), ax)
 
 
@@ -119,7 +124,13 @@ def plot_correlation(
     weights: Any = None,
     counts: Any = None,
 ) -> "Axes":
-    """The residuals' autocorrelation, in order of the model's time or date, or else of the rows."""
+    """The residuals' autocorrelation, in order of the model's time or date, or else of the rows.
+
+    Args:
+        fit, data, y, ax, weights, counts: As for `plot`.
+
+    >>> bl.plot_correlation(bl.fit("y ~ s(x) + z", data), data)
+    """
     return _drawn(draw_correlation, Sample.of(fit, data, y, weights, counts), ax)
 
 
@@ -132,7 +143,13 @@ def plot_calibration(
     weights: Any = None,
     counts: Any = None,
 ) -> "Axes":
-    """The share of rows inside their leave-one-out intervals, against the share that those claim."""
+    """The share of rows inside their leave-one-out intervals, against the share that those claim.
+
+    Args:
+        fit, data, y, ax, weights, counts: As for `plot`.
+
+    >>> bl.plot_calibration(bl.fit("y ~ s(x) + z", data), data)
+    """
     return _drawn(draw_calibration, Sample.of(fit, data, y, weights, counts), ax)
 
 
@@ -145,7 +162,14 @@ def plot_checks(
     weights: Any = None,
     counts: Any = None,
 ) -> "Figure":
-    """Residuals, their correlation and calibration, side by side."""
+    """Residuals, their correlation and calibration, side by side.
+
+    Args:
+        fit, data, y, weights, counts: As for `plot`.
+        ax: Three axes to draw on. By default those of a new figure.
+
+    >>> figure = bl.plot_checks(bl.fit("y ~ s(x) + z", data), data)
+    """
     sample = Sample.of(fit, data, y, weights, counts)
     given = list(np.ravel(np.array(style.new_figure(12, 3.6).subplots(1, 3) if ax is None else ax, object)))
     if len(given) != len(DIAGNOSTICS):

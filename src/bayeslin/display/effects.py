@@ -41,7 +41,14 @@ def plot_effect(
     weights: Any = None,
     counts: Any = None,
 ) -> "Axes":
-    """`fit.effect` for one term, or a list of them together, with its 95% interval and partial residuals."""
+    """`fit.effect` for one term, or a list of them together, with its 95% interval and partial residuals.
+
+    Args:
+        term: A name as the summary shows it, or a list of them.
+        fit, data, y, ax, weights, counts: As for `plot`.
+
+    >>> bl.plot_effect(bl.fit("y ~ s(x) + z", data), "s(x)", data)
+    """
     sample = Sample.of(fit, data, y, weights, counts)
     panels = panels_of(sample, centres(fit.state), term_indices(fit.state, term))
     if len(panels) != 1:
@@ -63,6 +70,12 @@ def plot_effects(
     """A panel for each effect, with interactions and their main effects together.
 
     If there are over 12, or more than `ax` has axes, the largest are drawn.
+
+    Args:
+        fit, data, y, weights, counts: As for `plot`.
+        ax: Axes to draw on, one for each panel. By default those of a new figure.
+
+    >>> figure = bl.plot_effects(bl.fit("y ~ s(x) + z", data), data)
     """
     given = None if ax is None else list(np.ravel(np.array(ax, object)))
     found = panels_of(Sample.of(fit, data, y, weights, counts), centres(fit.state))
@@ -159,12 +172,8 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
         style.dots(ax, along(x[own]), partial[own], colour if group else INK, faint=True)
         style.band(ax, along(own_grid), ends := values.interval(LEVEL), colour, 0.3)
         shown += [values.mean, *(end[(bulk[0] <= own_grid) & (own_grid <= bulk[1])] for end in ends)]
-        entries.append(
-            (
-                ax.plot(along(own_grid), values.mean, color=colour, linewidth=style.stroke(size))[0],
-                names[level],
-            )
-        )
+        (line,) = ax.plot(along(own_grid), values.mean, color=colour, linewidth=style.stroke(size))
+        entries.append((line, names[level]))
     if group and entries:
         style.legend(ax, entries, group.name)
     elif group:

@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 def plot_evidence(models: Any, *, xlabel: str | None = None, ax: "Axes | None" = None) -> "Axes":
     """Log evidence from a comparison, a dict of fits, or a result of `sensitivity`.
 
-    Fits that are keyed by numbers, such as orders or bandwidths, give a curve. Name those with `xlabel`.
+    Args:
+        models: One of those. Fits that are keyed by numbers, such as orders or bandwidths, give a curve.
+        xlabel: What those numbers are.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+
+    >>> fits = {order: bl.fit(f"y ~ poly(x, {order})", data) for order in (1, 2, 3)}
+    >>> bl.plot_evidence(fits, xlabel="order")
     """
     if isinstance(models, Sensitivity):
         return _scales(models, style.axes(ax, 6.0, 4.0), xlabel)
@@ -40,10 +46,9 @@ def plot_evidence(models: Any, *, xlabel: str | None = None, ax: "Axes | None" =
     _curve(ax, x, values, BLUE)
     (best,) = ax.plot(x[values.argmax()], values.max(), "o", color=ORANGE, markersize=8)
     style.legend(ax, [(best, f"highest, at {x[values.argmax()]:.3g}")])
-    whole = bool((x == x.round()).all())
     if x.min() > 0 and x.max() > 30 * x.min():
         ax.set_xscale("log")
-    elif whole:
+    elif (x == x.round()).all():
         ax.locator_params(axis="x", integer=True)
     style.label(ax, xlabel or "model", "log evidence")
     return ax

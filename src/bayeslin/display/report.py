@@ -66,7 +66,12 @@ def report(
 ) -> Path:
     """Write the finding, the effects, the checks, the priors and the code for a fit to `path`.
 
-    For a fit to arrays, call `report(fit, x, path, y)` or `report(fit, x, y, path)`.
+    Args:
+        fit: The fit.
+        data: The fitted rows: a table, or x for a model of arrays.
+        path: The HTML file to write.
+        y: The target, for a model of arrays. It may also come before `path`.
+        weights, counts: As they were given to the fit, if they were arrays.
 
     >>> bl.report(bl.fit("y ~ s(x) + z", data), data, "fit.html")
     """
@@ -114,15 +119,16 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
         evidence_note=note,
         several=len(every) > 1,
         main=_picture(partial(draw_fit, sample), (_WIDE, 4.4), (_NARROW, 3.8)),
-        effects=[]
-        if repeated
-        else [_picture(partial(draw_panel, p), (_NARROW, panel_height(p))) for p in panels],
+        effects=[
+            _picture(partial(draw_panel, p), (_NARROW, panel_height(p))) for p in panels if not repeated
+        ],
         n_effects=len(every),
         problems=[finding.text for finding in checks.findings],
         check_notes=checks.notes,
         unchecked=unchecked,
         diagnostics=[_picture(partial(draw, sample), (_SMALL, 2.9), (_NARROW, 3.0)) for draw in DIAGNOSTICS],
         sampled=sample.label if sample.block.n_rows < sample.total else None,
+        averaged=f"{sample.averaged.n_rows:,}" if sample.averaged.n_rows < sample.total else None,
         priors=_priors(setup, summary),
         noise_prior=_noise_prior(setup),
         hyper=_HYPER[setup.hyper] if set(summary.hyperparameters) - {"noise_sd"} else "",

@@ -18,7 +18,7 @@ from bayeslin.data.block import Block, Input, On, concatenate
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
-from bayeslin.data.source import HeldSource, Source
+from bayeslin.data.source import HeldSource
 from bayeslin.data.zones import utc_to_local
 from bayeslin.errors import InputError
 from bayeslin.fitting.state import State
@@ -29,6 +29,8 @@ from bayeslin.posterior.functions import function_at, mean_coefficients, mean_of
 from bayeslin.questions.population import Population
 
 MOST_ROWS = 5000
+# How many entries of the design may be averaged.
+_MOST_AVERAGED = 2**20
 # An input array with more columns than this is not drawn column by column.
 _MOST_COLUMNS = 50
 
@@ -50,10 +52,15 @@ class Variable:
     zone: str = "UTC"
 
     @cached_property
-    def skewed(self) -> bool:
-        """Whether the middle half of the rows is crowded into a fifteenth of the range."""
+    def crowded(self) -> bool:
+        """Whether the middle half of the rows lies within a fifteenth of the range."""
         low, high = np.quantile(self.values, [0.25, 0.75])
-        return self.names is None and not self.dated and bool(0 < high - low < (self.high - self.low) / 15)
+        return not self.dated and bool(0 < high - low < (self.high - self.low) / 15)
+
+    @cached_property
+    def skewed(self) -> bool:
+        """Whether it is never negative, and its greatest value is over 15 times its median."""
+        return not self.dated and self.low >= 0 and bool(0 < 15 * np.median(self.values) < self.high)
 
     @cached_property
     def typical(self) -> float:
@@ -66,8 +73,9 @@ class Variable:
         """Even steps, of which half go where the rows are if those are crowded."""
         if self.names is not None:
             return np.arange(len(self.names))
-        crowded = np.quantile(self.values, np.linspace(0, 1, size // 2 * self.skewed + 2)[1:-1])
-        return np.sort(np.append(np.linspace(self.low, self.high, size - len(crowded)), crowded))
+        n_placed = size // 2 if self.crowded or self.skewed else 0
+        placed = np.quantile(self.values, np.linspace(0, 1, n_placed + 2)[1:-1])
+        return np.sort(np.append(np.linspace(self.low, self.high, size - n_placed), placed))
 
     def dates(self, days: Array) -> Array:
         """Times as the zone's clocks show them."""
@@ -77,29 +85,13 @@ class Variable:
         if self.names is not None:
             return self.names[int(value)]
         if self.dated:
-            return str(
-                self.dates(np.array(value)).astype("M8[D]" if self.high - self.low > 30 else "M8[m]")
-            ).replace("T", " ")
+            unit = "M8[D]" if self.high - self.low > 30 else "M8[m]"
+            return str(self.dates(np.array(value)).astype(unit)).replace("T", " ")
         span = self.high - self.low
         digits = 3 + (max(0, int(np.log10(abs(value) / span) + 1)) if span and value else 0)
-        return np.format_float_positional(value, digits, fractional=False, trim="-").replace("-", "−")
-
-
-def _read(state: State, source: Source, size: int, rows: int) -> "Sample":
-    census, head = Census(), list[Block]()
-
-    def blocks() -> Iterator[Block]:
-        nonlocal census
-        for block in source.blocks(rows):
-            if (room := size - sum(own.n_rows for own in head)) > 0:
-                head.append(concatenate([block.take(slice(room))]))
-            census = census.merge(Census.of(state.setup, block))
-            yield block
-
-    sample = sample_rows(blocks(), size)
-    if not sample.n_rows:
-        raise InputError("The data has no complete rows, so there is nothing to show.")
-    return Sample(state, sample.block, concatenate(head), sample.n_rows, census)
+        text = np.format_float_positional(value, digits, fractional=False, trim="-")
+        # Years have no comma.
+        return (f"{float(text):,.15g}" if abs(value) >= 1e4 else text).replace("-", "−")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,16 +100,34 @@ class Sample:
     block: Block
     # As many rows again, but consecutive ones, for what depends on their order.
     head: Block
+    # A larger sample, since the error of an average over it is not in the average's interval.
+    averaged: Block
     # How many complete rows there are in all, and their totals and ranges.
     total: int
     census: Census
 
     @staticmethod
     def of(fit: Posterior, data: Any, y: Any = None, weights: Any = None, counts: Any = None) -> "Sample":
-        source = with_columns(training_rows(state_of(fit).setup, data, y, weights, counts))
-        cells = sum(low.size for low, _ in fit.state.tally.census.survey.ranges.values()) + 1
+        state = state_of(fit)
+        source = with_columns(training_rows(state.setup, data, y, weights, counts))
+        cells = sum(low.size for low, _ in state.tally.census.survey.ranges.values()) + 1
         rows = max(256, min(2**17, 2**23 // cells))
-        return _read(fit.state, source, min(MOST_ROWS, rows), rows)
+        size, census, head = min(MOST_ROWS, rows), Census(), list[Block]()
+
+        def blocks() -> Iterator[Block]:
+            nonlocal census
+            for block in source.blocks(rows):
+                if (room := size - sum(own.n_rows for own in head)) > 0:
+                    head.append(concatenate([block.take(slice(room))]))
+                census = census.merge(Census.of(state.setup, block))
+                yield block
+
+        affordable = _MOST_AVERAGED // (state.setup.basis.nonzeros + 1)
+        large = sample_rows(blocks(), max(size, min(rows, affordable)))
+        if not large.n_rows:
+            raise InputError("The data has no complete rows, so there is nothing to show.")
+        drawn = large.smallest(size).block
+        return Sample(state, drawn, concatenate(head), large.block, large.n_rows, census)
 
     @property
     def is_fitted(self) -> bool:
@@ -139,8 +149,7 @@ class Sample:
 
     @cached_property
     def population(self) -> Population:
-        """The same rows, for averages."""
-        return Population.of(self.state, HeldSource(self.block))
+        return Population.of(self.state, HeldSource(self.averaged))
 
     @cached_property
     def coefficients(self) -> Array:
@@ -171,10 +180,8 @@ class Sample:
             return [wanted]
         # A boolean that is read both as a number and as levels, as in b + s(x, by=b), is one variable.
         name, reading = expression.columns[0], self.state.setup.reading
-        both = (
-            reading is not None and reading.kinds.get(name) == "boolean" and quote(name) in self.block.labels
-        )
-        return [Input(quote(name), both)]
+        boolean = reading is not None and reading.kinds.get(name) == "boolean"
+        return [Input(quote(name), boolean and quote(name) in self.block.labels)]
 
     def _variable(self, key: Input) -> Variable:
         on, setup = key.on, self.state.setup
@@ -189,10 +196,8 @@ class Sample:
             values, (low, high) = self.block.vector(on), self.census.survey.ranges[on]
         else:
             assert isinstance(on, int), "only an array's columns lie inside another input"
-            values, (low, high) = (
-                matrix_of(self.block, None)[:, on],
-                (v[on] for v in self.census.survey.ranges[None]),
-            )
+            values = matrix_of(self.block, None)[:, on]
+            low, high = (ends[on] for ends in self.census.survey.ranges[None])
         kind = setup.reading.kinds.get(name) if setup.reading else None
         names = ["False", "True"] if kind == "boolean" else None
         return Variable(name, values, float(low), float(high), kind == "date", None, names, on, self.zone)

@@ -96,17 +96,25 @@ def placed(axis: Any, variable: Variable, values: Array) -> Array:
     return np.asarray(dates)
 
 
-def spread_out(ax: "Axes", variable: Variable, vertical: bool = False) -> str:
-    """Give a skewed variable that is never negative a log axis. Returns the axis's label."""
-    if not variable.skewed or variable.low < 0:
-        return variable.name
-    scale = ax.set_yscale if vertical else ax.set_xscale
-    if variable.low:
+def log_scale(axis: Any, linear_below: float | None = None) -> None:
+    """A logarithmic axis with labels at the powers of ten alone, where they have room."""
+    from matplotlib.ticker import NullFormatter
+
+    scale = getattr(axis.axes, f"set_{axis.axis_name}scale")
+    if linear_below is None:
         scale("log")
     else:
-        # Up to a low value the axis is linear, so that it has a place for zero.
-        least = np.quantile(variable.values[variable.values > 0], 0.1)
-        scale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
+        scale("symlog", linthresh=linear_below, linscale=0.5)
+    axis.set_minor_formatter(NullFormatter())
+
+
+def spread_out(ax: "Axes", variable: Variable, vertical: bool = False) -> str:
+    """Give a skewed variable a log axis. Returns the axis's label."""
+    if not variable.skewed:
+        return variable.name
+    # Up to a low value the axis is linear, if it needs a place for zero.
+    least = np.quantile(variable.values[variable.values > 0], 0.1)
+    log_scale(ax.yaxis if vertical else ax.xaxis, None if variable.low else 10 ** np.floor(np.log10(least)))
     return f"{shown(variable.name, 55)} (log scale)"
 
 

@@ -43,7 +43,13 @@ def plot_coefficients(
 ) -> "Axes":
     """Means and 95% intervals, each in its own units.
 
-    By default these are the summary's coefficients without the intercept, or else the first 40.
+    Args:
+        fit: The fit.
+        names: Coefficients, by name or position. By default the summary's, without the intercept, or else
+            the first 40.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+
+    >>> bl.plot_coefficients(bl.fit("y ~ x + z", data))
     """
     coef = _coefficients(fit)
     if names is None:
@@ -51,10 +57,8 @@ def plot_coefficients(
         rows = [(r.name, r.mean, r.low, r.high) for r in listed if r.name != "Intercept"][:_MOST_LINES]
         parts = [] if rows else [coef[:_MOST_LINES]]
     else:
-        rows, parts = (
-            [],
-            [coef[_position(coef, key)] for key in ([names] if isinstance(names, str) else names)],
-        )
+        keys = [names] if isinstance(names, str) else names
+        rows, parts = [], [coef[_position(coef, key)] for key in keys]
     for part in parts:
         rows += zip(part.names, part.mean, *part.interval(LEVEL), strict=True)
     if not rows:
@@ -64,9 +68,8 @@ def plot_coefficients(
     style.forest(ax, labels, np.array(means), (np.array(lows), np.array(highs)))
     style.zero_line(ax, vertical=True)
     target = target_name(fit.state, modelled=True) if isinstance(fit, Posterior) else "y"
-    some = (
-        f"{len(rows)} of {len(coef):,} coefficients" if names is None and len(coef) > len(rows) + 1 else None
-    )
+    partial = names is None and len(coef) > len(rows) + 1
+    some = f"{len(rows)} of {len(coef):,} coefficients" if partial else None
     style.label(ax, f"coefficient for {style.shown(target, 35)}, with 95% interval", title=some)
     return ax
 
@@ -93,7 +96,15 @@ def _regions(coef: Coefficients, pair: Pair, levels: Sequence[float]) -> tuple[l
 
 
 def plot_weights(model: Model | Posterior, pair: Pair = (0, 1), *, ax: "Axes | None" = None) -> "Axes":
-    """The joint density of two weights, by name or position: the regions that hold 50%, 80% and 95%."""
+    """The joint density of two coefficients: the regions that hold 50%, 80% and 95%.
+
+    Args:
+        model: A fit, or a `Model` for its prior.
+        pair: The two coefficients, by name or position.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+
+    >>> bl.plot_weights(bl.fit("y ~ x + z", data), ("x", "z"))
+    """
     from matplotlib.colors import to_rgb
 
     levels = (LEVEL, 0.8, 0.5)
@@ -117,7 +128,17 @@ def plot_learning(
     pair: Pair = (0, 1),
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The 95% region of two weights after each number of `rows`, where 0 is the prior."""
+    """The 95% region of two coefficients, as it shrinks with more rows.
+
+    Args:
+        model: A `Model`, such as `fit.model`.
+        x, y: The rows, in the order in which they arrive.
+        rows: After how many rows to draw it, where 0 is the prior. By default four numbers up to all.
+        pair: The two coefficients, by name or position.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+
+    >>> bl.plot_learning(bl.Model(bl.Intercept() + bl.Linear()), x, y, rows=[5, 20])
+    """
     from matplotlib import colormaps
 
     if not isinstance(model, Model):
@@ -129,16 +150,12 @@ def plot_learning(
         steps = np.geomspace(1 if proper else min(5, block.n_rows), block.n_rows, 4).round().astype(int)
         rows = [0] * proper + np.unique(steps).tolist()
     counts = [whole_number("rows", count, 0, block.n_rows) for count in rows]
-    regions = [
-        _regions(
-            Posterior(conditioning.fit(setup, HeldSource(block.take(slice(count))))).coef
-            if count
-            else Model.of(setup).coef,
-            pair,
-            [LEVEL],
-        )
-        for count in counts
-    ]
+
+    def after(count: int) -> Model | Posterior:
+        rows = HeldSource(block.take(slice(count)))
+        return Posterior(conditioning.fit(setup, rows)) if count else Model.of(setup)
+
+    regions = [_regions(after(count).coef, pair, [LEVEL]) for count in counts]
     ax, entries = style.axes(ax, 5.2, 4.4), []
     colours = colormaps["viridis"](np.linspace(0.85, 0, len(counts)))
     for count, ((outline,), _, names), colour in zip(counts, regions, colours, strict=True):

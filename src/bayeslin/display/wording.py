@@ -102,6 +102,10 @@ def _candidates(panel: Panel, variable: Variable) -> Array:
     """The values among which to look for the highest and lowest effect."""
     if variable.names is not None:
         return variable.grid(0)
+    if panel.period and not panel.drifts:
+        # Between the phases that rows have, such as the months of a year, a cycle is only a guess.
+        by_phase = variable.values[np.argsort(variable.values % panel.period)]
+        return by_phase[:: len(by_phase) // 500 + 1]
     if panel.period:
         return outer_cycles(variable, panel.period)[1] + np.arange(168) / 168 * panel.period
     # A long tail should not set the headline, but a series is read from its start to its end.
@@ -112,7 +116,8 @@ def _candidates(panel: Panel, variable: Variable) -> Array:
     low, high = next((pair for pair in ends if pair[0] < pair[1]), (variable.low, variable.high))
     if len(distinct := np.unique(variable.values)) <= FEW_VALUES and not variable.dated:
         return np.union1d(distinct[(low <= distinct) & (distinct <= high)], [low, high])
-    return np.linspace(low, high, resolution(panel.bases, variable))
+    grid = np.linspace(low, high, resolution(panel.bases, variable))
+    return np.unique(grid.round()) if (distinct == distinct.round()).all() else grid
 
 
 def _place(panel: Panel, variable: Variable, value: float) -> str:
@@ -121,7 +126,11 @@ def _place(panel: Panel, variable: Variable, value: float) -> str:
     start = cycle_start(variable, panel.period)
     phase = (value - start + 1e-9) % panel.period + start
     if ticks := cycle_ticks(variable, panel.period):
-        return f"{variable.name} {_WHEN[ticks[0]]} {ticks[2][np.searchsorted(ticks[1], phase, 'right') - 1]}"
+        cycle, starts, names = ticks
+        # Years differ in length, so a month is read from the calendar.
+        month = variable.dates(np.array(value)).astype("M8[M]").astype(int) % 12
+        part = month if cycle == "year" else np.searchsorted(starts, phase, "right") - 1
+        return f"{variable.name} {_WHEN[cycle]} {names[part]}"
     return f"{variable.name} is {number(round(phase, 8))} into its cycle"
 
 
@@ -163,11 +172,14 @@ def _finding(panel: Panel, variable: Variable) -> str:
     interval = " to ".join(number(value, high - low) + unit for value in (low, high))
     first, last = map(variable.text, ends)
     if not clear:
-        where = f"from {first} to {last}, the change" if steady else "the largest difference"
+        where = (
+            f"from {first} to {last}, the change" if steady or len(means) == 2 else "the largest difference"
+        )
         text = f"No clear effect of {subject}: {where} in {name} could be anything from {interval}."
     elif steady:
         verb = "rises" if mean > 0 else "falls"
-        text = f"As {subject} goes from {first} to {last}, {name} {verb} by {size} (95% interval {interval})."
+        text = f"As {subject} goes from {first} to {last}, {name} {verb} by {size} (95% interval {interval})"
+        text += ", with ups and downs on the way." if abs(np.diff(means)).sum() > 1.5 * np.ptp(means) else "."
     else:
         first, last = (_place(panel, variable, end) for end in ends)
         way = "higher" if mean > 0 else "lower"
@@ -178,9 +190,7 @@ def _finding(panel: Panel, variable: Variable) -> str:
             when = "In the last one, it" if panel.drifts else "It"
             text = f"{name} goes through cycles with {subject}. {when} is {text}"
         else:
-            text = (
-                f"{name} {'varies with' if along else 'differs by'} {subject}. At the extremes, it is {text}"
-            )
+            text = f"{name} {'varies with' if along else 'differs by'} {subject}. At most, it is {text}"
     return text + _by_group(panel, variable, ends, unit)
 
 

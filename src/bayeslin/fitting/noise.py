@@ -303,9 +303,9 @@ class Noise:
         return self._last.stage == CORRELATION
 
     @property
-    def time(self) -> Input | None:
-        """The input along which rows are correlated, if they are."""
-        return self._last.inputs[0] if self.is_correlated else None
+    def series(self) -> tuple[Input, ...]:
+        """If rows are correlated: the time, and then any levels that tell one series from another."""
+        return self._last.inputs if self.is_correlated else ()
 
     def describe(self) -> str:
         return "; ".join(part.describe() for part in self.shape.parts)

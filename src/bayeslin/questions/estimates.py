@@ -25,6 +25,8 @@ class Estimates(Delegating):
     heading: str
     # The value that means no effect: 1 for a ratio, and otherwise 0.
     null: float = 0.0
+    # The names of those that only the prior bounds, as when a combination of levels has no rows.
+    undetermined: Sequence[str] = ()
 
     @property
     def is_logged(self) -> bool:
@@ -51,15 +53,24 @@ class Estimates(Delegating):
         centre = "median" if self.is_logged else "mean"
         return Table([self.heading, centre, "sd", "2.5%", "97.5%", f"P(>{self.null:g})"], rows, (0,))
 
+    @property
+    def note(self) -> str:
+        if not self.undetermined:
+            return ""
+        names = ", ".join(self.undetermined[:5]) + ", …" * (len(self.undetermined) > 5)
+        return f"The rows do not determine {names}: terms overlap, or a combination of levels has no rows."
+
     def text(self, most: int) -> str:
         """The title and the table, with up to this many rows."""
-        return f"{printable(self.title)}\n\n{format_table(*self.table(most))}"
+        parts = printable(self.title), format_table(*self.table(most)), printable(self.note)
+        return "\n\n".join(filter(None, parts))
 
     def __repr__(self) -> str:
         return self.text(_MOST_LINES)
 
     def _repr_html_(self) -> str:
         body = f"<p>{html.escape(self.title)}</p>{html_table(*self.table())}"
+        body += f"<p>{html.escape(self.note)}</p>" if self.note else ""
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 

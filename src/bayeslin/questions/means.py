@@ -13,6 +13,7 @@ from bayeslin.checks.residuals import state_of
 from bayeslin.data.block import Block
 from bayeslin.errors import InputError
 from bayeslin.linalg.design import selection
+from bayeslin.priors.coordinates import ALIASED
 from bayeslin.questions.averages import Averages, query_of
 from bayeslin.questions.estimates import Estimates
 from bayeslin.questions.population import FEW_VALUES, Axis, Population, rows_to_average
@@ -82,7 +83,7 @@ def _averages(
     state = state_of(fit)
     population = Population.of(state, rows_to_average(state, data, by, counts))
     on = population.on(column)
-    groups = None if by is None else groups_of(population, by, balanced)
+    groups = None if by is None else _groups_of(population, by, balanced)
     if groups is not None and groups.on == on:
         raise InputError(f"by must be another column than {column!r}.")
     return Averages(
@@ -90,7 +91,7 @@ def _averages(
     )
 
 
-def groups_of(population: Population, by: Any, balanced: bool) -> Axis:
+def _groups_of(population: Population, by: Any, balanced: bool) -> Axis:
     """The values of `by`. Over the rows, those are the ones that some row has."""
     on = population.on(by)
     axis = population.axis(on)
@@ -152,10 +153,17 @@ def _estimates(averages: Averages, matrix: Sparse, names: list[str], kind: str, 
     entries = state.plan.row_entries + 2 * sum(rows.columns.nnz for rows in terms.values()) // matrix.shape[1]
     found = linear_function(state, Block({}, {}, matrix.shape[0]), ask, entries, beyond)
     over = "a balanced grid" if averages.balanced else "the rows"
+    names = names if by is None else [f"{name} | {text}" for text in by.texts for name in names]
+    undetermined = []
+    if ALIASED in state.objective.hyperparameters and not averages.slope:
+        # The prior on what the rows cannot separate is many times wider than the target.
+        plain = state.tally.standard or state.tally.statistics(state.setup)
+        undetermined = [names[i] for i in np.flatnonzero(found.sd**2 > plain.variances[-1])]
     return Estimates(
         state.setup.noise.on_target_scale(found),
-        names if by is None else [f"{name} | {text}" for text in by.texts for name in names],
+        names,
         f"{kind.format(target_name(state))}, averaged over {over}",
         axis.name if by is None else f"{axis.name} | {by.name}",
-        float(is_logged(averages.population.state) and not constant),
+        float(is_logged(state) and not constant),
+        undetermined,
     )

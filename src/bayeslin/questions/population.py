@@ -45,11 +45,12 @@ class Axis:
 
     def feeds(self, wanted: Input) -> bool:
         """Whether that input is computed from this column."""
-        if isinstance(self.on, str) and isinstance(wanted.on, str):
-            return (
-                wanted.on == self.on or Expression.parse(self.on).name in Expression.parse(wanted.on).columns
-            )
-        return wanted.on in (self.on, None)
+        return wanted.on == self.on or Column(_name(self.on)).feeds(wanted.on)
+
+
+def _name(on: On) -> str | int:
+    """A column's name or position, from its key in a block."""
+    return (Expression.parse(on).name or on) if isinstance(on, str) else on or 0
 
 
 def rows_to_average(state: State, data: Any, by: str | int | None, counts: Any) -> Source:
@@ -71,11 +72,8 @@ def rows_to_average(state: State, data: Any, by: str | int | None, counts: Any) 
         values = per_row("counts", all_aligned({"counts": counts}, table.index)["counts"], None)
         assert values is not None
         source = replace(source, given={"counts": values})
-    if (
-        isinstance(by, str)
-        and by not in columns_of([on for on, _ in source.inputs])
-        and not _level_input(state, by)
-    ):
+    read = columns_of([on for on, _ in source.inputs])
+    if isinstance(by, str) and by not in read and not _level_input(state, by):
         source = replace(source, inputs=(*source.inputs, Input(quote(table.resolve(by)), levels=True)))
     return with_columns(source)
 
@@ -147,25 +145,22 @@ class Population:
             for on in found:
                 if on is not None and on in known:
                     return on
-        shown = ", ".join(repr(self._name(on)) for on in list(dict.fromkeys(known))[:20])
+        shown = ", ".join(repr(_name(on)) for on in list(dict.fromkeys(known))[:20])
         raise InputError(f"The model reads no column {key!r}. Its columns are: {shown or 'none'}.")
 
-    def _name(self, on: On) -> str | int:
-        return (Expression.parse(on).name or on) if isinstance(on, str) else on or 0
-
     def column(self, on: On) -> Column:
-        return Column(self._name(on), self.zone)
+        return Column(_name(on), self.zone)
 
     def _kind(self, on: On) -> str | None:
         reading = self.state.setup.reading
-        return reading.kinds.get(str(self._name(on))) if reading else None
+        return reading.kinds.get(str(_name(on))) if reading else None
 
     def is_factor(self, on: On) -> bool:
         return on in self.levels or self._kind(on) == "boolean"
 
     def axis(self, on: On, at: Any = None) -> Axis:
         """The column at the values `at`, or else at its levels, its few values or its quartiles."""
-        name, features = self._name(on), self.state.setup.features
+        name, features = _name(on), self.state.setup.features
         name = name if isinstance(name, str) else features[name] if features else f"x{name}"
         if at is not None and not (np.ndim(at := np.atleast_1d(at)) == 1 and len(at)):
             raise InputError(f"at must be a list of values of {name!r}.")
@@ -244,7 +239,7 @@ class Population:
         axes = [
             self.axis(on)
             if len(self.distinct[on]) == 2
-            else Axis(str(self._name(on)), on, [f"{mean:g}"], numbers=np.array([mean]))
+            else Axis(str(_name(on)), on, [f"{mean:g}"], numbers=np.array([mean]))
             for on, mean in self.means.items()
             if on not in self.levels
         ]
