@@ -199,3 +199,31 @@ def test_an_offset_stays_in_the_remedy():
     data, _ = table()
     data["y"] += (data["x"] - 5) ** 2
     assert findings("y ~ offset(x) + z", data)[0].refit.formula == "y ~ offset(x) + z + s(x)"
+
+
+@pytest.mark.parametrize("formula", ["repwt ~ weight", "repwt ~ weight * sex", "weight ~ height * sex"])
+def test_a_swapped_row_is_not_taken_for_a_curve_or_a_spread(formula):
+    # Fox and Weisberg: the height and weight of subject 12 were entered in each other's place.
+    first = findings(formula, tables.load("carData/Davis"))[0]
+    assert first.kind in ("outliers", "leverage")
+    assert "row 12 " in first.text
+
+
+def test_a_power_law_is_offered():
+    (finding,) = findings("Volume ~ Girth + Height", tables.load("datasets/trees"))
+    assert finding.refit.formula == "log(Volume) ~ log(Girth) + log(Height)"
+
+
+def test_fainter_traces_of_one_fault_get_no_trial(monkeypatch):
+    rng, tried, refitted = np.random.default_rng(0), [], trials.Case.refitted
+    x = rng.normal(size=1000)
+    data = {"x": x, "u": x + rng.normal(size=1000), "y": x + np.exp(np.tanh(x)) * rng.normal(size=1000)}
+
+    def noted(case, recipe, keep):
+        tried.append(recipe.noises)
+        return refitted(case, recipe, keep)
+
+    monkeypatch.setattr(trials.Case, "refitted", noted)
+    found = findings("y ~ x + u", data)
+    assert [finding.refit.noise for finding in found] == [("~ s(x)",)]
+    assert ("~ s(u)",) not in tried

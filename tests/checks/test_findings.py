@@ -132,7 +132,7 @@ def test_remedies_for_arrays_name_bases():
     x, line = np.column_stack([steps(data), data["x"]]), bl.Model(bl.Intercept() + bl.Linear())
     for y, remedy in [
         (np.sin(6 * data["x"]) + 0.2 * e, "add bl.Spline(on=1)"),
-        (np.exp(2 * data["x"]) * e, "noise=bl.Varying(bl.Spline(on=1))"),
+        (np.exp(2 * data["x"]) * e, "noise=bl.Varying(bl.Intercept() + bl.Spline(on=1))"),
         (carried(e, 0.7), "noise=bl.AR1(on=0)"),
     ]:
         (finding,) = bl.check(line.fit(x, y), x, y).findings

@@ -228,3 +228,12 @@ def test_bad_requests_leave_no_figure_open():
         with pytest.raises(bl.InputError, match=message):
             call()
     assert pyplot.get_fignums() == before
+
+
+def test_lags_run_within_each_series(ax):
+    rng = np.random.default_rng(0)
+    # Every series has the same shocks, so rows of one time are alike, and neighbours in a series are not.
+    y = np.repeat(rng.normal(size=200), 5) + 0.1 * rng.normal(size=1000)
+    data = {"t": np.arange(1000) // 5, "g": np.arange(1000) % 5, "y": y}
+    plots.plot_correlation(bl.fit("y ~ 1", data, noise="ar1(t | g)"), data, ax=ax)
+    assert abs(ax.lines[0].get_ydata()[0]) < 0.2

@@ -200,3 +200,23 @@ def test_the_report_never_overwrites_its_data(tmp_path):
         with pytest.raises(bl.InputError, match="the data itself"):
             bl.report(fit, data, out)
     assert path.read_text() == text
+
+
+def test_means_are_over_more_rows_than_are_drawn(tmp_path):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=8000), "g": rng.choice(["a", "b"], 8000)}
+    data["y"] = 100 * data["x"] + (data["g"] == "b") + rng.normal(size=8000)
+    fit = bl.fit("y ~ x + g", data)
+    page = bl.report(fit, data, tmp_path / "page.html").read_text("utf-8")
+    assert all(f">{row[1]}<" in page for row in bl.means(fit, data, "g").table().rows)
+
+
+def test_a_cycle_is_quoted_at_months_that_have_rows():
+    months = np.arange("2000-01", "2012-01", dtype="M8[M]")
+    month = np.arange(len(months)) % 12
+    y = 5.0 * (month == 4) - 5.0 * (month == 0) + 0.01 * np.random.default_rng(0).normal(size=len(month))
+    data = {"day": months.astype("M8[D]"), "y": y}
+    fit = bl.fit("y ~ season(day, '1y')", data)
+    (sentence,) = wording.findings(panels_of(Sample.of(fit, data), centres(fit.state)))
+    assert "when day is in May than when day is in January" in sentence
+    assert float(re.search(r"It is ([\d.]+) higher", sentence)[1]) == pytest.approx(10, abs=0.2)

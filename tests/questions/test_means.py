@@ -173,3 +173,11 @@ def test_results_pickle_draw_and_keep_text_as_text(data):
 def test_bad_questions(data, column, options, message):
     with pytest.raises(bl.InputError, match=message):
         bl.contrasts(bl.fit("y ~ f + log(x)", data), data, column, **options)
+
+
+def test_says_what_an_empty_cell_leaves_undetermined():
+    looms = tables.load("datasets/warpbreaks").query("wool == 'A' or tension != 'H'")
+    found = bl.means(bl.fit("breaks ~ wool * tension", looms), looms, "tension", balanced=True)
+    assert found.undetermined == ["H"]
+    assert "do not determine H" in str(found)
+    assert not bl.means(bl.fit("breaks ~ wool + tension", looms), looms, "tension", balanced=True).note

@@ -30,10 +30,12 @@ def literal(value: Any) -> str:
         # Its knots were placed by the rows, and the same rows place them again.
         value = Spline(value.k, on=value.on)
     if is_dataclass(value) and type(value).__name__ in bayeslin.__all__:
-        own = [(f.name, getattr(value, f.name), f.default) for f in fields(value) if f.init and f.repr]
-        given = [
-            f"{name}={literal(v)}" for name, v, default in own if default is MISSING or not same(v, default)
-        ]
+        given = []
+        for own in (own for own in fields(value) if own.init and own.repr):
+            if own.default is MISSING:
+                given.append(literal(getattr(value, own.name)))
+            elif not same(getattr(value, own.name), own.default):
+                given.append(f"{own.name}={literal(getattr(value, own.name))}")
         return f"bl.{type(value).__name__}({', '.join(given)})"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items()) + "}"

@@ -29,13 +29,16 @@ def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Tabl
     cyclic = {variable for panel in panels if panel.period for variable in panel.numbers}
     for variable in dict.fromkeys(variable for panel in shown for variable in panel.variables):
         n_levels = len(variable.names or ())
-        sloped = not n_levels and variable not in cyclic and variable.low < variable.high
+        varies = variable.low < variable.high and variable not in cyclic
+        sloped = not n_levels and varies and population.column(variable.on).key in numeric
+        if not (sloped or 1 < n_levels <= _MOST_MEANS):
+            continue
         # Some columns have no answer, such as one at which the function jumps.
         with suppress(InputError):
             averages = Averages(population, population.axis(variable.on), None, False, slope=sloped)
-            if sloped and population.column(variable.on).key in numeric:
+            if sloped:
                 slopes.append(contrasts_of(averages))
-            if 1 < n_levels <= _MOST_MEANS:
+            else:
                 means = means_of(averages)
                 # Whether a mean is positive is seldom in question.
                 header, rows, left = means.table()

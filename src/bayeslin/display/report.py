@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_FINDINGS = 6
+# How many entries of the design may be averaged: about a second's worth.
+_MOST_AVERAGED = 2**20
 # Figures' widths in inches, such that their text comes out at one size: for the page, a half and a third.
 _WIDE, _NARROW, _SMALL = 8.6, 4.3, 3.2
 _DEFAULT_PRIORS = {
@@ -92,7 +94,8 @@ def report(
 def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     from jinja2 import Environment, StrictUndefined
 
-    sample, summary, setup = Sample.of(fit, data, y, weights, counts), fit.summary(), fit.state.setup
+    sample = Sample.of(fit, data, y, weights, counts, _MOST_AVERAGED)
+    summary, setup = fit.summary(), fit.state.setup
     every = panels_of(sample, centres(fit.state))
     panels = largest(every, MOST_PANELS)
     ranked = sorted(panels, key=lambda panel: -panel.size)

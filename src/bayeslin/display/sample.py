@@ -29,8 +29,6 @@ from bayeslin.posterior.functions import function_at, mean_coefficients, mean_of
 from bayeslin.questions.population import Population
 
 MOST_ROWS = 5000
-# How many entries of the design may be averaged.
-_MOST_AVERAGED = 2**20
 # An input array with more columns than this is not drawn column by column.
 _MOST_COLUMNS = 50
 
@@ -107,7 +105,10 @@ class Sample:
     census: Census
 
     @staticmethod
-    def of(fit: Posterior, data: Any, y: Any = None, weights: Any = None, counts: Any = None) -> "Sample":
+    def of(
+        fit: Posterior, data: Any, y: Any = None, weights: Any = None, counts: Any = None, entries: int = 0
+    ) -> "Sample":
+        """`entries` is how many entries of the design may be averaged, if more than those that are drawn."""
         state = state_of(fit)
         source = with_columns(training_rows(state.setup, data, y, weights, counts))
         cells = sum(low.size for low, _ in state.tally.census.survey.ranges.values()) + 1
@@ -122,7 +123,7 @@ class Sample:
                 census = census.merge(Census.of(state.setup, block))
                 yield block
 
-        affordable = _MOST_AVERAGED // (state.setup.basis.nonzeros + 1)
+        affordable = entries // (state.setup.basis.nonzeros + 1)
         large = sample_rows(blocks(), max(size, min(rows, affordable)))
         if not large.n_rows:
             raise InputError("The data has no complete rows, so there is nothing to show.")

@@ -189,8 +189,10 @@ def _finding(panel: Panel, variable: Variable) -> str:
         elif panel.period and variable.names is None:
             when = "In the last one, it" if panel.drifts else "It"
             text = f"{name} goes through cycles with {subject}. {when} is {text}"
+        elif along:
+            text = f"{name} varies with {subject}. From trough to peak, it is {text}"
         else:
-            text = f"{name} {'varies with' if along else 'differs by'} {subject}. At most, it is {text}"
+            text = f"{name} differs by {subject}. At most, it is {text}"
     return text + _by_group(panel, variable, ends, unit)
 
 
