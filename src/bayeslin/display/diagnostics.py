@@ -9,7 +9,6 @@ from scipy.special import bdtrik
 from bayeslin.api.model import Posterior
 from bayeslin.api.summary import name_of, target_name
 from bayeslin.arrays import Array
-from bayeslin.data.block import Input
 from bayeslin.data.expression import quote
 from bayeslin.display import style
 from bayeslin.display.sample import Sample
@@ -43,10 +42,10 @@ def _order(sample: Sample) -> tuple[Array | slice, str]:
     """The head's rows in order of time, if there is one, and series by series."""
     setup, head = sample.state.setup, sample.head
     kinds = setup.reading.kinds if setup.reading else {}
-    dates = [Input(quote(name)) for name, kind in kinds.items() if kind == "date"]
-    if not (inputs := setup.noise.series or [own for own in dates if own.on in head.numbers][:1]):
+    dates = [quote(name) for name, kind in kinds.items() if kind == "date"]
+    if not (places := setup.noise.places or [on for on in dates if on in head.numbers][:1]):
         return slice(None), "lag, in the order of the rows"
-    time, *groups = (own.on for own in inputs)
+    time, *groups = places
     order = np.lexsort([head.vector(time), *(head.labels[on].codes for on in groups)])
     return order, f"lag, in order of {name_of(time) if isinstance(time, str) else 'time'}"
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block
-from bayeslin.data.source import HeldSource, Source, on_cluster, read_all
+from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise, Query
 from bayeslin.fitting.state import State
@@ -26,14 +26,15 @@ _MOST_COPIED = 2**22
 def observation(state: State, block: Block, function: Query, noise: Noise) -> Query:
     """New observations at these rows, given the function there."""
     variance = 1 / (state.new_weight if block.weights is None else block.weights)
-    return noise.observed(state, block, function._replace(noise_variance=variance))
+    query = noise.observed(state, block, function._replace(noise_variance=variance))
+    return query._replace(noise_variance=query.noise_variance + function.noise_variance)
 
 
 def extrapolated(state: State, block: Block, query: Query) -> Array:
     """Which rows lie beyond the fitted ranges, or have a new level."""
     outside = state.tally.census.survey.outside(block)
     for _, unseen in query.unseen:
-        outside[unseen.features.nonzero()[0]] = True
+        outside[unseen.features.nonzero()[0] if unseen.extrapolated is None else unseen.extrapolated] = True
     return outside
 
 
@@ -59,7 +60,7 @@ def predict(state: State, source: Source, noise: bool) -> Distribution:
     require_memory(
         10 * len(state.probabilities) * n_rows, f"{n_rows:,} predictions", "Predict for fewer rows at a time."
     )
-    if copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED and not on_cluster(source):
+    if copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED and not source.on_cluster:
         source = HeldSource(read_all(source))
     # The doubt is worked out once, before any threads ask for it.
     threads = state.plan.threads and state.nodes is None and (state.doubt is None or n_rows > 10**5)
@@ -139,6 +140,7 @@ class _PredictiveDraws:
                 values[at] = draws.at(query)
                 tails = t_multipliers(np.reshape(query.noise_doubt, (-1, 1)), values[at].shape, rng)
                 sds[at] = np.reshape(np.sqrt(query.noise_variance), (-1, 1)) * draws.noise_sds * tails
-        if self.noise:
-            values += sds * state.setup.noise.standard_draws(block, rng.standard_normal(values.shape), rng)
+        if sds.any():
+            normals = rng.standard_normal(values.shape)
+            values += sds * (state.setup.noise.standard_draws(block, normals, rng) if self.noise else normals)
         return restored(block, values.T)
