@@ -14,7 +14,9 @@ def data():
     rows = pd.DataFrame({"x": rng.uniform(0, 3, 120), "z": rng.normal(size=120), "t": np.arange(120)})
     rows = rows.assign(a=rng.choice(list("pqr"), 120), b=rng.choice(list("uv"), 120), g=rows.t % 10)
     mean = np.sin(2 * rows.x) + 0.3 * rows.z + 0.5 * (rows.a == "q") + rng.normal(size=10)[rows.g]
-    return rows.assign(y=9 + mean + 0.5 * rng.normal(size=120), w=rng.uniform(0.5, 2, 120))
+    return rows.assign(y=9 + mean + 0.5 * rng.normal(size=120), w=rng.uniform(0.5, 2, 120)).assign(
+        gappy=rows.x.where(rows.t % 7 > 0)
+    )
 
 
 MIXED = {"z": ("z + (z | g)", "(z | g)"), "(z | g)": ("z + (z | g)", "z")}
@@ -39,6 +41,7 @@ MIXED = {"z": ("z + (z | g)", "(z | g)"), "(z | g)": ("z + (z | g)", "z")}
         ("0 + a + b", {}, {"a": ("0 + a + b", "0 + b")}),
         ("x:a + x:b", {}, {"x:a": ("x:a + x:b", "x:b")}),
         ("poly(x)", {}, {"poly(x)": ("poly(x)", "1")}),
+        ("gp(x)", {}, {"gp(x)": ("gp(x)", "1")}),
         ("z + x", {"noise": "ar1(t)"}, {"z": ("z + x", "x")}),
         ("z + x", {"noise": bl.AR1("t", nugget=0)}, {"z": ("z + x", "x"), "x": ("z + x", "z")}),
         ("z + x", {"prior": bl.GPrior()}, {"z": ("z + x", "x")}),
@@ -59,6 +62,8 @@ def test_equals_compare(data, right, options, pairs):
         ("x", {"noise": ["~ x", "ar1(t)"]}),
         ("poly(x)", {}),
         ("rbf(x, n=10)", {}),
+        ("gp(x)", {}),
+        ("gappy", {"missing": "keep"}),
     ],
 )
 def test_refits_where_the_statistics_do_not_suffice(data, term, options, tmp_path):

@@ -18,7 +18,8 @@ class Refit:
     """A remedy for a program to follow. It includes the remedies of the findings before it.
 
     Attributes:
-        formula, noise: The arguments for `bl.fit`. The formula is None for a `Model`.
+        formula, noise: The arguments for `bl.fit`, beside the fit's own `weights`, `counts` and `missing`.
+            The formula is None for a `Model`.
         model: For a `Model`, the one to fit in its place; otherwise None.
         without: The positions, from 0, of the checked rows to leave out.
         missing: Pairs of a column and a code for "missing" in it. The checked rows that have one are in

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bayeslin.api.model import Model
+from bayeslin.api.written import as_written
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.sum import Sum
 from bayeslin.data.expression import tokenize
@@ -33,11 +34,11 @@ class Recipe:
     @staticmethod
     def of(state: State) -> "Recipe":
         """The recipe of a fit. Stated priors are left out: they could not cover new terms."""
-        setup = state.setup
+        setup = as_written(state)
         formula = setup.reading.formula if setup.reading else None
-        noise = (setup.noise.shape if formula else setup.noise).unfitted(state)
+        noise = setup.noise.shape if formula else setup.noise
         kept = not setup.stated and not isinstance(setup.prior, Mapping)
-        return Recipe(formula, setup.basis, noise, setup.prior if kept else None)
+        return Recipe(formula, state.setup.basis, noise, setup.prior if kept else None)
 
     @property
     def noises(self) -> tuple[str | NoiseModel, ...]:

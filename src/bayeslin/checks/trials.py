@@ -114,6 +114,7 @@ class Case:
             noise=recipe.noises,
             weights=block.weights,
             counts=block.counts,
+            missing="keep" if self.state.setup.fillable else "drop",
             hyper="laplace",
         ).state
         return state, read_all(training_rows(state.setup, table, None, block.weights, block.counts))

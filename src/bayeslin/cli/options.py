@@ -46,6 +46,9 @@ class ModelOptions(NamedTuple):
             "'t' for outliers, '~ s(x)' if it varies, 'ar1(date)' if it is correlated. May be repeated.",
         ),
     ] = None
+    missing: Annotated[
+        str | None, text_option("RULE", "For rows that lack a predictor: drop (the default) or keep.")
+    ] = None
     hyper: Annotated[
         str | None, text_option("METHOD", "auto (the default), laplace, maximise or integrate.")
     ] = None

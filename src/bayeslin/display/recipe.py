@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayeslin.api.summary import name_of
+from bayeslin.api.written import as_written
 from bayeslin.bases.custom import Custom
 from bayeslin.checks.literal import Unwritable, literal
 from bayeslin.fitting.setup import Setup
@@ -34,14 +35,14 @@ def _row_options(setup: Setup, passed: Mapping[str, Any]) -> dict[str, str]:
     return found
 
 
-def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
-    setup = state.setup
+def _fitting(setup: Setup, rows: Mapping[str, str], data: str) -> list[str]:
     formula = setup.reading and setup.reading.formula
-    noise = [(formula and part.text) or part for part in setup.noise.shape.unfitted(state).parts]
+    noise = [(formula and part.text) or part for part in setup.noise.shape.parts]
     options = {
         "prior": setup.prior,
         "noise_sd": setup.noise_sd,
         "noise": noise if len(noise) > 1 else next(iter(noise), None),
+        "missing": "keep" if setup.fillable else None,
         "hyper": None if setup.hyper == "auto" else setup.hyper,
         "solver": None if setup.solver == "auto" else setup.solver,
     }
@@ -49,7 +50,7 @@ def _fitting(state: State, rows: Mapping[str, str], data: str) -> list[str]:
     sizes = [f"{role}={text}" for role, text in rows.items() if role != "y"]
     if formula:
         return [_call("fit = bl.fit", [repr(formula), data, *stated, *sizes])]
-    model = _call("model = bl.Model", [literal(state.unchosen or setup.basis), *stated])
+    model = _call("model = bl.Model", [literal(setup.basis), *stated])
     return [model, _call("fit = model.fit", [data, rows["y"], *sizes])]
 
 
@@ -69,7 +70,7 @@ def recipe(state: State, data: Any, y: Any, weights: Any, counts: Any) -> tuple[
         else "Run this where the path leads to the data."
     )
     try:
-        lines += _fitting(state, rows, name)
+        lines += _fitting(as_written(state), rows, name)
     except Unwritable:
         advice += (
             " The model holds code or arrays that cannot be printed here, so its author must first "

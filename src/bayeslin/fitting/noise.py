@@ -235,8 +235,8 @@ class NoiseModel:
         """This part without its rows, and with what it has learned taken as given."""
         return self
 
-    def unfitted(self, fit: Any) -> Self:
-        """This part as it was written before `fit`: what was stated stays, and the rest is learned again."""
+    def unfitted(self, fit: Any) -> Self | None:
+        """This part as it was written before `fit`, if it was. What was stated stays; the rest is open."""
         return self.frozen()
 
 
@@ -405,4 +405,4 @@ class Noise:
         return self._each(lambda part: part.frozen())
 
     def unfitted(self, fit: Any) -> "Noise":
-        return self._each(lambda part: part.unfitted(fit))
+        return Noise(tuple(filter(None, (part.unfitted(fit) for part in self.parts))))

@@ -65,6 +65,9 @@ class GapNoise(NoiseModel):
     def needs_turns(self) -> bool:
         return self.learning
 
+    def unfitted(self, fit: State) -> None:
+        """Each fit adds its own, for the gaps that it meets."""
+
     def finished(self) -> Self:
         return replace(self, learning=False, cost=0.0)
 

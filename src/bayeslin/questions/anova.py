@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.api.gaps import for_gaps
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.api.summary import Table
+from bayeslin.api.written import as_written
 from bayeslin.bases.basis import Basis, is_pooled, same
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.intercept import Intercept
@@ -88,7 +90,7 @@ def anova(
     Args:
         fit: The fit.
         data, y: The fitted rows: a table, or x and y for a model of arrays. They are needed, and read, only
-            if each model must learn heavy tails, a varying noise, an order or a bandwidth for itself.
+            if each model must learn heavy tails, the noise's spread, an order or a length scale for itself.
         weights, counts: As they were given to the fit, if they were arrays.
 
     >>> table = bl.anova(bl.fit("y ~ x * z + (1 | g)", data))
@@ -96,13 +98,16 @@ def anova(
     >>> print(bl.anova(bl.fit("y ~ x + z", data, noise="t"), data))
     """
     state = state_of(fit)
-    basis, factors, left_out = state.setup.basis, {}, {}
+    size, factors, left_out = len(as_written(state).basis.terms), {}, {}
+    # The effect of a column's gaps comes and goes with the terms that read it.
+    basis = Sum(state.setup.basis.terms[:size], state.setup.basis.names[:size])
     refit = _to_refit(state, data, y, weights, counts) if needs_refits(state) else None
 
     @cache
     def without(dropped: frozenset[int]) -> Posterior:
         if refit is not None:
-            return Posterior(conditioning.fit(_reduced(refit[0], basis, dropped), refit[1]))
+            setup, rows = refit
+            return Posterior(conditioning.fit(for_gaps(_reduced(setup, basis, dropped), rows), rows))
         return Posterior(_from_statistics(state, dropped)) if dropped else fit
 
     if refit is not None and data is not None:
@@ -130,7 +135,9 @@ def _learned_noise(state: State) -> list[NoiseModel]:
 
 def needs_refits(state: State) -> bool:
     """Whether a smaller model would have other working rows or columns than the statistics have summed."""
-    return bool(_learned_noise(state) or (state.chosen and len(_tested(state.setup.basis)) > 1))
+    # If the only term is taken out, whatever was chosen goes with it.
+    alone = len(_tested(state.setup.basis)) == 1 and state.setup.held is None
+    return bool(_learned_noise(state) or ((state.chosen or state.unchosen) and not alone))
 
 
 def _to_refit(state: State, data: Any, y: Any, weights: Any, counts: Any) -> tuple[Setup, Source]:
@@ -138,16 +145,14 @@ def _to_refit(state: State, data: Any, y: Any, weights: Any, counts: Any) -> tup
     setup, learned = state.setup, _learned_noise(state)
     if state.chosen and state.unchosen is None and not learned:
         raise InputError("This model's file does not say which orders or bandwidths were open. Fit it again.")
-    written = replace(
-        setup, basis=state.unchosen or setup.basis, noise=setup.noise.unfitted(state), held=None
-    )
+    written = as_written(state)
     if data is not None:
         return written, training_rows(setup, data, y, weights, counts)
     if len(learned) == 1 and (rows := learned[0].rows) and rows.n_rows == state.tally.census.n_rows:
         # Earlier parts of the noise have acted on these rows already.
-        return replace(written, noise=Noise((learned[0].unfitted(state),))), HeldSource(rows)
+        return replace(written, noise=Noise((*learned,)).unfitted(state)), HeldSource(rows)
     raise InputError(
-        f"Each model must learn its own {'noise' if learned else ' and '.join(state.chosen)}, so anova needs "
+        f"Each model must learn its own {'noise' if learned else 'orders and scales'}, so anova needs "
         "the rows that were fitted. Pass them, as in bl.anova(fit, data) or bayeslin anova MODEL DATA."
     )
 
@@ -193,9 +198,7 @@ def _from_statistics(state: State, dropped: frozenset[int]) -> State:
         found = State.infer(setup, tally)
     except Imprecise:
         found = State.infer(setup, tally.rooted())
-    # Anything that was chosen belonged to the model's one term, and has gone with it.
-    cost = sum(scan.log_occam for scan in state.chosen.values()) * (setup.hyper != "maximise")
-    return found.but(log_occam=state.log_occam - cost)
+    return found.but(log_occam=0.0 if state.chosen or state.unchosen else state.log_occam)
 
 
 def _reduced(setup: Setup, placed: Sum, dropped: frozenset[int]) -> Setup:
