@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
 from bayeslin.data.block import Block, On
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels
 
@@ -30,6 +33,11 @@ class Column:
             return block.vector(self.on)
         return matrix_of(block, None)[:, int(self.key)]
 
+    def known(self, block: Block) -> Array:
+        """A mask of the rows in which it has a value of its own, and not one that fills a gap."""
+        gap = gap_of(str(self.key))
+        return block.vector(gap) == 0 if gap in block.numbers else np.ones(block.n_rows, bool)
+
     def moved(self, block: Block, values: Array) -> Block:
         """The rows with this column's numbers changed. Levels stay as they are."""
         changed = Block({**block.numbers, self.on: values}, block.labels, block.n_rows)
@@ -50,4 +58,5 @@ def evaluated(on: str, block: Block, zone: str) -> Array:
     expression = Expression.parse(on)
     columns: dict[str, Array | Labels] = {name: block.labels[quote(name)] for name in expression.text_columns}
     columns |= {name: block.vector(quote(name)) for name in expression.number_columns}
+    columns |= {gap_of(name): block.vector(gap_of(name)) for name in expression.gap_columns}
     return expression.evaluate(columns, zone)

@@ -10,6 +10,7 @@ from bayeslin.bases.sum import Sum
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Input
 from bayeslin.data.compiler import gap_of
+from bayeslin.data.table import Kind
 from bayeslin.data.table_source import Reading
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise
@@ -53,6 +54,16 @@ class Setup:
         """The columns that a row may lack."""
         fills = self.reading and self.reading.fills
         return fills.columns((*self.basis.inputs, *self.noise.inputs)) if fills else []
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """The kind of each column that it reads, by name. A model of arrays has none."""
+        return self.reading.kinds if self.reading else {}
+
+    @property
+    def zone(self) -> str:
+        """The time zone of its calendar."""
+        return self.reading.zone if self.reading else "UTC"
 
     def term_index(self, name: str) -> int:
         """The position of the term with this name, whatever its spacing."""
