@@ -181,3 +181,16 @@ def test_says_what_an_empty_cell_leaves_undetermined():
     assert found.undetermined == ["H"]
     assert "do not determine H" in str(found)
     assert not bl.means(bl.fit("breaks ~ wool + tension", looms), looms, "tension", balanced=True).note
+
+
+def test_rows_with_gaps_are_averaged_as_they_are_predicted(tmp_path):
+    birds = tables.load("palmerpenguins/penguins").dropna(subset="body_mass_g")
+    birds.loc[birds.index[::6], "flipper_length_mm"] = np.nan
+    fit = bl.fit("body_mass_g ~ flipper_length_mm + sex * species", birds, missing="keep")
+    for column, at in [("sex", ["female", "male"]), ("flipper_length_mm", [190, 210])]:
+        want = [fit.predict_mean(birds.assign(**{column: value})).mean() for value in at]
+        assert bl.means(fit, birds, column, at=at).mean == pytest.approx(want)
+    want = [fit.predict_mean(rows.assign(species="Gentoo")).mean() for _, rows in birds.groupby("sex")]
+    assert bl.means(fit, birds, "species", by="sex", at=["Gentoo"]).mean == pytest.approx(want)
+    page = bl.report(fit, birds, tmp_path / "page.html").read_text("utf-8")
+    assert "missing=&#39;keep&#39;" in page

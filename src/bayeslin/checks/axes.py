@@ -100,15 +100,12 @@ def axes_of(scores: Scores, unused: list[Axis]) -> list[Axis]:
     residuals = scores.residuals
     setup, block = residuals.state.setup, residuals.block
     columns = {on: values for on, values in predictors(block).items() if values.min() < values.max()}
-    kinds = {quote(name): kind for name, kind in setup.reading.kinds.items()} if setup.reading else {}
+    dated = {quote(name) for name, kind in setup.kinds.items() if kind == "date"}
     dates = [axis for axis in unused if axis.kind == "date"]
     picked = _screened(scores, columns) if len(columns) > _MOST_TESTED else list(columns)
     count = len(columns) + len(dates) + len(block.labels)
-    picked += [on for on in columns if on not in picked and kinds.get(str(on)) == "date"][:_MOST_TESTED]
-    numbers = [
-        Axis("date" if kinds.get(str(on)) == "date" else "number", columns[on], on, rivals=count)
-        for on in picked
-    ]
+    picked += [on for on in columns if on not in picked and on in dated][:_MOST_TESTED]
+    numbers = [Axis("date" if on in dated else "number", columns[on], on, rivals=count) for on in picked]
     levels = [
         Axis("levels", labels.codes.astype(float), on, rivals=count)
         for on, labels in list(block.labels.items())[:_MOST_TESTED]

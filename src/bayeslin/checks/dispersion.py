@@ -1,13 +1,14 @@
 """Tests of the noise: its spread along an axis, its tails, and its size."""
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, smooth_directions
 from bayeslin.checks.deletion import penalty
-from bayeslin.checks.scores import Scores, Signal
+from bayeslin.checks.scores import Scores, Signal, clearest
 from bayeslin.checks.tails import log_f_tail, log_normal_tail
 
 _BINS = 48
@@ -45,8 +46,7 @@ def spread_test(scores: Scores, sizes: Array, axis: Axis) -> Signal:
         for m, found in tests
         if m and (dof := count - 1 - m) >= 4
     ]
-    log_p, size = min(signals, default=Signal())
-    return Signal(log_p + math.log(len(signals) or 1), size)
+    return clearest(signals)
 
 
 def spread_ratio(scores: Scores, axis: Axis) -> float:
@@ -85,12 +85,9 @@ def outliers(scores: Scores, log_level: float) -> tuple[Signal, Array]:
     def log_p(rank: int) -> float:
         return log_f_tail(float(ratios[order[rank]]), 1, min(dof, 1e6)) + log_rows
 
-    low, high = 0, len(order)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if log_p(middle) < log_level else (low, middle)
-    share = float(scores.mass[order[:low]] @ squares[order[:low]]) / scores.squares
-    return Signal(log_p(0), share), order[:low]
+    beyond = order[: bisect_left(range(len(order)), log_level, key=log_p)]
+    share = float(scores.mass[beyond] @ squares[beyond]) / scores.squares
+    return Signal(log_p(0), share), beyond
 
 
 def heavy_tails(scores: Scores) -> Signal:

@@ -1,6 +1,5 @@
 """Tests for what the mean has missed: curves along an axis, and slopes that differ by level."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, Bins, smooth_directions
 from bayeslin.checks.residuals import Residuals
-from bayeslin.checks.scores import Scores, Signal
+from bayeslin.checks.scores import Scores, Signal, clearest
 from bayeslin.checks.tails import log_f_tail
 from bayeslin.fitting.noise import Query
 from bayeslin.linalg.design import Design, Full, compressed_rows
@@ -39,10 +38,8 @@ class CurveTest:
         """The size is the share of the residuals' variance that the curve would take."""
         residuals, bins = scores.residuals, self.bins
         precision = residuals.errors.precision
-        mass, sums = (
-            bins.sums(precision * scores.mass),
-            bins.sums(np.sqrt(precision) * scores.mass * scores.values),
-        )
+        mass = bins.sums(precision * scores.mass)
+        sums = bins.sums(np.sqrt(precision) * scores.mass * scores.values)
         own = np.maximum(mass, bins.sums(precision * scores.mass**2))
         unit = scores.mass[0] / residuals.block.each_count[0]
         covariance = np.diag(own) + self.shared * (unit**2 if residuals.held_out else -unit)
@@ -60,8 +57,7 @@ class CurveTest:
             squares, left = (sums[:m] @ turn)[left > _LEAST_LEFT] ** 2, left[left > _LEAST_LEFT]
             if len(left):
                 signals.append(_f_test(scores, squares, left))
-        log_p, size = min(signals, default=Signal())
-        return Signal(log_p + math.log(len(signals) or 1), size)
+        return clearest(signals)
 
 
 def _f_test(scores: Scores, squares: Array, variances: Array) -> Signal:
@@ -69,7 +65,7 @@ def _f_test(scores: Scores, squares: Array, variances: Array) -> Signal:
     found = float((squares / variances).sum())
     taken = found if scores.residuals.held_out else float(squares.sum())
     dof = scores.dof - float(np.minimum(variances, 1).sum())
-    if dof < 2:
+    if dof < 2 or not len(squares):
         return Signal()
     noise = max(scores.squares - taken, 1e-12 * scores.squares) / dof
     if scores.residuals.held_out:
@@ -102,9 +98,8 @@ def curve_tests(residuals: Residuals, axes: Sequence[Axis]) -> list[CurveTest]:
         if unseen:
             entries = weights, (bins.codes, np.arange(block.n_rows))
             adder = compressed_rows(entries, shape=(bins.size + 1, block.n_rows))[:-1]
-            query = query._replace(
-                unseen=[(i, new._replace(features=adder @ new.features)) for i, new in unseen]
-            )
+            summed = [(i, new._replace(features=adder @ new.features)) for i, new in unseen]
+            query = query._replace(unseen=summed)
         tests.append(CurveTest(axis, bins, covariance_of(state, state.at_mode, query)))
     return tests
 
@@ -125,9 +120,7 @@ def slopes_test(scores: Scores, axis: Axis) -> Signal:
     squares = bins.sums(lines * scores.values)[real] ** 2 / mass[real]
     sizes = bins.sums(scores.mass)[real]
     excess = (spreads[real] * sizes - squares) / np.maximum(sizes - 1, 1) * scores.dof / scores.squares
-    return (
-        _f_test(scores, squares / np.maximum(excess, 1), np.ones(len(squares))) if len(squares) else Signal()
-    )
+    return _f_test(scores, squares / np.maximum(excess, 1), np.ones(len(squares)))
 
 
 class Curve(NamedTuple):

@@ -80,5 +80,5 @@ def _rewritten(formula: str, new: str, old: str | None) -> str:
             cuts += [token.start] * (depth == 0 and token.value in ("~", "+"))
     for start, end in zip(cuts, [*cuts[1:], len(formula)], strict=True):
         if "".join(formula[start + 1 : end].split()) == "".join(old.split()):
-            return f"{formula[: start + 1]} {new} {formula[end:]}".strip()
+            return f"{formula[:start].rstrip()} {formula[start]} {new} {formula[end:]}".strip()
     return f"{formula} - {old} + {new}"

@@ -91,16 +91,15 @@ def logarithms(case: Case) -> Iterator[Proposal]:
     if any(term.is_offset for term in setup.basis.terms):
         return
     fault = f"The residuals {wording.BRIEFLY[symptom]}, as they do when effects multiply"
-    recipes = [case.recipe.with_log_target()]
     positive = _positive_lines(case) if case.recipe.formula else {}
-    skewed = [on for on, x in positive.items() if x.max() > 5 * np.median(x)]
-    for logged in (skewed, positive):
-        recipe = recipes[0]
+    skewed = tuple(on for on, x in positive.items() if x.max() > 5 * np.median(x))
+    for logged in dict.fromkeys([(), skewed, tuple(positive)]):
+        recipe = case.recipe.with_log_target()
         for on in logged:
             recipe = recipe.with_term(Term(f"log({on})"), replacing=on)
-        recipes.append(recipe)
-    for formula, recipe in {own.formula: own for own in recipes}.items():
-        yield Proposal("transform", fault, f"fit {formula or 'np.log(y) in place of y'}", recipe)
+        # Where skewness does not call for a predictor's logarithm, that must earn a nat.
+        remedy, log_odds = f"fit {recipe.formula or 'np.log(y) in place of y'}", -len({*logged} - {*skewed})
+        yield Proposal("transform", fault, remedy, recipe, log_odds=log_odds)
 
 
 def _positive_lines(case: Case) -> dict[str, Array]:

@@ -1,5 +1,7 @@
 """Residuals in the form that the tests share."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +17,12 @@ class Signal(NamedTuple):
 
     log_p: float = 0.0
     size: float = 0.0
+
+
+def clearest(signals: Sequence[Signal]) -> Signal:
+    """The clearest of several nested tests, with Bonferroni's correction."""
+    log_p, size = min(signals, default=Signal())
+    return Signal(log_p + math.log(len(signals) or 1), size)
 
 
 @dataclass(frozen=True, eq=False)

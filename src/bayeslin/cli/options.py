@@ -18,12 +18,8 @@ Scheduler = Annotated[str | None, text_option("ADDRESS", "Have this Dask schedul
 class RowOptions(NamedTuple):
     """Arguments of `fit` and `update`."""
 
-    weights: Annotated[
-        str | None, text_option("COLUMN", "Precisions: a row has variance σ²/weight.", "--weights")
-    ] = None
-    counts: Annotated[str | None, text_option("COLUMN", "How many rows each row stands for.", "--counts")] = (
-        None
-    )
+    weights: Annotated[str | None, text_option("COLUMN", "Precisions: a row has variance σ²/weight.")] = None
+    counts: Annotated[str | None, text_option("COLUMN", "How many rows each row stands for.")] = None
 
 
 class ModelOptions(NamedTuple):
@@ -52,9 +48,7 @@ class ModelOptions(NamedTuple):
     hyper: Annotated[
         str | None, text_option("METHOD", "auto (the default), laplace, maximise or integrate.")
     ] = None
-    solver: Annotated[str | None, text_option("NAME", "auto (the default), dense, function or sparse.")] = (
-        None
-    )
+    solver: Annotated[str | None, text_option("NAME", "auto (default), dense, function or sparse.")] = None
 
 
 class QuestionOptions(NamedTuple):
@@ -71,9 +65,7 @@ class QuestionOptions(NamedTuple):
 class FileOptions(NamedTuple):
     """Arguments of `bl.File`."""
 
-    separator: Annotated[str | None, text_option("CHAR", "Between fields: one character, tab or space.")] = (
-        None
-    )
+    separator: Annotated[str | None, text_option("CHAR", "Between fields: a character, tab or space.")] = None
     encoding: Annotated[str | None, text_option("NAME", "Such as cp1252 or utf-16, if not UTF-8.")] = None
     decimal: Annotated[str | None, text_option("CHAR", "The decimal mark: '.' or ','.")] = None
     thousands: Annotated[str | None, text_option("CHAR", "The mark that groups digits.")] = None
@@ -81,9 +73,7 @@ class FileOptions(NamedTuple):
         bool | None,
         Option("--dayfirst/--no-dayfirst", help="Whether 01/02/2024 is in February.", show_default=False),
     ] = None
-    sheet: Annotated[str | None, text_option("NAME", "A workbook's sheet, by name or position from 1.")] = (
-        None
-    )
+    sheet: Annotated[str | None, text_option("NAME", "A workbook's sheet, by name or number from 1.")] = None
     skip: Annotated[int | None, text_option("N", "The number of lines above the header.")] = None
     na: Annotated[list[str] | None, text_option("TEXT", "A spelling of a missing value. Repeatable.")] = None
 

@@ -31,7 +31,7 @@ def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Tabl
         n_levels = len(variable.names or ())
         varies = variable.low < variable.high and variable not in cyclic
         sloped = not n_levels and varies and population.column(variable.on).key in numeric
-        if not (sloped or 1 < n_levels <= _MOST_MEANS):
+        if variable.marks_gaps or not (sloped or 1 < n_levels <= _MOST_MEANS):
             continue
         # Some columns have no answer, such as one at which the function jumps.
         with suppress(InputError):

@@ -56,9 +56,8 @@ def plot(
 
 def draw_fit(sample: Sample, ax: "Axes") -> str:
     """Returns a caption."""
-    variables = sample.variables(sample.state.setup.inputs) or []
-    numbers = [v for v in variables if v.names is None]
-    levels = [v for v in variables if v.names is not None]
+    numbers = [v for v in sample.predictors if v.names is None]
+    levels = [v for v in sample.predictors if v.names is not None]
     if len(numbers) == 1 and not levels:
         return _curve(sample, ax, numbers[0])
     if len(levels) == 1 and len(numbers) == 1 and levels[0].high < len(COLOURS):
@@ -85,7 +84,8 @@ def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
     function, observation = sample.predict(block, noise=False), sample.predict(block, noise=True)
     wide = style.band(ax, x, observation.interval(LEVEL), BLUE, 0.15)
     narrow = style.band(ax, x, function.interval(LEVEL), BLUE, 0.4)
-    points = style.dots(ax, style.placed(ax.xaxis, variable, variable.values), sample.block.target)
+    at_rows = style.placed(ax.xaxis, variable, variable.values[variable.known])
+    points = style.dots(ax, at_rows, sample.block.target[variable.known])
     (line,) = ax.plot(x, _centre(sample, function), color=BLUE, linewidth=style.stroke(len(x)))
     names = sample.label, "fit", "95% for the function", "95% for a new observation"
     style.legend(ax, list(zip((points, line, narrow, wide), names, strict=True)))
@@ -96,9 +96,14 @@ def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
     )
 
 
+def rows_of(variable: Variable, group: Variable, level: int) -> Array:
+    """A mask of the rows that have this level and a value of the variable."""
+    return np.asarray((group.values == level) & group.known & variable.known)
+
+
 def level_grid(variable: Variable, group: Variable, level: int, size: int) -> Array:
     """A grid over the range that this level's rows cover, since beyond it nothing is known of the level."""
-    own = variable.values[group.values == level]
+    own = variable.values[rows_of(variable, group, level)]
     varies = len(own) and np.ptp(own)
     return (replace(variable, values=own, low=own.min(), high=own.max()) if varies else variable).grid(size)
 
@@ -106,7 +111,7 @@ def level_grid(variable: Variable, group: Variable, level: int, size: int) -> Ar
 def _curves(sample: Sample, ax: "Axes", variable: Variable, group: Variable) -> str:
     size, entries = resolution(sample.state.setup.basis.terms, variable), []
     for level, (name, colour) in enumerate(zip(group.names or (), COLOURS, strict=False)):
-        grid, own = level_grid(variable, group, level, size), group.values == level
+        grid, own = level_grid(variable, group, level, size), rows_of(variable, group, level)
         block = sample.at({variable: grid, group: np.array([level])})
         x, at_rows = (style.placed(ax.xaxis, variable, values) for values in (grid, variable.values[own]))
         function = sample.predict(block, noise=False)
@@ -128,7 +133,7 @@ def _levels(sample: Sample, ax: "Axes", variable: Variable) -> str:
     function = sample.predict(block, noise=False)
     wide = ax.hlines(grid, *sample.predict(block, noise=True).interval(LEVEL), BLUE, linewidth=9, alpha=0.18)
     jitter = np.random.default_rng(0).uniform(0.12, 0.32, len(variable.values))
-    points = style.dots(ax, sample.block.target, variable.values + jitter)
+    points = style.dots(ax, sample.block.target[variable.known], (variable.values + jitter)[variable.known])
     style.forest(ax, variable.names or (), _centre(sample, function), function.interval(LEVEL))
     names = sample.label, "mean", "new observation"
     style.legend(ax, list(zip((points, ax.collections[-1], wide), names, strict=True)), above=True)
@@ -188,9 +193,10 @@ def plot_draws(
     if len(varying) != 1 or any(len(labels.present()) > 1 for labels in block.labels.values()):
         raise InputError("plot_draws needs rows in which one numeric column varies. Hold the others fixed.")
     name, values = varying[0], columns[varying[0]]
-    dated = setup.reading is not None and setup.reading.kinds.get(name) == "date"
-    order, ax, zone = np.argsort(values), style.axes(ax), setup.reading.zone if setup.reading else "UTC"
-    variable = Variable(name, values, values.min(), values.max(), dated, zone=zone)
+    order, ax, dated = np.argsort(values), style.axes(ax), setup.kinds.get(name) == "date"
+    variable = Variable(
+        name, values, values.min(), values.max(), dated, zone=setup.zone, known=~np.isnan(values)
+    )
     at = style.placed(ax.xaxis, variable, values[order])
     curves = curves if block.kept is None else curves[:, block.kept]
     ax.plot(at, curves[:, order].T, color=BLUE, linewidth=0.9, alpha=float(np.clip(9 / max(n, 1), 0.05, 0.8)))

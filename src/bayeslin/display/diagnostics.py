@@ -41,8 +41,7 @@ def draw_residuals(sample: Sample, ax: "Axes") -> str:
 def _order(sample: Sample) -> tuple[Array | slice, str]:
     """The head's rows in order of time, if there is one, and series by series."""
     setup, head = sample.state.setup, sample.head
-    kinds = setup.reading.kinds if setup.reading else {}
-    dates = [quote(name) for name, kind in kinds.items() if kind == "date"]
+    dates = [quote(name) for name, kind in setup.kinds.items() if kind == "date"]
     if not (places := setup.noise.places or [on for on in dates if on in head.numbers][:1]):
         return slice(None), "lag, in the order of the rows"
     time, *groups = places

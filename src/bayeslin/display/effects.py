@@ -13,7 +13,7 @@ from bayeslin.api.summary import target_name
 from bayeslin.arrays import Array
 from bayeslin.data.zones import utc_offsets
 from bayeslin.display import style
-from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution
+from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution, rows_of
 from bayeslin.display.panels import Panel, largest, panels_of
 from bayeslin.display.sample import Sample, Variable
 from bayeslin.display.style import BLUE, COLOURS, GREY, INK, LEVEL, ORANGE
@@ -168,7 +168,7 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
             ax.plot(along(own_grid), panel.means(given), color=BLUE, linewidth=0.9, alpha=0.55)
             continue
         values, colour = panel.effect(given), COLOURS[level]
-        own = slice(None) if group is None else group.values == level
+        own = variable.known if group is None else rows_of(variable, group, level)
         style.dots(ax, along(x[own]), partial[own], colour if group else INK, faint=True)
         style.band(ax, along(own_grid), ends := values.interval(LEVEL), colour, 0.3)
         shown += [values.mean, *(end[(bulk[0] <= own_grid) & (own_grid <= bulk[1])] for end in ends)]
@@ -181,7 +181,8 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
         style.legend(ax, [(ax.lines[-1], f"{group.name}: {count} levels")])
     style.zero_line(ax)
     if shown:
-        _fit_view(ax, np.concatenate(shown), along(x), partial, panel.sample.residuals)
+        own = variable.known
+        _fit_view(ax, np.concatenate(shown), along(x[own]), partial[own], panel.sample.residuals[own])
     style.label(ax, _cycle_axis(ax, variable, period) if period else style.spread_out(ax, variable), effect)
 
 
@@ -267,8 +268,12 @@ def _surface(panel: Panel, ax: "Axes", effect: str) -> None:
     if np.nanmax(doubt) > 0:
         veil = ax.contourf(x, y, doubt, [0, np.nanmax(doubt) * 2], colors="none", hatches=["///"])
         veil.set(edgecolor=GREY, linewidth=0)
-    points = (style.placed(axis, w, w.values[:1000]) for axis, w in ((ax.xaxis, first), (ax.yaxis, second)))
-    style.dots(ax, next(points), next(points), faint=True)
+    rows = np.flatnonzero(first.known & second.known)[:1000]
+    across, up = (
+        style.placed(ax.xaxis, first, first.values[rows]),
+        style.placed(ax.yaxis, second, second.values[rows]),
+    )
+    style.dots(ax, across, up, faint=True)
     bar = ax.figure.colorbar(filled, ax=ax)
     bar.set_label(f"{style.shown(effect, 40)}\n(hatched: sign in doubt)", **style.LITERAL)
     style.label(ax, style.spread_out(ax, first), style.spread_out(ax, second, vertical=True))

@@ -105,7 +105,7 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     except InputError as error:
         checks, unchecked = Checks([]), str(error)
     # With a single variable, the picture of the fit is that of its one effect.
-    repeated = len(every) == 1 and len(sample.variables(setup.inputs) or ()) == 1 and not every[0].period
+    repeated = len(every) == 1 and len(sample.predictors) == 1 and not every[0].period
     advice, code = recipe(fit.state, data, y, weights, counts)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

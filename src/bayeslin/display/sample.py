@@ -1,12 +1,13 @@
 """A bounded sample of the rows, seen as the variables that a person would put on an axis."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayeslin.api.columns import Column
 from bayeslin.api.effects import with_columns
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
@@ -15,6 +16,7 @@ from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
 from bayeslin.checks.residuals import Residuals, residuals_of, state_of
 from bayeslin.data.block import Block, Input, On, concatenate
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
@@ -48,6 +50,10 @@ class Variable:
     # Its key in a block, and the time zone in which its dates are shown.
     on: On = None
     zone: str = "UTC"
+    # A mask of the rows in which it has a value of its own, and not one that fills a gap.
+    known: Array = field(kw_only=True)
+    # Whether it marks another column's gaps.
+    marks_gaps: bool = False
 
     @cached_property
     def crowded(self) -> bool:
@@ -65,7 +71,7 @@ class Variable:
         """The mean, or the commonest level."""
         if self.names is None:
             return float(self.values.mean())
-        return int(np.bincount(self.values.astype(int)).argmax())
+        return 0 if self.marks_gaps else int(np.bincount(self.values.astype(int)).argmax())
 
     def grid(self, size: int) -> Array:
         """Even steps, of which half go where the rows are if those are crowded."""
@@ -144,10 +150,6 @@ class Sample:
         n_rows = self.block.n_rows
         return "data" if n_rows == self.total else f"{n_rows:,} of {self.total:,} rows"
 
-    @property
-    def zone(self) -> str:
-        return self.state.setup.reading.zone if self.state.setup.reading else "UTC"
-
     @cached_property
     def population(self) -> Population:
         return Population.of(self.state, HeldSource(self.averaged))
@@ -176,32 +178,40 @@ class Sample:
         if on is None:
             return [Input(j) for j in range(self._width() * (self._width() <= _MOST_COLUMNS))]
         expression = Expression.parse(on)
-        plain = len(expression.columns) == 1 and not (expression.dates or expression.text_columns)
+        plain = len(expression.columns) == 1 and not (
+            expression.dates or expression.text_columns or expression.gap_columns
+        )
         if not plain:
             return [wanted]
         # A boolean that is read both as a number and as levels, as in b + s(x, by=b), is one variable.
-        name, reading = expression.columns[0], self.state.setup.reading
-        boolean = reading is not None and reading.kinds.get(name) == "boolean"
+        name = expression.columns[0]
+        boolean = self.state.setup.kinds.get(name) == "boolean"
         return [Input(quote(name), boolean and quote(name) in self.block.labels)]
 
     def _variable(self, key: Input) -> Variable:
         on, setup = key.on, self.state.setup
         name = name_of(on) if isinstance(on, str) else self._array_name(on)
+        known = Column(name).known(self.block)
         if key.levels:
             labels = self.block.labels[on]
             levels = union(setup.basis.known_levels().get(on, labels.present()), labels.present())
             order = setup.basis.level_order(on, levels)
             values, levels = np.argsort(order)[labels.positions(levels)], levels[order]
-            return Variable(name, values, 0, len(levels) - 1, False, levels, levels.astype(str).tolist(), on)
+            names = levels.astype(str).tolist()
+            return Variable(name, values, 0, len(levels) - 1, levels=levels, names=names, on=on, known=known)
         if on in self.block.numbers:
             values, (low, high) = self.block.vector(on), self.census.survey.ranges[on]
         else:
             assert isinstance(on, int), "only an array's columns lie inside another input"
             values = matrix_of(self.block, None)[:, on]
             low, high = (ends[on] for ends in self.census.survey.ranges[None])
-        kind = setup.reading.kinds.get(name) if setup.reading else None
-        names = ["False", "True"] if kind == "boolean" else None
-        return Variable(name, values, float(low), float(high), kind == "date", None, names, on, self.zone)
+        kind = setup.kinds.get(name)
+        variable = Variable(
+            name, values, float(low), float(high), kind == "date", on=on, zone=setup.zone, known=known
+        )
+        if on in map(gap_of, setup.fillable):
+            return replace(variable, names=["False", "True"], marks_gaps=True)
+        return replace(variable, names=["False", "True"]) if kind == "boolean" else variable
 
     def _array_name(self, on: int | None) -> str:
         if features := self.state.setup.features:
@@ -218,6 +228,11 @@ class Sample:
         """What these inputs are computed from, or None if that is too much to draw."""
         found = [self._variables[wanted] for wanted in inputs]
         return list(dict.fromkeys(variable for own in found for variable in own)) if all(found) else None
+
+    @cached_property
+    def predictors(self) -> list[Variable]:
+        """All that the model reads, apart from where it has gaps; none if that is too much to draw."""
+        return [own for own in self.variables(self.state.setup.inputs) or () if not own.marks_gaps]
 
     def at(self, given: Mapping[Variable, Array], inputs: Sequence[Input] | None = None) -> Block:
         """Rows with these values, and with every other variable at its typical one."""
@@ -236,7 +251,9 @@ class Sample:
             elif on is None:
                 numbers[on] = np.column_stack(columns)
             elif isinstance(on, str) and self._keys(wanted) != [wanted]:
-                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]}, self.zone)
+                numbers[on] = Expression.parse(on).evaluate(
+                    {variables[0].name: columns[0]}, self.state.setup.zone
+                )
             else:
                 numbers[on] = columns[0]
         block = Block(numbers, labels, n_rows)

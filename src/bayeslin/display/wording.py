@@ -71,7 +71,7 @@ def findings(panels: Sequence[Panel]) -> list[str]:
         if panel.pooled and (sentence := _spread_of_groups(panel)):
             found[panel] = sentence
             continue
-        for variable in panel.variables:
+        for variable in (own for own in panel.variables if not own.marks_gaps):
             if (key := (variable, panel.period if variable.names is None else None)) not in found:
                 # An expression may have no value for some rows, once another of its columns has been moved.
                 with suppress(InputError):
@@ -109,12 +109,13 @@ def _candidates(panel: Panel, variable: Variable) -> Array:
     if panel.period:
         return outer_cycles(variable, panel.period)[1] + np.arange(168) / 168 * panel.period
     # A long tail should not set the headline, but a series is read from its start to its end.
-    low, middle, high = np.quantile(variable.values, [0.1, 0.5, 0.9])
+    values = variable.values[variable.known]
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
     lopsided = max(high - middle, middle - low) > 3 * min(high - middle, middle - low)
     tails = [] if variable.dated else [0.25] * bool(lopsided) + [0.1, 0.05]
-    ends = [np.quantile(variable.values, [tail, 1 - tail], method="nearest") for tail in tails]
+    ends = [np.quantile(values, [tail, 1 - tail], method="nearest") for tail in tails]
     low, high = next((pair for pair in ends if pair[0] < pair[1]), (variable.low, variable.high))
-    if len(distinct := np.unique(variable.values)) <= FEW_VALUES and not variable.dated:
+    if len(distinct := np.unique(values)) <= FEW_VALUES and not variable.dated:
         return np.union1d(distinct[(low <= distinct) & (distinct <= high)], [low, high])
     grid = np.linspace(low, high, resolution(panel.bases, variable))
     return np.unique(grid.round()) if (distinct == distinct.round()).all() else grid

@@ -91,6 +91,8 @@ class Averages:
         totals = np.zeros(self.n_groups)
         for block in self.population.blocks():
             groups, counts = self._groups(block), block.each_count
+            if self.by is not None:
+                counts = counts * self.population.column(self.by.on).known(block)
             totals += np.bincount(groups, counts, self.n_groups)
             shares = _shares(groups, counts, self.n_groups)
             found = {i: self._averaged(i, block, shares).plus(found.get(i)) for i in terms}

@@ -13,6 +13,7 @@ from bayeslin.api.rows import columns_of, input_rows, table_for
 from bayeslin.arrays import Array
 from bayeslin.checking import finite_array
 from bayeslin.data.block import Block, Input, On
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
@@ -104,16 +105,16 @@ class Population:
         levels: dict[On, Array] = {}
         distinct: dict[On, Array] = {}
         sums: dict[On, float] = {}
-        totals: list[float] = []
+        totals: dict[On, float] = {}
 
         def noted() -> Iterator[Block]:
             for block in (block for block in source.blocks(_BLOCK_ROWS) if block.n_rows):
-                counts = block.each_count
-                totals.append(float(counts.sum()))
                 for on, labels in block.labels.items():
                     levels[on] = union(labels.present(), levels.get(on, labels.present()))
                 for column in _columns(state, block):
                     values, seen = column.values(block), distinct.get(column.on, np.empty(0))
+                    counts = block.each_count * column.known(block)
+                    totals[column.on] = totals.get(column.on, 0) + float(counts.sum())
                     sums[column.on] = sums.get(column.on, 0) + float(counts @ values)
                     if len(seen) <= FEW_VALUES:
                         distinct[column.on] = np.union1d(seen, values)[: FEW_VALUES + 1]
@@ -124,12 +125,8 @@ class Population:
             raise InputError(
                 "There is no complete row to average over. If only the target is missing, drop its column."
             )
-        means = {on: total / sum(totals) for on, total in sums.items()}
+        means = {on: total / (totals[on] or 1) for on, total in sums.items()}
         return Population(state, source, sample.block, levels, means, distinct)
-
-    @property
-    def zone(self) -> str:
-        return self.state.setup.reading.zone if self.state.setup.reading else "UTC"
 
     def blocks(self) -> Iterator[Block]:
         rows = max(256, min(_BLOCK_ROWS, 2**21 // (self.state.setup.basis.nonzeros + 1)))
@@ -149,11 +146,10 @@ class Population:
         raise InputError(f"The model reads no column {key!r}. Its columns are: {shown or 'none'}.")
 
     def column(self, on: On) -> Column:
-        return Column(_name(on), self.zone)
+        return Column(_name(on), self.state.setup.zone)
 
     def _kind(self, on: On) -> str | None:
-        reading = self.state.setup.reading
-        return reading.kinds.get(str(_name(on))) if reading else None
+        return self.state.setup.kinds.get(str(_name(on)))
 
     def is_factor(self, on: On) -> bool:
         return on in self.levels or self._kind(on) == "boolean"
@@ -171,16 +167,19 @@ class Population:
         elif len(numbers := self.distinct[on]) > FEW_VALUES:
             numbers = self.quantiles(on, [0.25, 0.5, 0.75])
             numbers = numbers if len(numbers) > 1 else self.quantiles(on, [0, 0.5, 1])
+        return Axis(name, on, [self._text(on, value) for value in numbers.tolist()], numbers=numbers)
+
+    def _text(self, on: On, value: float) -> str:
         if self._kind(on) == "date":
-            return Axis(name, on, [local_text(day, self.zone) for day in numbers.tolist()], numbers=numbers)
-        if self._kind(on) == "boolean":
-            return Axis(name, on, [str(bool(value)) for value in numbers], numbers=numbers)
-        return Axis(name, on, [f"{value:.12g}" for value in numbers], numbers=numbers)
+            return local_text(value, self.state.setup.zone)
+        return str(bool(value)) if self._kind(on) == "boolean" else f"{value:.12g}"
 
     def quantiles(self, on: On, shares: Sequence[float]) -> Array:
         """The distinct values among these quantiles of the sample."""
-        values = self.column(on).values(self.sample)
-        return np.unique(np.quantile(values, shares, weights=self.sample.counts, method="inverted_cdf"))
+        rows = self.sample.take(self.column(on).known(self.sample))
+        return np.unique(
+            np.quantile(self.column(on).values(rows), shares, weights=rows.counts, method="inverted_cdf")
+        )
 
     def _level_axis(self, name: str, on: On, at: Array | None) -> Axis:
         known = self.state.setup.basis.known_levels().get(on, self.levels[on])
@@ -195,6 +194,8 @@ class Population:
         """The rows with the axis's column at these positions among its values: one for all, or one each."""
         positions = np.broadcast_to(positions, block.n_rows)
         numbers, labels = dict(block.numbers), dict(block.labels)
+        if (gap := gap_of(axis.name)) in numbers:
+            numbers[gap] = np.zeros(block.n_rows)
         if axis.levels is not None:
             labels[axis.on] = axis.levels[positions]
         block = Block(numbers, labels, block.n_rows)
@@ -206,9 +207,9 @@ class Population:
         elif isinstance(axis.on, str):
             # Comparisons with text, such as I(g == "a").
             for on in [on for on in numbers if axis.feeds(Input(on))]:
-                numbers[on] = evaluated(str(on), block, self.zone)
+                numbers[on] = evaluated(str(on), block, self.state.setup.zone)
         for on in [on for on in labels if isinstance(on, str) and on != axis.on and axis.feeds(Input(on))]:
-            labels[on] = Labels.of(evaluated(on, block, self.zone))
+            labels[on] = Labels.of(evaluated(on, block, self.state.setup.zone))
         for wanted, values in block.numbers.items():
             if values.ndim == 1 and axis.feeds(Input(wanted)) and not np.isfinite(values).all():
                 text = axis.texts[positions[np.isfinite(values).argmin()]]
