@@ -13,7 +13,6 @@ from bayeslin.checks.axes import Axis, axes_of
 from bayeslin.checks.correlation import Series, group_test, series_by_group_test
 from bayeslin.checks.patterns import curve_tests, slopes_test
 from bayeslin.checks.scores import Scores, Signal
-from bayeslin.fitting.noise import CORRELATION, TAILS
 
 
 class Threshold(NamedTuple):
@@ -57,6 +56,11 @@ class Symptom(NamedTuple):
         """With Bonferroni's correction for the number of axes."""
         return self.signal.log_p + math.log(self.axis.rivals if self.axis else 1)
 
+    def is_like(self, other: "Symptom") -> bool:
+        """Whether both come from the same test, each along one column or each along several."""
+        several = [bool(own.within or (own.axis and own.axis.factors)) for own in (self, other)]
+        return self.kind == other.kind and several[0] == several[1]
+
     @property
     def shows(self) -> bool:
         level, size = THRESHOLDS[self.kind]
@@ -82,21 +86,21 @@ def symptoms_of(scores: Scores, columns: list[Axis]) -> list[Symptom]:
 
 
 def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:
-    setup, block = scores.residuals.state.setup, scores.residuals.block
+    block = scores.residuals.block
     axes = axes_of(scores, [axis for axis in columns if axis.on not in block.numbers])
     extremes = [
         Symptom("outliers", dispersion.outliers(scores, math.log(THRESHOLDS["outliers"].level))[0]),
         Symptom("tails", dispersion.heavy_tails(scores)),
     ]
-    if not setup.noise.part(TAILS):
+    # Pseudo-observations have allowed for wild rows already.
+    if not scores.residuals.errors.are_pseudo:
         yield from extremes
     if scores.usable.any():
         sizes = dispersion.size_scores(scores)
-        for axis in axes:
-            if not axis.factors:
-                yield _with_inputs(
-                    Symptom("spread", dispersion.spread_test(scores, sizes, axis), axis), axes, scores
-                )
+        tests = [
+            Symptom("spread", dispersion.spread_test(scores, sizes, a), a) for a in axes if not a.factors
+        ]
+        yield from (_with_inputs(symptom, tests) for symptom in tests)
     if any(symptom.shows for symptom in extremes):
         scores = scores.clipped()
     if not scores.squares:
@@ -109,13 +113,12 @@ def _tests(scores: Scores, columns: list[Axis]) -> Iterator[Symptom]:
     yield from _correlations(scores, axes, columns)
 
 
-def _with_inputs(symptom: Symptom, axes: list[Axis], scores: Scores) -> Symptom:
+def _with_inputs(symptom: Symptom, tests: list[Symptom]) -> Symptom:
     """Noise cannot follow the fitted values, so they get as `factors` the inputs that it follows best."""
-    if symptom.axis is None or symptom.axis.kind != "fitted" or not symptom.shows:
+    if symptom.axis is None or symptom.axis.kind != "fitted":
         return symptom
-    sizes = dispersion.size_scores(scores)
-    inputs = [axis for axis in axes if axis.kind != "fitted" and not axis.factors]
-    inputs.sort(key=lambda axis: dispersion.spread_test(scores, sizes, axis))
+    ranked = sorted(tests, key=lambda own: own.signal)
+    inputs = [own.axis for own in ranked if own.axis and own is not symptom]
     return symptom._replace(axis=replace(symptom.axis, factors=tuple(inputs[:3])))
 
 
@@ -131,7 +134,7 @@ def _correlations(scores: Scores, axes: list[Axis], columns: list[Axis]) -> Iter
     for groups in groupings:
         yield Symptom("groups", group_test(scores, groups), replace(groups, rivals=len(groupings)))
     # Where AR(1) noise takes the bulk of a correlation already, a little that is left changes little.
-    taken = THRESHOLDS["correlation"].size if noise.part(CORRELATION) else 0.0
+    taken = THRESHOLDS["correlation"].size if noise.is_correlated else 0.0
     for axis in ordered:
         log_p, size = Series(scores, axis).run()
         yield Symptom("correlation", Signal(log_p, size - taken), axis)
