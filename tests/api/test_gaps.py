@@ -112,7 +112,7 @@ def test_a_row_still_needs_its_target_and_its_time():
 @pytest.mark.parametrize(
     ("formula", "missing", "message"),
     [
-        ("y ~ x", "fill", "'drop' or 'keep'"),
+        ("y ~ x", "fill", "'drop', 'keep'"),
         ("y ~ is.na(x)", "drop", "missing='keep'"),
         ("y ~ z", "keep", "'z' is empty"),
     ],

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
-from bayeslin.api.gaps import with_fills
+from bayeslin.api.gaps import Missing, with_fills
 from bayeslin.api.levels import warn_of_similar_levels
 from bayeslin.api.model import Model, Posterior
 from bayeslin.api.options import make_setup
@@ -15,7 +15,7 @@ from bayeslin.data.table import Table
 from bayeslin.data.table_source import Reading
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import NoiseModel
-from bayeslin.fitting.setup import Hyper, PriorChoice, Solver
+from bayeslin.fitting.setup import Hyper, PriorChoice, Setup, Solver
 from bayeslin.formula import parse
 from bayeslin.noise.ar1 import AR1
 from bayeslin.noise.heavy_tails import HeavyTails
@@ -35,7 +35,7 @@ def fit(
     noise: str | NoiseModel | Sequence[str | NoiseModel] | None = None,
     weights: Any = None,
     counts: Any = None,
-    missing: Literal["drop", "keep"] = "drop",
+    missing: Missing = "drop",
     hyper: Hyper = "auto",
     solver: Solver = "auto",
 ) -> Posterior:
@@ -55,10 +55,27 @@ def fit(
     >>> fit = bl.fit("y ~ s(x) + z + (1 | g)", data)
     >>> low, high = fit.coef["z"].interval(0.95)
     """
-    parsed = parse(formula)
     roles = [name for name in (weights, counts) if isinstance(name, str)]
-    table = open_table(data, expect=[*parsed.columns, *roles])
-    bound = parsed.bind(table, exclude=roles)
+    table = open_table(data, expect=[*parse(formula).columns, *roles])
+    setup = formula_setup(formula, table, roles, prior, noise_sd, noise, missing, hyper, solver)
+    posterior = Model.of(setup).fit(table, weights=weights, counts=counts)
+    warn_of_similar_levels(posterior.state.setup)
+    return posterior
+
+
+def formula_setup(
+    formula: str,
+    table: Table,
+    roles: Sequence[str] = (),
+    prior: PriorChoice = None,
+    noise_sd: float | None = None,
+    noise: Any = None,
+    missing: Missing = "drop",
+    hyper: Hyper = "auto",
+    solver: Solver = "auto",
+) -> Setup:
+    """The model that `fit` fits. `roles` are the columns of weights and counts, which `.` leaves out."""
+    bound = parse(formula).bind(table, exclude=roles)
     if bound.target is None:
         raise InputError(f"The formula {formula!r} has no target. Write it before the ~, as in y ~ x.")
     given = [] if noise is None else noise if isinstance(noise, list | tuple) else [noise]
@@ -73,10 +90,7 @@ def fit(
     reading = Reading(
         kinds, bound.text, bound.target, bound.log_target, zone=zone_for(table, kinds, setup.inputs)
     )
-    setup = with_fills(replace(setup, reading=reading), table, missing)
-    posterior = Model.of(setup).fit(table, weights=weights, counts=counts)
-    warn_of_similar_levels(posterior.state.setup)
-    return posterior
+    return with_fills(replace(setup, reading=reading), table, missing)
 
 
 def _noise_model(text: str, table: Table, exclude: list[str]) -> NoiseModel:

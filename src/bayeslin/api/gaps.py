@@ -3,9 +3,11 @@
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 
+from bayeslin.api.options import one_of
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
 from bayeslin.bases.sum import Sum
@@ -19,7 +21,7 @@ from bayeslin.data.table import Table
 from bayeslin.data.table_source import requests_of
 from bayeslin.errors import InputError
 from bayeslin.fitting.conditioning import following
-from bayeslin.fitting.noise import GAPS, Noise
+from bayeslin.fitting.noise import GAPS
 from bayeslin.fitting.passes import moved
 from bayeslin.fitting.plan import make_plan, rows_in
 from bayeslin.fitting.setup import Setup
@@ -27,14 +29,18 @@ from bayeslin.fitting.state import State
 from bayeslin.noise.gaps import GapNoise
 from bayeslin.posterior.gaps import effect_of
 
+Missing: TypeAlias = Literal["drop", "keep"]
 
-def with_fills(setup: Setup, table: Table, missing: str) -> Setup:
+
+def checked_missing(missing: Any) -> Missing:
+    return cast(Missing, one_of("missing", missing, get_args(Missing)))
+
+
+def with_fills(setup: Setup, table: Table, missing: Missing) -> Setup:
     """The setup for this rule. A row is still dropped if it lacks its target, or its place in a series."""
     reading = setup.reading
     assert reading is not None
-    if not isinstance(missing, str) or missing not in ("drop", "keep"):
-        raise InputError(f"missing must be 'drop' or 'keep', not {missing!r}.")
-    if missing == "drop":
+    if checked_missing(missing) == "drop":
         for name in (name for on, _ in setup.inputs for name in Expression.parse(str(on)).gap_columns):
             raise InputError(f"{gap_of(name)} needs the rows that lack {name!r}. Pass missing='keep'.")
         return setup
@@ -69,7 +75,7 @@ def _extended(setup: Setup, columns: Sequence[str], ratios: Sequence[float], lea
     return replace(
         setup,
         basis=Sum((*basis.terms, *map(Linear, names)), (*basis.names, *names)),
-        noise=Noise.of(part, *(own for own in setup.noise.parts if own is not old)),
+        noise=setup.noise.with_part(part),
     )
 
 

@@ -34,6 +34,7 @@ from bayeslin.posterior.density import log_density
 from bayeslin.posterior.distribution import Distribution, Seed
 from bayeslin.posterior.draws import Draws
 from bayeslin.posterior.hyperparameters import distribution_of, values_of
+from bayeslin.posterior.rivals import updated_rivals, with_rivals
 
 if TYPE_CHECKING:
     from bayeslin.api.stream import Stream
@@ -274,10 +275,16 @@ class Posterior:
 
         >>> low, high = bl.fit("y ~ s(x) + z", data).predict(new, noise=False).interval(0.95)
         """
-        return predictive.predict(self.state, input_rows(self.state.setup, x, weights, noise), noise)
+
+        def alone(state: State, noise: bool) -> Distribution:
+            return predictive.predict(state, input_rows(state.setup, x, weights, noise), noise)
+
+        return with_rivals(self.state, alone, noise)
 
     def predict_mean(self, x: Any) -> Array:
         """`predict(x).mean` alone, which takes less work."""
+        if self.state.rivals:
+            return self.predict(x).mean
         return predictive.predict_mean(self.state, input_rows(self.state.setup, x))
 
     def predict_frame(self, x: Any, *, level: float = 0.95, noise: bool = True, weights: Any = None) -> Any:
@@ -380,8 +387,12 @@ class Posterior:
 
         >>> bl.fit("y ~ s(x) + z", data).update(new).n_rows
         """
-        rows = training_rows(self.state.setup, x, y, weights, counts)
-        return Posterior(conditioning.update(ready_for_gaps(self.state, rows), rows))
+
+        def alone(state: State) -> State:
+            rows = training_rows(state.setup, x, y, weights, counts)
+            return conditioning.update(ready_for_gaps(state, rows), rows)
+
+        return Posterior(alone(self.state).but(rivals=updated_rivals(self.state, alone)))
 
     def online(self, forget: float = 1.0) -> "Stream":
         """A mutable copy that learns one row at a time, with the basis and the prior scales frozen."""

@@ -15,18 +15,18 @@ from bayeslin.priors.stated import Prior
 _HYPERS, _SOLVERS = get_args(Hyper), get_args(Solver)
 
 
-def _one_of(name: str, value: Any, options: tuple[str, ...]) -> str:
+def one_of(name: str, value: Any, options: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return value
 
 
 def checked_hyper(hyper: Any) -> Hyper:
-    return cast(Hyper, _one_of("hyper", "maximise" if hyper == "maximize" else hyper, _HYPERS))
+    return cast(Hyper, one_of("hyper", "maximise" if hyper == "maximize" else hyper, _HYPERS))
 
 
 def checked_solver(solver: Any) -> Solver:
-    return cast(Solver, _one_of("solver", solver or "auto", _SOLVERS))
+    return cast(Solver, one_of("solver", solver or "auto", _SOLVERS))
 
 
 def make_setup(basis: Any, prior: Any, noise_sd: Any, noise: Any, hyper: Any, solver: Any) -> Setup:

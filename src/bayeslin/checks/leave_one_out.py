@@ -122,14 +122,18 @@ def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts
     size = (16 + 6 * len(state.probabilities) + 2 * len(state.setup.inputs)) * source.n_rows
     require_memory(size, f"Leave-one-out for {source.n_rows:,} rows", "Predict a held-out sample instead.")
     block = read_all(source)
-    errors = _own_errors(state, block)
+    rows = left_out(state, block, _own_errors(state, block))
+    return LeaveOneOut(rows, restored(block, block.target), restored(block, block.each_count))
+
+
+def left_out(state: State, block: Block, errors: Errors | None = None) -> Distribution:
+    """Each of the fit's own rows given the others. `errors` are those at the mode, if they are known."""
     reuse = state.nodes is None and not state.setup.noise.is_correlated
     forecasts = [
-        _forecast(state, c, errors if reuse else errors_of(state, c, block, True), block)
+        _forecast(state, c, errors if errors and reuse else errors_of(state, c, block, True), block)
         for c in state.conditionals()
     ]
-    rows = state.setup.noise.on_target_scale(_distribution(state, block, forecasts))
-    return LeaveOneOut(rows, restored(block, block.target), restored(block, block.each_count))
+    return state.setup.noise.on_target_scale(_distribution(state, block, forecasts))
 
 
 def _own_errors(state: State, block: Block) -> Errors:

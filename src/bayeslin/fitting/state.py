@@ -43,6 +43,15 @@ class Conditional(NamedTuple):
     noise: Noise
 
 
+class Rivals(NamedTuple):
+    """Other models, whose predictions are mixed with a fit's. The arrays begin with the fit's entry."""
+
+    states: "tuple[State, ...]"
+    shares: Array
+    # For a model of log y, the most variance of log y at which it keeps its whole share; otherwise 0.
+    limits: Array
+
+
 @dataclass(frozen=True, eq=False)
 class State:
     """The fields are plain data, and the rest is derived from them when it is first needed."""
@@ -62,6 +71,7 @@ class State:
     known_evidence: float | None = field(default=None, compare=False)
     # Sentences for the summary about how the model was chosen.
     notes: tuple[str, ...] = ()
+    rivals: Rivals | None = None
     # The basis as it was written, if the evidence then chose any of its orders or bandwidths.
     unchosen: Sum | None = None
 

@@ -48,8 +48,8 @@ class GapNoise(NoiseModel):
         return tuple(Input(gap_of(column)) for column in self.columns)
 
     def describe(self) -> str:
-        widest = int(self.ratios.argmax())
-        return f"wider in rows with gaps, such as {math.sqrt(1 + self.ratios[widest]):.3g} times for {self.columns[widest]}"
+        ratio, column = max(zip(self.ratios.tolist(), self.columns, strict=True))
+        return f"wider in rows with gaps, such as {math.sqrt(1 + ratio):.3g} times for {column}"
 
     def _gaps(self, block: Block) -> Array:
         return block.matrix(tuple(on for on, _ in self.inputs))

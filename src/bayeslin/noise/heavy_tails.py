@@ -256,6 +256,13 @@ class HeavyTails(NoiseModel):
         return after, bool(settled and not rough)
 
 
+def log_bayes_factor(squares: Array, counts: Array) -> float:
+    """For Student-t noise against Gaussian, given squared residuals that have one scale."""
+    scan = _Squares.of(_Squares.bins(squares, counts)).scan(known_scale=False)
+    logs = scan.scores - (scan.scores[-1] - _log_prior(scan.values[-1]))
+    return float(logs.max() + scan.log_occam + math.log(math.log(_MOST_DOF / _FEWEST_DOF)))
+
+
 def _pulls(squares: Array, dof: float) -> tuple[Array, Array]:
     """ψ/r, and each row's share of the average curvature."""
     pulls = (dof + 1) / (dof + squares)

@@ -251,16 +251,21 @@ class Mixture(Distribution):
 
     @staticmethod
     def of(parts: Sequence[Distribution], probabilities: Array) -> "Mixture":
-        """Each joint draw comes whole from one part. Parts of probability zero are left out."""
-        parts = [part for part, probability in zip(parts, probabilities, strict=True) if probability > 0]
-        probabilities = probabilities[probabilities > 0]
-        return Mixture(parts, probabilities[:, None], partial(_draw_from_parts, parts, probabilities))
+        """With a probability for each part, or a row of them. Parts that have none are left out."""
+        probabilities = probabilities[:, None] if probabilities.ndim == 1 else probabilities
+        kept = ~(probabilities == 0).all(axis=1) | (probabilities.size == 0)
+        parts = [parts[i] for i in np.flatnonzero(kept)]
+        return Mixture(parts, probabilities[kept], partial(_draw_from_parts, parts, probabilities[kept]))
 
     def _stacked(self, read: Callable[[Distribution], Array]) -> Array:
         return np.vstack([read(part) for part in self.parts])
 
     def _averaged(self, read: Callable[[Distribution], Array]) -> Array:
-        return np.asarray((self.probabilities * self._stacked(read)).sum(axis=0))
+        # A part may be infinite at a row in which it has no share.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(
+                (self.probabilities * self._stacked(read)).sum(axis=0, where=self.probabilities != 0)
+            )
 
     def _spread(self, read: Callable[[Distribution], Array]) -> Array:
         return np.asarray(
@@ -307,7 +312,11 @@ class Mixture(Distribution):
         from scipy.optimize.elementwise import find_root
 
         own = self._stacked(lambda part: part._quantile(q))
-        low, high = own.min(axis=0), own.max(axis=0)
+        shared = self.probabilities != 0
+        low, high = (
+            own.min(axis=0, where=shared, initial=np.inf),
+            own.max(axis=0, where=shared, initial=-np.inf),
+        )
         if not 0 < q < 1:
             return np.asarray(high if q else low)
         values = low.copy()
@@ -327,9 +336,12 @@ class Mixture(Distribution):
 def _draw_from_parts(
     parts: Sequence[Distribution], probabilities: Array, count: int, rng: np.random.Generator
 ) -> Array:
-    picks, result = rng.choice(len(parts), count, p=probabilities), np.empty((count, len(parts[0])))
-    for index in np.unique(picks):
-        result[picks == index] = parts[index].draw(int((picks == index).sum()), rng)
+    """One uniform number picks a draw's part at every row, so it comes whole from one where it can."""
+    uniforms, result = rng.random((count, 1, 1)), np.empty((count, len(parts[0])))
+    picks = np.broadcast_to((uniforms >= probabilities.cumsum(axis=0)[:-1]).sum(axis=1), result.shape)
+    for index, part in enumerate(parts):
+        if (draws := (picks == index).any(axis=1)).any():
+            result[picks == index] = part.draw(int(draws.sum()), rng)[picks[draws] == index]
     return result
 
 

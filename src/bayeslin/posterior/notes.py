@@ -22,6 +22,11 @@ def notes_of(state: State) -> list[str]:
         *state.notes,
         *(f"The evidence chose {name} {scan.best:.4g}." for name, scan in state.chosen.items()),
     ]
+    if state.rivals is not None:
+        others, shares, _ = state.rivals
+        notes.append(f"Predictions allow for doubt about the choice: this model has {shares[0]:.0%} of them.")
+        for other, share in zip(others, shares[1:], strict=True):
+            notes.append(f"{share:.0%} is from {other.setup.reading and other.setup.reading.formula}.")
     if not state.converged and not state.at_rounding_level:
         notes.append(
             "The search for the hyperparameters did not converge, so do not trust this fit. "

@@ -31,7 +31,7 @@ from bayeslin.data.survey import Survey
 from bayeslin.data.table_source import Reading
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.setup import Setup
-from bayeslin.fitting.state import State
+from bayeslin.fitting.state import Rivals, State
 from bayeslin.fitting.tally import Census, Tally
 from bayeslin.hyper.integration import Nodes
 from bayeslin.hyper.scan import Scan
@@ -49,11 +49,12 @@ from bayeslin.priors.stated import ARD, Flat, GPrior, Normal, NormalInverseGamma
 SCHEMA: dict[str, tuple[type, str]] = {
     "state": (
         State,
-        "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes unchosen",
+        "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes rivals unchosen",
     ),
     "setup": (Setup, "basis prior noise_sd hyper solver noise reading features held"),
     "reading": (Reading, "kinds formula target log_target weights counts zone fills"),
     "fills": (Fills, "numbers levels needed"),
+    "rivals": (Rivals, "states shares limits"),
     "nodes": (Nodes, "points probabilities"),
     "scan": (Scan, "values scores continuous"),
     "tally": (Tally, "census sums rows precise_rows standard"),

@@ -39,6 +39,13 @@ def consistent(state: object, columns: object) -> State:
         require(state.setup.basis.size == columns, "its basis does not have the columns that it declares")
         _check_reading(state.setup)
         _check_noise(state.setup, state.tally)
+        if state.rivals is not None:
+            others, shares, limits = state.rivals
+            for values in (shares, limits):
+                _require_floats(values, (len(others) + 1,), "rivals' shares")
+            require((shares > 0).all() and (limits >= 0).all(), "a rival's share is not positive")
+            for other in others:
+                consistent(other, other.setup.basis.size)
     return state
 
 
@@ -69,6 +76,8 @@ def tried_out(state: State, names: object, has_functions: bool) -> State:
             # A user's function need not be defined at a row that no one has asked for.
             if state.tally.census.n_rows and not has_functions:
                 _predict_at_the_ends(state, fits)
+            for other in state.rivals.states if state.rivals else ():
+                tried_out(other, None, has_functions)
     return state
 
 

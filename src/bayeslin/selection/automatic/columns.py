@@ -40,6 +40,17 @@ class Column:
     log: str | None = None
     # Whether every model must have it.
     kept: bool = False
+    # Whether its numbers are taken for levels, and whether it is another column's is.na().
+    is_coded: bool = False
+    marks_gaps: bool = False
+
+    @property
+    def variance(self) -> float:
+        """Half the mean squared distance between two rows, where two levels are 1 apart."""
+        if self.kind != "text":
+            return float(self.values.var())
+        shares = np.unique(self.values, return_counts=True)[1] / len(self.values)
+        return float(1 - shares @ shares) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +75,22 @@ class _Scan(NamedTuple):
 
 
 def sample_of(
-    table: Table, target: str, weights: Any, counts: Any, keep: Sequence[str] = (), exclude: Sequence[str] = ()
+    table: Table,
+    target: str,
+    weights: Any,
+    counts: Any,
+    keep: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    keeps_gaps: bool = True,
 ) -> Sample:
     """One pass over the table. `weights` and `counts` are column names, arrays or None."""
     roles = {"weights": weights, "counts": counts}
     named = {role: table.resolve(value) for role, value in roles.items() if isinstance(value, str)}
     names = [name for name in dict.fromkeys(table.names) if name not in (target, *named.values(), *exclude)]
     for name in (name for name in keep if name not in names):
-        raise InputError(f"keep names {name!r}, which is excluded, or is the target, the weights or the counts.")
+        raise InputError(
+            f"keep names {name!r}, which is excluded, or is the target, the weights or the counts."
+        )
     scan = _scan(table, target, names, list(named.values()))
     raw, notes = scan.rows.block, []
     if not raw.n_rows:
@@ -100,7 +119,11 @@ def sample_of(
         notes.append(f"The terms were chosen on a sample of {block.n_rows:,} rows, and then fitted to all.")
     columns = [replace(_column(name, table, scan, block), kept=name in keep) for name in names]
     marks = {block.vector(text).tobytes(): text for text in map(gap_of, names[::-1]) if text in block.numbers}
-    columns += [Column(text, "number", block.vector(text), 2) for text in list(marks.values())[::-1]]
+    columns += [
+        Column(text, "number", block.vector(text), 2, marks_gaps=True)
+        for text in list(marks.values())[::-1]
+        if keeps_gaps
+    ]
     return Sample(table, quote(target), block, columns, scan.limits[target][0] > 0, notes)
 
 
@@ -194,7 +217,9 @@ def _gives_away(block: Block, name: str, target: str) -> bool:
         return False
     if name in block.labels:
         sizes = np.bincount(x)
-        left = (y @ y - np.bincount(x, y) ** 2 @ (1 / np.maximum(sizes, 1))) / max(len(y) - (sizes > 0).sum(), 1)
+        left = (y @ y - np.bincount(x, y) ** 2 @ (1 / np.maximum(sizes, 1))) / max(
+            len(y) - (sizes > 0).sum(), 1
+        )
         return bool(left < _GIVEAWAY * y.var() and 2 * (sizes > 0).sum() < len(y))
     return bool(1 - np.corrcoef(ranks_of(x), y)[0, 1] ** 2 < _GIVEAWAY)
 
@@ -204,7 +229,7 @@ def _column(name: str, table: Table, scan: _Scan, block: Block) -> Column:
     distinct, log = len(np.unique(values)), None
     codes = kind == "number" and 2 < distinct < len(values) and (values == np.rint(values)).all()
     if codes and _named_as_id(name):
-        kind = "text"
+        return Column(quote(name), "text", values, distinct, is_coded=True)
     if kind == "number" and distinct >= 10 and (least := scan.limits[name][0]) >= 0 and _skew(values) > 1:
         # A round offset below the least positive value leaves room for a zero, and hardly bends the rest.
         offset = 10.0 ** math.floor(math.log10(least / 3 if least else 3 * values[values > 0].min()))

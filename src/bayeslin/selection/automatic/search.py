@@ -1,36 +1,59 @@
-"""The whole search on one sample of rows: the mean's terms and the noise, for y and for log y."""
+"""The search on one sample of rows. It ends with a few candidates, each with its terms and its noise.
 
+One for y and one for log y are found stepwise, and a third leaves the shape to a Gaussian process.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bayeslin.api.model import Posterior
 from bayeslin.arrays import Array
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.matern import Matern
 from bayeslin.bases.sum import Sum
+from bayeslin.data.expression import Expression
+from bayeslin.data.sampler import sample_rows
 from bayeslin.fitting.kernels import FIRST_ROWS, length_scales
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.setup import Setup
+from bayeslin.noise.heavy_tails import log_bayes_factor
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import variance_scores
-from bayeslin.posterior.errors import fitted_values
+from bayeslin.posterior.errors import errors_of, fitted_values
 from bayeslin.priors.stated import Shrink
-from bayeslin.selection.automatic.columns import Sample
+from bayeslin.selection.automatic.columns import Column, Sample
 from bayeslin.selection.automatic.steps import Found, Stepper, TermCache
 from bayeslin.selection.automatic.terms import Menu, Term, Terms
 
-# With fewer rows than this, a noise model cannot be told from chance.
-_FEWEST_FOR_NOISE = 30
-# The log prior odds on each term of the noise's log variance.
-_NOISE_LENIENCE = -1.5
+# With fewer rows than this, neither a noise model nor a Gaussian process can be told from chance.
+_FEWEST_ROWS = 30
+# Log prior odds against each term of the noise, against heavy tails, against logging the skewed columns of a
+# model of y, and against a column that only a Gaussian process has a use for.
+_NOISE_COST, _TAILS_COST, _LOGS_COST, _KERNEL_COST = 1.5, 2.0, 4.0, 3.0
+# A scale of the target is not pursued if it trails the other by this many nats a row.
+_HOPELESS = 0.5
 # How many columns the mean may have beyond its main effects, and how many the noise may have.
 _MOST_ADDED_COLUMNS, _MOST_NOISE_COLUMNS = 160, 80
+# A Gaussian process is tried on this many columns with this many centres. One that wins may then get more,
+# while its pass over the rows takes no more than this many multiplications.
+_KERNEL_COLUMNS, _FIRST_CENTRES, _KERNEL_WORK = 30, 200, 2e11
+# It leaves out a column that adds less than this share of what the foremost adds to the distance of two rows.
+_SLIGHT = 0.003
 
 
 class Choice(NamedTuple):
+    """A model as `fit` takes it."""
+
     formula: str
     noise: str | list[str] | None
+    # The fit to the whole table, if the search has made it already.
+    fitted: Posterior | None = None
+    # Other models of the same columns, and a costlier form of this one that is worth trying if this one wins.
+    rivals: tuple["Choice", ...] = ()
+    finer: "Choice | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,22 +62,64 @@ class _Model:
 
     stepper: Stepper
     mean: Found
-    noise_terms: Terms
-    # Groups of many levels. Their effects have been taken out of the stepper's target.
+    noise_terms: tuple[Term, ...] = ()
+    heavy_tails: bool = False
+    # Groups of many levels, whose effects have been taken out of the stepper's target, and what they add to
+    # the score.
     groups: tuple[Term, ...] = ()
+    extra: float = 0.0
+
+    @property
+    def score(self) -> float:
+        return self.mean.score + self.extra
+
+    @property
+    def is_logged(self) -> bool:
+        return bool(self.stepper.setup.noise.scale.parts)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [*self.mean.terms.values(), *self.groups]
 
 
 def search(sample: Sample) -> Choice:
-    raise NotImplementedError
+    cache, y = TermCache(sample), sample.block.target
+    # A target of two values has no scale or spread to choose, and over a narrow range a logarithm is a line.
+    graded = len(np.unique(y)) > 2
+    models = [_additive(sample, cache, log_target=False, log_inputs=False)]
+    if any(column.log for column in sample.columns):
+        logged = _additive(sample, cache, log_target=False, log_inputs=True)
+        models = [logged] if logged.score > models[0].score + _LOGS_COST else models
+    if graded and sample.positive and y.max() > 1.5 * y.min():
+        # A straight line for log y would make y itself grow exponentially along a skewed column's tail.
+        models.append(_additive(sample, cache, log_target=True, log_inputs=True))
+    first, *others = sorted(models, key=lambda model: -model.score)
+    leader = _completed(first, graded)
+    used = _columns_of([*leader.terms, *leader.noise_terms])
+    kernel = _kernel_columns(leader, used)
+    used |= {_source(column.text) for column in kernel}
+
+    choices = [_written(leader, sample, used)]
+    for other in others:
+        hopeless = other.score < first.score - _HOPELESS * len(y)
+        # A model of log y needs one of y beside it, for the rows at which it runs wild.
+        if not (hopeless and other.is_logged):
+            other = _restricted(other, used)
+            choices.append(_written(other if hopeless else _completed(other, graded), sample, used))
+    if kernel:
+        choices.append(_with_kernel(leader, sample, used, kernel))
+    return choices[0]._replace(rivals=tuple(choices[1:]))
 
 
 def _additive(sample: Sample, cache: TermCache, log_target: bool, log_inputs: bool) -> _Model:
+    """The best model with no interactions and with constant noise."""
     menu = Menu(sample.columns).logged() if log_inputs else Menu(sample.columns)
     setup = Setup(Sum.of(Intercept()), Shrink(), None, "laplace", "dense", Noise((LogScale(),) * log_target))
     most_columns = cache.basis(menu.mains()).width + _MOST_ADDED_COLUMNS
     stepper = Stepper(cache, menu, setup, sample.block, most_columns)
-    mean = stepper.fit({term.slot: term for term in menu.mains()})
-    model = _Model(stepper, stepper.improve(mean, pairs=False, rounds=1), {})
+    model = _Model(
+        stepper, stepper.improve(stepper.fit({term.slot: term for term in menu.mains()}), pairs=False)
+    )
     for group in menu.large_groups(stepper.residuals(model.mean)):
         model = _with_group(model, group)
     return model
@@ -73,56 +138,139 @@ def _with_group(model: _Model, group: Term) -> _Model:
     coefficients = trial.state.factor.coefficients[1:][basis.columns[-1]]
     effects = basis.terms[-1].design(stepper.rows(basis)).times(coefficients)
     effects, y = effects - effects.mean(), stepper.target.target
-    rest = y * np.exp(-effects) if stepper.setup.noise.scale.parts else y - effects
+    rest = y * np.exp(-effects) if model.is_logged else y - effects
     stepper = replace(stepper, menu=menu, target=replace(stepper.target, y=rest))
-    return _Model(stepper, stepper.fit(terms), {}, (*model.groups, group))
+    mean = stepper.fit(terms)
+    return _Model(stepper, mean, groups=(*model.groups, group), extra=model.extra + trial.score - mean.score)
 
 
-def _with_interactions(model: _Model) -> _Model:
-    return replace(model, mean=model.stepper.improve(model.mean, pairs=True, rounds=1))
+def _completed(model: _Model, graded: bool) -> _Model:
+    """With interactions, and with the noise that the residuals then show."""
+    model = replace(model, mean=model.stepper.improve(model.mean, pairs=True))
+    # Held groups leave residuals that are too small where a level has few rows.
+    if not graded or model.groups or _is_closed(model):
+        return model
+    model = _with_varying_noise(model)
+    state = model.mean.state
+    squares, freedom = errors_of(state, state.at_mode, model.stepper.rows(state.setup.basis)).studentised()
+    counts = freedom * model.stepper.target.each_count
+    return replace(model, heavy_tails=log_bayes_factor(squares / state.noise_sd**2, counts) > _TAILS_COST)
+
+
+def _is_closed(model: _Model) -> bool:
+    """Whether the residuals have no more to tell."""
+    return model.stepper.target.n_rows < _FEWEST_ROWS or model.mean.state.at_rounding_level
 
 
 def _with_varying_noise(model: _Model) -> _Model:
-    """With the terms that the evidence finds in the sizes of the residuals, and the rows weighted by those."""
-    own = model.stepper
-    rows, sd = variance_scores(model.mean.state, own.rows(model.mean.state.setup.basis))
-    setup = Setup(own.setup.basis, Shrink(), sd, "laplace", "dense")
-    stepper = Stepper(own.cache, replace(own.menu, lenience=_NOISE_LENIENCE), setup, rows, _MOST_NOISE_COLUMNS)
-    found = stepper.improve(stepper.fit({}), pairs=False, rounds=1)
+    """With the terms that the evidence finds in the residuals' sizes, and the mean chosen again."""
+    own, terms = model.stepper, model.mean.terms
+    found, fitted = _noise_terms(own, model.mean, {}, 0.0)
     if not found.terms:
         return model
-    # A score is 2(|residual|/its mean − 1), so the fit gives each row's relative sd.
-    sds = np.maximum(1 + fitted_values(found.state, stepper.rows(found.state.setup.basis)) / 2, 0.2)
-    weights = (1 if own.target.weights is None else own.target.weights) / sds**2
+    # A score is 2(|residual|/its mean − 1), so its fit gives each row's relative sd. The floor is for a fit
+    # that overshoots toward zero.
+    log_variances = 2 * np.log(np.maximum(1 + fitted / 2, 0.2))
+    weights = (1 if own.target.weights is None else own.target.weights) * np.exp(-log_variances)
     own = replace(own, target=replace(own.target, weights=weights))
-    return replace(model, stepper=own, mean=own.fit(model.mean.terms), noise_terms=found.terms)
+    mean = own.improve(own.fit(terms), pairs=True)
+    found, _ = _noise_terms(own, mean, found.terms, log_variances)
+    return replace(model, stepper=own, mean=mean, noise_terms=tuple(found.terms.values()))
 
 
-def _kernel(model: _Model):
+def _noise_terms(own: Stepper, mean: Found, start: Terms, known: Array | float) -> tuple[Found, Array]:
+    """One scoring step for the log variance, from what the weights hold already; and its fitted values."""
+    rows, sd = variance_scores(mean.state, own.rows(mean.state.setup.basis))
+    setup, menu = (
+        Setup(own.setup.basis, Shrink(), sd, "laplace", "dense"),
+        replace(own.menu, lenience=-_NOISE_COST),
+    )
+    stepper = Stepper(own.cache, menu, setup, replace(rows, y=rows.target + known), _MOST_NOISE_COLUMNS)
+    found = stepper.prune(stepper.fit(start)) if start else stepper.improve(stepper.fit({}), pairs=False)
+    return found, fitted_values(found.state, stepper.rows(found.state.setup.basis))
+
+
+def _source(text: str) -> str:
+    """The column of the table from which a predictor is computed."""
+    return Expression.parse(text).columns[0]
+
+
+def _columns_of(terms: Iterable[Term]) -> set[str]:
+    return {_source(own.slot[0]) for term in terms for own in (term, *term.needs)}
+
+
+def _restricted(model: _Model, used: set[str]) -> _Model:
+    """The model without the other columns, so that predictions need none that the printed formula lacks."""
     stepper = model.stepper
-    columns = [c for c in stepper.menu.narrow if c.kind != "date" and not c.text.startswith("is.na(")]
-    columns = sorted(columns, key=lambda c: c.kind == "text")
-    if len(columns) < 2:
-        return None
-    text = lambda cs: ", ".join(c.text if c.kind != "text" or c.text in stepper.cache._columns.labels else f"C({c.text})" for c in cs)
-    kernel = stepper.cache._basis(Term(f"gp({text(columns)})", ("gp",)))
-    rows = stepper.rows(model.mean.state.setup.basis, kernel)
-    rows = rows.take(np.sort(np.random.default_rng(0).permutation(rows.n_rows)[:FIRST_ROWS]))
-    kernel = kernel.knowing(rows)
-    found = length_scales(kernel, model.mean.state, rows)
-    points = kernel.points(rows)
-    spread = np.array([p.var() if c.kind != "text" else (1 - ((np.bincount(p.astype(int)) / len(p)) ** 2).sum()) / 2 for c, p in zip(columns, points.T)]) / found.values**2
-    return found.gain, text([c for c, s in zip(columns, spread) if s > 0.003 * spread.max()]), text(columns)
+    menu = replace(stepper.menu, columns=[c for c in stepper.menu.columns if _source(c.text) in used])
+    terms = {slot: term for slot, term in model.mean.terms.items() if _source(slot[0]) in used}
+    stepper, groups = (
+        replace(stepper, menu=menu),
+        tuple(g for g in model.groups if _source(g.slot[0]) in used),
+    )
+    mean = model.mean if terms == model.mean.terms else stepper.fit(terms)
+    return replace(model, stepper=stepper, mean=mean, groups=groups)
 
 
-def _written(model: _Model, sample: Sample, extra: str = "") -> Choice:
-    order = {column.text: i for i, column in enumerate(model.stepper.menu.columns)}
+def _kernel_columns(model: _Model, used: set[str]) -> list[Column]:
+    """The columns in which a Gaussian process finds more than the model has. None if it finds nothing."""
+    stepper, state = model.stepper, model.mean.state
+    columns = [c for c in stepper.menu.narrow if c.kind != "date" and not c.marks_gaps]
+    columns = sorted(columns, key=lambda column: _source(column.text) not in used)[:_KERNEL_COLUMNS]
+    if len(columns) < 2 or _is_closed(model):
+        return []
+    # A kernel has its numbers first.
+    ordered = sorted(columns, key=lambda column: column.kind == "text")
+    kernel = stepper.cache.basis([_kernel_term(ordered)]).terms[-1]
+    assert isinstance(kernel, Matern)
+    rows = sample_rows([stepper.rows(state.setup.basis, kernel)], FIRST_ROWS).block
+    found = length_scales(kernel.knowing(rows), state, rows)
+    shares = np.array([column.variance for column in ordered]) / found.values**2
+    matter = [column for column, share in zip(ordered, shares, strict=True) if share > _SLIGHT * shares.max()]
+    return [
+        column
+        for column in stepper.menu.columns
+        if column in matter and found.gain > _KERNEL_COST * (_source(column.text) not in used)
+    ]
 
-    def text(terms: list[Term]) -> str:
-        terms = sorted(terms, key=lambda t: (bool(t.needs), order.get(t.slot[0], len(order)), len(t.slot)))
-        return " + ".join(term.text for term in terms) or "1"
 
-    setup, terms = model.stepper.setup, [*model.mean.terms.values(), *model.groups]
-    target = f"log({sample.target})" if setup.noise.scale.parts else sample.target
-    noise = [t for t in model.noise_terms.values() if not t.text.startswith("is.na(")]
-    return Choice(f"{target} ~ {text(terms)}{extra}", f"~ {text(noise)}" if noise else None)
+def _kernel_term(columns: Iterable[Column], centres: int = Matern.n) -> Term:
+    texts = [f"C({c.text})" if c.kind == "text" and c.is_coded else c.text for c in columns]
+    return Term(f"gp({', '.join(texts)}{f', n={centres}' * (centres != Matern.n)})", ("gp",))
+
+
+def _with_kernel(model: _Model, sample: Sample, used: set[str], columns: list[Column]) -> Choice:
+    """Main effects and a Gaussian process, in place of the model's curves and interactions."""
+    kept = {slot: term for slot, term in model.mean.terms.items() if len(slot) > 1 and not term.needs}
+    model = replace(model, mean=model.mean._replace(terms=kept))
+    most = min(Matern.n, int(round((_KERNEL_WORK / max(sample.table.n_rows, 1)) ** 0.5, -2)))
+    # The finer one's noise is left plain: much of what the search saw of it was lack of fit.
+    finer = _written(
+        replace(model, noise_terms=(), heavy_tails=False), sample, used, _kernel_term(columns, most)
+    )
+    first = _written(model, sample, used, _kernel_term(columns, _FIRST_CENTRES))
+    return first._replace(finer=finer if most > _FIRST_CENTRES else None)
+
+
+def _written(model: _Model, sample: Sample, used: set[str], *kernel: Term) -> Choice:
+    """Every candidate reads all the `used` columns, so that any of them can be the one that is printed."""
+    menu = model.stepper.menu
+    order = {column.text: i for i, column in enumerate(menu.columns)}
+    marks = {column.text for column in menu.columns if column.marks_gaps}
+
+    def text(terms: Iterable[Term]) -> str:
+        ordered = sorted(terms, key=lambda t: (bool(t.needs), order.get(t.slot[0], len(order)), len(t.slot)))
+        return " + ".join(term.text for term in ordered) or "1"
+
+    lacking = used - _columns_of([*model.terms, *model.noise_terms * (not kernel)])
+    terms = [
+        *model.terms,
+        *(menu.main(c) for c in menu.columns if _source(c.text) in lacking and not c.marks_gaps),
+    ]
+    # missing="keep" gives the gaps of any column that is read an effect and a noise level.
+    read = _columns_of(term for term in terms if term.text not in marks)
+    terms = [term for term in terms if term.text not in marks or _source(term.text) not in read]
+    varying = [term for term in model.noise_terms if term.text not in marks]
+    noise = ["t"] * model.heavy_tails + [f"~ {text(varying)}"] * bool(varying)
+    target = f"log({sample.target})" if model.is_logged else sample.target
+    return Choice(f"{target} ~ {text([*terms, *kernel])}", noise[0] if len(noise) == 1 else noise or None)

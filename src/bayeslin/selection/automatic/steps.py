@@ -131,14 +131,9 @@ class Stepper:
         rows, _, residuals = whitened_residuals(state, self.rows(state.setup.basis))
         return np.asarray(residuals[np.argsort(np.arange(len(residuals))[rows.positions])] / state.noise_sd)
 
-    def improve(self, found: Found, pairs: bool, rounds: int = 3) -> Found:
-        """Add and remove terms in turn, each round confirmed by a whole fit."""
-        for _ in range(rounds):
-            before = found
-            found = self.prune(self.grow(found, pairs))
-            if found is before:
-                break
-        return found
+    def improve(self, found: Found, pairs: bool) -> Found:
+        """Add terms and then remove some, each change confirmed by a whole fit."""
+        return self.prune(self.grow(found, pairs))
 
     def _better(self, found: Found, steps: list[Terms]) -> Found:
         """The fit after all these steps or, if that is worse, after the first alone."""

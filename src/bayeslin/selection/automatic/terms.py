@@ -44,7 +44,7 @@ class Term:
 Terms: TypeAlias = dict[Slot, Term]
 
 
-def _is_coded(column: Column) -> bool:
+def _may_be_coded(column: Column) -> bool:
     """Whether a column of numbers may really be the codes of groups."""
     values = column.values
     whole = column.kind == "number" and bool((values == np.rint(values)).all())
@@ -106,7 +106,7 @@ class Menu:
     def large_groups(self, residuals: Array) -> Iterator[Term]:
         """Groups of many levels whose residuals differ by more than chance would make them."""
         for column in self.columns:
-            codes = column.distinct > _MOST_LEVELS and _is_coded(column)
+            codes = column.distinct > _MOST_LEVELS and _may_be_coded(column)
             if codes or (_is_pooled(column) and column not in self.narrow):
                 cost = _CODES_COST * codes
                 if _clustering(column, residuals) > 1 + cost / 2 or (column.kept and not codes):
@@ -123,7 +123,7 @@ class Menu:
                 yield smooth
                 if column.distinct >= 100:
                     yield replace(smooth, text=f"s({x}, k=50)", cost=smooth.cost + 3, rank=2)
-            if _is_coded(column) and column.distinct <= _MOST_LEVELS:
+            if _may_be_coded(column) and column.distinct <= _MOST_LEVELS:
                 yield _group(column, self._crowding + _CODES_COST)
             if column.kind == "date":
                 times = np.unique(column.values)

@@ -1,0 +1,98 @@
+"""The candidates' fits: which is printed, and what share each has in a prediction."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin.api.gaps import for_gaps
+from bayeslin.arrays import Array
+from bayeslin.bases.matern import Matern
+from bayeslin.checks.leave_one_out import left_out
+from bayeslin.data.sampler import sample_rows
+from bayeslin.data.source import HeldSource, Source, read_all
+from bayeslin.fitting import conditioning
+from bayeslin.fitting.setup import Setup
+from bayeslin.fitting.state import Rivals, State
+from bayeslin.posterior.rivals import log_variances
+from bayeslin.selection.automatic.search import Choice
+
+# The candidates are compared on this many rows.
+_COMPARED_ROWS = 10_000
+# The prior on the shares is even, and counts for two rows and for this part of the others.
+_PRIOR_WEIGHT = 0.02
+# A rival with less than this share is not worth its cost.
+_LEAST_SHARE = 0.05
+
+
+class _Trial(NamedTuple):
+    choice: Choice
+    setup: Setup
+    source: Source
+    # The fit to the rows that are compared, and whether those are all the rows.
+    state: State
+    whole: bool
+    # Each row's leave-one-out log density, and its count.
+    log_densities: Array
+    counts: Array
+    # For a model of log y: the variance of log y that hardly any of those predictions exceeds.
+    limit: float
+
+    def finished(self) -> State:
+        return self.state if self.whole else _fitted(self.setup, self.source)
+
+    @property
+    def lacks_centres(self) -> bool:
+        return any(isinstance(term, Matern) and term.width == term.n for term in self.state.setup.basis.terms)
+
+
+def _fitted(setup: Setup, source: Source) -> State:
+    return conditioning.fit(for_gaps(setup, source), source)
+
+
+def _trial(choice: Choice, setup: Setup, source: Source) -> _Trial:
+    whole = source.n_rows <= _COMPARED_ROWS
+    block = read_all(source) if whole else sample_rows(source.blocks(2**15), _COMPARED_ROWS).block
+    state, block = _fitted(setup, HeldSource(block)), replace(block, kept=None)
+    predictions = left_out(state, block)
+    limit = float(np.nanquantile(log_variances(predictions), 0.99)) if setup.noise.scale.parts else 0.0
+    return _Trial(
+        choice, setup, source, state, whole, predictions.logpdf(block.target), block.each_count, limit
+    )
+
+
+def stacked(choice: Choice, prepared: Callable[[Choice], tuple[Setup, Source]]) -> tuple[Choice, State]:
+    """The candidate with the most evidence, and its fit with the others as its rivals."""
+    if choice.fitted is not None:
+        return choice, choice.fitted.state
+    if not choice.rivals:
+        return choice, _fitted(*prepared(choice))
+    trials = [_trial(own, *prepared(own)) for own in (choice, *choice.rivals)]
+    best = max(trials, key=lambda trial: trial.state.log_evidence)
+    if best.choice.finer and best.lacks_centres:
+        trials.append(_trial(best.choice.finer, *prepared(best.choice.finer)))
+    trials.sort(key=lambda trial: -trial.state.log_evidence)
+
+    shares = stacking_shares(np.array([trial.log_densities for trial in trials]), trials[0].counts)
+    kept = (shares >= _LEAST_SHARE) | (np.arange(len(trials)) == 0)
+    if all(trial.limit for trial, own in zip(trials, kept, strict=True) if own):
+        kept[np.argmax(shares * [not trial.limit for trial in trials])] = True
+    trials = [trial for trial, own in zip(trials, kept, strict=True) if own]
+    state, *others = (trial.finished() for trial in trials)
+    rivals = Rivals(tuple(others), shares[kept] / shares[kept].sum(), np.array([t.limit for t in trials]))
+    return trials[0].choice, state.but(rivals=rivals if others else None)
+
+
+def stacking_shares(log_densities: Array, counts: Array) -> Array:
+    """By EM: the mixture of the models, one a row, that gives the held-out rows the most density."""
+    scored = np.isfinite(log_densities).all(axis=0)
+    densities, counts = (
+        np.exp(log_densities[:, scored] - log_densities[:, scored].max(axis=0)),
+        counts[scored],
+    )
+    prior, shares = 2 + _PRIOR_WEIGHT * counts.sum(), np.full(len(densities), 1 / len(densities))
+    for _ in range(200):
+        claims = shares * (densities @ (counts / (shares @ densities)))
+        shares = (claims + prior / len(shares)) / (counts.sum() + prior)
+    return np.asarray(shares)
