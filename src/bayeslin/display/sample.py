@@ -1,23 +1,26 @@
 """A bounded sample of the rows, seen as the variables that a person would put on an axis."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayeslin.api.columns import Column
 from bayeslin.api.effects import with_columns
 from bayeslin.api.model import Posterior
+from bayeslin.api.rows import training_rows
 from bayeslin.api.summary import name_of
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
-from bayeslin.checks.residuals import Residuals, residuals_of, rows_for
+from bayeslin.checks.residuals import Residuals, residuals_of, state_of
 from bayeslin.data.block import Block, Input, On, concatenate
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
-from bayeslin.data.source import HeldSource, Source
+from bayeslin.data.source import HeldSource
 from bayeslin.data.zones import utc_to_local
 from bayeslin.errors import InputError
 from bayeslin.fitting.state import State
@@ -47,26 +50,36 @@ class Variable:
     # Its key in a block, and the time zone in which its dates are shown.
     on: On = None
     zone: str = "UTC"
+    # A mask of the rows in which it has a value of its own, and not one that fills a gap.
+    known: Array = field(kw_only=True)
+    # Whether it marks another column's gaps.
+    marks_gaps: bool = False
+
+    @cached_property
+    def crowded(self) -> bool:
+        """Whether the middle half of the rows lies within a fifteenth of the range."""
+        low, high = np.quantile(self.values, [0.25, 0.75])
+        return not self.dated and bool(0 < high - low < (self.high - self.low) / 15)
 
     @cached_property
     def skewed(self) -> bool:
-        """Whether the middle half of the rows is crowded into a fifteenth of the range."""
-        low, high = np.quantile(self.values, [0.25, 0.75])
-        return self.names is None and not self.dated and bool(0 < high - low < (self.high - self.low) / 15)
+        """Whether it is never negative, and its greatest value is over 15 times its median."""
+        return not self.dated and self.low >= 0 and bool(0 < 15 * np.median(self.values) < self.high)
 
     @cached_property
     def typical(self) -> float:
         """The mean, or the commonest level."""
         if self.names is None:
             return float(self.values.mean())
-        return int(np.bincount(self.values.astype(int)).argmax())
+        return 0 if self.marks_gaps else int(np.bincount(self.values.astype(int)).argmax())
 
     def grid(self, size: int) -> Array:
         """Even steps, of which half go where the rows are if those are crowded."""
         if self.names is not None:
             return np.arange(len(self.names))
-        crowded = np.quantile(self.values, np.linspace(0, 1, size // 2 * self.skewed + 2)[1:-1])
-        return np.sort(np.append(np.linspace(self.low, self.high, size - len(crowded)), crowded))
+        n_placed = size // 2 if self.crowded or self.skewed else 0
+        placed = np.quantile(self.values, np.linspace(0, 1, n_placed + 2)[1:-1])
+        return np.sort(np.append(np.linspace(self.low, self.high, size - n_placed), placed))
 
     def dates(self, days: Array) -> Array:
         """Times as the zone's clocks show them."""
@@ -76,29 +89,13 @@ class Variable:
         if self.names is not None:
             return self.names[int(value)]
         if self.dated:
-            return str(
-                self.dates(np.array(value)).astype("M8[D]" if self.high - self.low > 30 else "M8[m]")
-            ).replace("T", " ")
+            unit = "M8[D]" if self.high - self.low > 30 else "M8[m]"
+            return str(self.dates(np.array(value)).astype(unit)).replace("T", " ")
         span = self.high - self.low
         digits = 3 + (max(0, int(np.log10(abs(value) / span) + 1)) if span and value else 0)
-        return np.format_float_positional(value, digits, fractional=False, trim="-").replace("-", "−")
-
-
-def _read(state: State, source: Source, size: int, rows: int) -> "Sample":
-    census, head = Census(), list[Block]()
-
-    def blocks() -> Iterator[Block]:
-        nonlocal census
-        for block in source.blocks(rows):
-            if (room := size - sum(own.n_rows for own in head)) > 0:
-                head.append(concatenate([block.take(slice(room))]))
-            census = census.merge(Census.of(state.setup, block))
-            yield block
-
-    sample = sample_rows(blocks(), size)
-    if not sample.n_rows:
-        raise InputError("The data has no complete rows, so there is nothing to show.")
-    return Sample(state, sample.block, concatenate(head), sample.n_rows, census)
+        text = np.format_float_positional(value, digits, fractional=False, trim="-")
+        # Years have no comma.
+        return (f"{float(text):,.15g}" if abs(value) >= 1e4 else text).replace("-", "−")
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,16 +104,37 @@ class Sample:
     block: Block
     # As many rows again, but consecutive ones, for what depends on their order.
     head: Block
+    # A larger sample, since the error of an average over it is not in the average's interval.
+    averaged: Block
     # How many complete rows there are in all, and their totals and ranges.
     total: int
     census: Census
 
     @staticmethod
-    def of(fit: Posterior, data: Any, y: Any = None, weights: Any = None, counts: Any = None) -> "Sample":
-        source = with_columns(rows_for(fit, data, y, weights, counts))
-        cells = sum(low.size for low, _ in fit.state.tally.census.survey.ranges.values()) + 1
+    def of(
+        fit: Posterior, data: Any, y: Any = None, weights: Any = None, counts: Any = None, entries: int = 0
+    ) -> "Sample":
+        """`entries` is how many entries of the design may be averaged, if more than those that are drawn."""
+        state = state_of(fit)
+        source = with_columns(training_rows(state.setup, data, y, weights, counts))
+        cells = sum(low.size for low, _ in state.tally.census.survey.ranges.values()) + 1
         rows = max(256, min(2**17, 2**23 // cells))
-        return _read(fit.state, source, min(MOST_ROWS, rows), rows)
+        size, census, head = min(MOST_ROWS, rows), Census(), list[Block]()
+
+        def blocks() -> Iterator[Block]:
+            nonlocal census
+            for block in source.blocks(rows):
+                if (room := size - sum(own.n_rows for own in head)) > 0:
+                    head.append(concatenate([block.take(slice(room))]))
+                census = census.merge(Census.of(state.setup, block))
+                yield block
+
+        affordable = entries // (state.setup.basis.nonzeros + 1)
+        large = sample_rows(blocks(), max(size, min(rows, affordable)))
+        if not large.n_rows:
+            raise InputError("The data has no complete rows, so there is nothing to show.")
+        drawn = large.smallest(size).block
+        return Sample(state, drawn, concatenate(head), large.block, large.n_rows, census)
 
     @property
     def is_fitted(self) -> bool:
@@ -132,14 +150,9 @@ class Sample:
         n_rows = self.block.n_rows
         return "data" if n_rows == self.total else f"{n_rows:,} of {self.total:,} rows"
 
-    @property
-    def zone(self) -> str:
-        return self.state.setup.reading.zone if self.state.setup.reading else "UTC"
-
     @cached_property
     def population(self) -> Population:
-        """The same rows, for averages."""
-        return Population.of(self.state, HeldSource(self.block))
+        return Population.of(self.state, HeldSource(self.averaged))
 
     @cached_property
     def coefficients(self) -> Array:
@@ -165,36 +178,40 @@ class Sample:
         if on is None:
             return [Input(j) for j in range(self._width() * (self._width() <= _MOST_COLUMNS))]
         expression = Expression.parse(on)
-        plain = len(expression.columns) == 1 and not (expression.dates or expression.text_columns)
+        plain = len(expression.columns) == 1 and not (
+            expression.dates or expression.text_columns or expression.gap_columns
+        )
         if not plain:
             return [wanted]
         # A boolean that is read both as a number and as levels, as in b + s(x, by=b), is one variable.
-        name, reading = expression.columns[0], self.state.setup.reading
-        both = (
-            reading is not None and reading.kinds.get(name) == "boolean" and quote(name) in self.block.labels
-        )
-        return [Input(quote(name), both)]
+        name = expression.columns[0]
+        boolean = self.state.setup.kinds.get(name) == "boolean"
+        return [Input(quote(name), boolean and quote(name) in self.block.labels)]
 
     def _variable(self, key: Input) -> Variable:
         on, setup = key.on, self.state.setup
         name = name_of(on) if isinstance(on, str) else self._array_name(on)
+        known = Column(name).known(self.block)
         if key.levels:
             labels = self.block.labels[on]
             levels = union(setup.basis.known_levels().get(on, labels.present()), labels.present())
             order = setup.basis.level_order(on, levels)
             values, levels = np.argsort(order)[labels.positions(levels)], levels[order]
-            return Variable(name, values, 0, len(levels) - 1, False, levels, levels.astype(str).tolist(), on)
+            names = levels.astype(str).tolist()
+            return Variable(name, values, 0, len(levels) - 1, levels=levels, names=names, on=on, known=known)
         if on in self.block.numbers:
             values, (low, high) = self.block.vector(on), self.census.survey.ranges[on]
         else:
             assert isinstance(on, int), "only an array's columns lie inside another input"
-            values, (low, high) = (
-                matrix_of(self.block, None)[:, on],
-                (v[on] for v in self.census.survey.ranges[None]),
-            )
-        kind = setup.reading.kinds.get(name) if setup.reading else None
-        names = ["False", "True"] if kind == "boolean" else None
-        return Variable(name, values, float(low), float(high), kind == "date", None, names, on, self.zone)
+            values = matrix_of(self.block, None)[:, on]
+            low, high = (ends[on] for ends in self.census.survey.ranges[None])
+        kind = setup.kinds.get(name)
+        variable = Variable(
+            name, values, float(low), float(high), kind == "date", on=on, zone=setup.zone, known=known
+        )
+        if on in map(gap_of, setup.fillable):
+            return replace(variable, names=["False", "True"], marks_gaps=True)
+        return replace(variable, names=["False", "True"]) if kind == "boolean" else variable
 
     def _array_name(self, on: int | None) -> str:
         if features := self.state.setup.features:
@@ -211,6 +228,11 @@ class Sample:
         """What these inputs are computed from, or None if that is too much to draw."""
         found = [self._variables[wanted] for wanted in inputs]
         return list(dict.fromkeys(variable for own in found for variable in own)) if all(found) else None
+
+    @cached_property
+    def predictors(self) -> list[Variable]:
+        """All that the model reads, apart from where it has gaps; none if that is too much to draw."""
+        return [own for own in self.variables(self.state.setup.inputs) or () if not own.marks_gaps]
 
     def at(self, given: Mapping[Variable, Array], inputs: Sequence[Input] | None = None) -> Block:
         """Rows with these values, and with every other variable at its typical one."""
@@ -229,7 +251,9 @@ class Sample:
             elif on is None:
                 numbers[on] = np.column_stack(columns)
             elif isinstance(on, str) and self._keys(wanted) != [wanted]:
-                numbers[on] = Expression.parse(on).evaluate({variables[0].name: columns[0]}, self.zone)
+                numbers[on] = Expression.parse(on).evaluate(
+                    {variables[0].name: columns[0]}, self.state.setup.zone
+                )
             else:
                 numbers[on] = columns[0]
         block = Block(numbers, labels, n_rows)
