@@ -17,6 +17,7 @@ from bayeslin.priors.stated import Shrink
 from bayeslin.readers.tables import open_table
 from bayeslin.selection.automatic.columns import listed, sample_of
 from bayeslin.selection.automatic.search import Choice, search
+from bayeslin.selection.automatic.series import search_series
 from bayeslin.selection.automatic.stacking import stacked
 from bayeslin.text import printable
 from bayeslin.threads import serial_blas
@@ -68,7 +69,7 @@ def auto(
         return setup, training_rows(setup, table, None, weights, counts)
 
     with serial_blas():
-        choice = search(sample)
+        choice = search_series(sample, missing) or search(sample)
     choice, state = stacked(choice, prepared)
     warn_of_similar_levels(state.setup)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.api.fit import fit
+from bayeslin.api.gaps import Missing
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import columns_of, training_rows
 from bayeslin.arrays import Array
@@ -92,7 +93,7 @@ class _Search:
         return best
 
 
-def search_series(sample: Sample) -> Choice | None:
+def search_series(sample: Sample, missing: Missing) -> Choice | None:
     """The model for a table that is a series or a panel, or None for any other."""
     if (layout := layout_of(sample)) is None:
         return None
@@ -123,7 +124,10 @@ def search_series(sample: Sample) -> Choice | None:
         and not best.fit.state.at_rounding_level
     ):
         best = _with_noise(own, best, frequent)
-    noise, finished = list(best.form.noise), whole and sample.block.total_weights is None
+    noise, finished = (
+        list(best.form.noise),
+        whole and missing == "keep" and sample.block.total_weights is None,
+    )
     return Choice(
         best.form.formula, noise[0] if len(noise) == 1 else noise or None, best.fit if finished else None
     )
@@ -211,14 +215,16 @@ def _with_covariates(own: _Search, best: _Trial) -> _Trial:
     of_time = sum(map(joint.effect, range(1, len(best.fit.state.setup.basis.terms))))
     rest = joint.fit.state.setup.noise.modelled(joint.rows) - of_time
     (target,), columns = columns_of([own.sample.target]), _columns(own.sample, own.block)
-    # A target that takes both signs is never logged.
-    table = {name: columns[name] for name in columns_of([c.text for c in covariates])} | {
-        target: rest - rest.mean()
-    }
-    terms = search(sample_of(open_table(table), target, None, None)).formula[len(own.sample.target) :]
-    if (terms := terms.partition("~")[2].strip()) == "1":
+    table = {name: columns[name] for name in columns_of([column.text for column in covariates])}
+    # Centred, the target takes both signs, and so is not logged.
+    table[target], kept = (
+        rest - rest.mean(),
+        columns_of([column.text for column in covariates if column.kept]),
+    )
+    formula = search(sample_of(open_table(table), target, None, None, kept, (), True)).formula
+    if (terms := formula.removeprefix(f"{own.sample.target} ~ ")) == "1":
         return best
-    return own.better(best, replace(best.form, covariates=(terms,)), 0.0)
+    return own.better(best, replace(best.form, covariates=(terms,)), -math.inf if kept else 0.0)
 
 
 def _with_noise(own: _Search, best: _Trial, frequent: bool) -> _Trial:

@@ -75,7 +75,7 @@ def layout_of(sample: Sample) -> Layout | None:
             continue
         step, sampled = usual_step(distinct), clock.times(sample.block)
         others = [c for c in sample.columns if c.text in {*block.numbers, *block.labels} - {*clock.columns}]
-        others = [column for column in others if not _tells_time(column, sampled)]
+        others = [column for column in others if column.kept or not _tells_time(column, sampled)]
         span = max(distinct[-1], np.nanmax(sampled)) - min(distinct[0], np.nanmin(sampled))
         n_steps = (distinct[-1] - distinct[0]) / step + 1
         for groups, series in _groupings(others, block):
