@@ -23,7 +23,7 @@ DAMPINGS = (6, 36, 216, 1296)
 _SLOPE_KNOTS = 40
 # The scales' typical values, in multiples of σ: how far the level and the slope carry a series in one
 # damping time, and how far a season drifts in one period. They suit monthly and quarterly business series.
-_LEVEL, _SLOPE, _DRIFT = 3.0, 1.8, 0.35
+_LEVEL, _SLOPE, _DRIFT = 3.0, 3.0, 0.35
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ from bayeslin.priors.coordinates import Builder, UnseenPrior
 
 # A half-Cauchy's tail, with more weight near zero: many series lack a wandering level, a slope or a drift.
 _SCALE_PRIOR = Hyperprior(0.5, 0.25)
+# A slope's tail is lighter. It can stand in for the level in the rows, but forecasts far worse if it does.
+_SLOPE_PRIOR = Hyperprior(1.25, 0.25)
 
 
 def add_walks(builder: Builder, i: int) -> None:
@@ -31,16 +33,16 @@ def add_walks(builder: Builder, i: int) -> None:
     unit = builder.unit / _size(builder, i, copies, positions[: own.starts[1]], len(own.amplitudes))
     start_label = own.start_label or ("" if _has_constant(builder, copies.others) else "start")
 
-    def scale(labels: tuple[str, ...], sd: float) -> int:
-        title = f"{name}[{', '.join(labels)}]"
-        return builder.entry(Hyperparameter(title, prior=_SCALE_PRIOR, unit=sd, scanned=False))
+    def scale(labels: tuple[str, ...], sd: float, is_slope: bool = False) -> int:
+        title, prior = f"{name}[{', '.join(labels)}]", _SLOPE_PRIOR if is_slope else _SCALE_PRIOR
+        return builder.entry(Hyperparameter(title, prior=prior, unit=sd, scanned=False))
 
     entries, sds = list[int](), []
     levels = itertools.product(*(_level_names(copies.others[j]) for j in copies.apart))
     for number, level in enumerate(levels):
         for walk, (low, high) in zip(own.walks, itertools.pairwise(own.starts), strict=True):
             rows, sd = positions[low:high, sets == number].reshape(walk.n_knots, -1), unit * walk.typical
-            steps, start = scale((walk.label, *level), sd * walk.reported), None
+            steps, start = scale((walk.label, *level), sd * walk.reported, walk.persistence > 0), None
             if start_label and not low:
                 # A level's own start is one number, too few for a scale, so the levels share it.
                 start = entries[1] if entries else scale((start_label,), unit)

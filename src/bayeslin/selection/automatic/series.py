@@ -34,6 +34,8 @@ from bayeslin.selection.automatic.series_layout import Layout, layout_of
 _TRIAL_ROWS, _TRIAL_GROUPS = 2500, 12
 # Log prior odds against each addition to the model.
 _COST = 2.0
+# The same in favour of a short damping for a slope that leads a series, which in business series seldom lasts.
+_FICKLE_ODDS = 4.0
 # A line is tried if the fitted trend's correlation with time is over this.
 _STRAIGHT = 0.98
 # The most variance that a forecast of log y may have a year and a half ahead, or 18 steps if that is sooner.
@@ -112,6 +114,8 @@ def search_series(sample: Sample, missing: Missing) -> Choice | None:
         best = own.better(best, replace(best.form, log=not log), 0.0)
     if best.form.log and not layout.groups and _forecast_variance(own, best) > _MOST_LOG_VARIANCE:
         best = own.fit(replace(best.form, log=False))
+    if not frequent and _is_led_by_slope(best):
+        best = own.better(best, replace(best.form, damping=DAMPINGS[0] * layout.step), -_FICKLE_ODDS)
     if frequent:
         best = _with_seasons(own, best)
     if _is_straight(own, best):
@@ -172,6 +176,12 @@ def _forecast_variance(own: _Search, trial: _Trial) -> float:
     last = rows.take(rows.vector(on).argmax(keepdims=True))
     last.numbers[on] = last.vector(on) + layout.step * np.clip(1.5 * layout.clock.year / layout.step, 1, 18)
     return float(moments_of(state, state.at_mean_scales, function_at(state, last))[1][0] * state.noise_sd**2)
+
+
+def _is_led_by_slope(trial: _Trial) -> bool:
+    """Whether the slope moves the series more in a step than the level and the noise do."""
+    name, sds = trial.fit.state.setup.basis.names[trial.trend], trial.fit.hyperparameters
+    return sds[f"{name}[slope]"] > math.hypot(sds[f"{name}[level]"], trial.fit.noise_sd)
 
 
 def _is_straight(own: _Search, trial: _Trial) -> bool:
