@@ -201,8 +201,8 @@ class Matern(Basis):
     def unseen(self, block: Block) -> Unseen | None:
         """The part of the process that the centres do not determine, which far from them is all of it.
 
-        Its variance at each row is the kernel's. Its correlation between rows is that of random waves from the
-        kernel's spectrum, less their interpolation from the centres.
+        Its variance at each row is the kernel's. Its correlation between rows is that of random waves from
+        the kernel's spectrum, less their interpolation from the centres.
         """
         points = self.points(block)
         columns = self._columns(points)

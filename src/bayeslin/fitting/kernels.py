@@ -19,7 +19,7 @@ from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
 from bayeslin.hyper.length_scales import LengthScales, Rows, learn_length_scales
 from bayeslin.hyper.scan import Scan
-from bayeslin.linalg.factors import cholesky, invert_upper
+from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
 from bayeslin.priors.stated import Shrink
 from bayeslin.threads import serial_blas
 
@@ -113,13 +113,18 @@ def _unexplained(pilot: State, block: Block) -> tuple[Array, Array, Array]:
     design, identity = rows.design(pilot.setup.basis), np.eye(block.n_rows)
     roots = np.ones(block.n_rows) if rows.total_precision is None else np.sqrt(rows.total_precision)
     residuals = (rows.y - pilot.coordinates.origin[-1] - pilot.factor.predict(design)[0]) * roots
-    # A flat direction has no other rows to go by. The ridge gives it a wide prior.
-    half = invert_upper(
-        cholesky((1 + 1e-4) * identity - pilot.factor.covariance(design) * roots * roots[:, None])
-    )
-    inverse, size = half @ half.T, np.sqrt(np.mean(residuals**2)) or 1.0
+    hat, ridge = pilot.factor.covariance(design) * roots * roots[:, None], 1e-4
+    # The ridge gives a wide prior to what no other row determines. Pseudo-observations can need more of it,
+    # as their weights have moved since the pilot's last turn.
+    while True:
+        try:
+            half = invert_upper(cholesky((1 + ridge) * identity - hat))
+            break
+        except Imprecise:
+            ridge *= 10
+    inverse, size = half @ half.T * (1 + ridge), np.sqrt(np.mean(residuals**2)) or 1.0
     roots = roots / np.sqrt(np.mean(roots**2))
-    others = (inverse - identity / (1 + 1e-4)) / roots / roots[:, None]
+    others = (inverse - identity) / roots / roots[:, None]
     return inverse @ residuals / roots / size, roots**-2, others
 
 

@@ -90,7 +90,7 @@ class _Process:
         alpha = inverse @ self.rows.y
 
         def by_lengths(matrix: Array, vector: Array) -> Array:
-            """For each length scale, the product of the vector with the matrix times its squared distances."""
+            """For each length scale: the matrix, times its squared distances, times the vector."""
             sums = matrix @ (np.column_stack([np.ones(len(x)), x, x**2]) * vector[:, None])
             plain, first, second = np.split(sums, [1, 1 + x.shape[1]], axis=1)
             return np.asarray(signal * (x**2 * plain - 2 * x * first + second) @ members)

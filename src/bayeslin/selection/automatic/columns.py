@@ -102,8 +102,8 @@ def sample_of(
     names = [name for name in names if not reasons[name]]
     if telling := [name for name in names if len(names) > 1 and _gives_away(raw, name, target)]:
         notes.append(
-            f"The target is all but given away by {listed(telling)}. If that is not known until the target is, "
-            f"pass exclude={telling[:12]!r}."
+            f"The target is all but given away by {listed(telling)}. If that is not known until the "
+            f"target is, pass exclude={telling[:12]!r}."
         )
 
     sizes: dict[str, Any] = {role: raw.numbers[name] for role, name in named.items()}
