@@ -209,7 +209,7 @@ class Sample:
         variable = Variable(
             name, values, float(low), float(high), kind == "date", on=on, zone=setup.zone, known=known
         )
-        if on in map(gap_of, setup.fillable):
+        if on in [gap_of(column) for column in setup.fillable]:
             return replace(variable, names=["False", "True"], marks_gaps=True)
         return replace(variable, names=["False", "True"]) if kind == "boolean" else variable
 
