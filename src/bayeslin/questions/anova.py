@@ -151,9 +151,10 @@ def _to_refit(state: State, data: Any, y: Any, weights: Any, counts: Any) -> tup
     if len(learned) == 1 and (rows := learned[0].rows) and rows.n_rows == state.tally.census.n_rows:
         # Earlier parts of the noise have acted on these rows already.
         return replace(written, noise=Noise((*learned,)).unfitted(state)), HeldSource(rows)
+    what = "noise" if learned else next(iter(state.chosen), "centres")
     raise InputError(
-        f"Each model must learn its own {'noise' if learned else 'orders and scales'}, so anova needs "
-        "the rows that were fitted. Pass them, as in bl.anova(fit, data) or bayeslin anova MODEL DATA."
+        f"Each model must learn its own {what}, so anova needs the rows that were fitted. Pass them, as in "
+        "bl.anova(fit, data) or bayeslin anova MODEL DATA."
     )
 
 
