@@ -1,6 +1,6 @@
 """Reading and writing files, side by side with the fastest peers.
 
-python benchmarks/files.py [csv] [command_line] [streaming] [parquet]
+python benchmarks/files.py [csv] [untidy_csv] [command_line] [streaming] [parquet]
 """
 
 import subprocess
@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import BAYESLIN, duration, hardware, header, megabytes, peak_bytes, process, row, run, seconds
+from harness import BAYESLIN, duration, hardware, header, megabytes, process, row, run, seconds
 
 import bayeslin as bl
 
@@ -37,6 +37,10 @@ def report(work, ours, peer, theirs, most, memory=""):
     row(work, duration(ours), peer, duration(theirs), f"{ours / theirs:.2f}×", f"at most {most}×", memory)
 
 
+def process_peak(formula, path):
+    return megabytes(1024 * int(subprocess.check_output([sys.executable, "-c", PEAK, formula, path])))
+
+
 def table(n_rows, n_inputs, seed=0):
     x = np.random.default_rng(seed).standard_normal((n_inputs + 1, n_rows))
     x[-1] += x[:-1].sum(axis=0)
@@ -56,6 +60,21 @@ def csv():
             theirs, _ = seconds(lambda: bl.fit(formula, pl.read_csv(path)))
             work = f"`{formula}`, CSV of {n_rows:,} × {n_inputs + 1:,}"
             report(work, ours, "Polars' `read_csv`, then a fit", theirs, 2)
+
+
+def untidy_csv():
+    """As R writes on Windows: quoted levels, NA for a gap, and two characters at the end of a line."""
+    path, rng = SCRATCH / "table.csv", np.random.default_rng(1)
+    rows = table(10**6, 4).with_columns(
+        g=rng.choice(["north", "south", "east", "west"], 10**6),
+        x0=pl.when(pl.Series(rng.random(10**6) > 0.01)).then("x0"),
+    )
+    rows.write_csv(path, quote_style="non_numeric", null_value="NA", line_terminator="\r\n")
+    ours, _ = seconds(lambda: bl.fit("y ~ .", path))
+    theirs, _ = seconds(lambda: bl.fit("y ~ .", pl.read_csv(path, null_values="NA")))
+    report(
+        "`y ~ .`, CSV of 1,000,000 × 6 with quotes and NA", ours, "Polars' `read_csv`, then a fit", theirs, 2
+    )
 
 
 def command_line():
@@ -80,8 +99,8 @@ def streaming():
         with path.open("wb") as stream:
             for seed in range(9):
                 table(n_rows, n_inputs, seed).write_csv(stream, include_header=not seed)
-        peak = 1024 * int(subprocess.check_output([sys.executable, "-c", PEAK, formula, path]))
-        row(f"`{formula}`, CSV of {9 * n_rows:,} × {n_inputs + 1:,}", *[""] * 4, "300 MB", megabytes(peak))
+        peak = process_peak(formula, path)
+        row(f"`{formula}`, CSV of {9 * n_rows:,} × {n_inputs + 1:,}", *[""] * 4, "300 MB", peak)
     path.unlink()
 
 
@@ -93,7 +112,7 @@ def parquet():
             writer.write_table(part)
     pa.default_memory_pool().release_unused()
     ours, _ = seconds(lambda: bl.fit("y ~ .", path), budget=0)
-    memory = megabytes(peak_bytes(lambda: bl.fit("y ~ .", path)))
+    memory = process_peak("y ~ .", path)
     for reader, read in {
         "DuckDB": lambda: duckdb.read_parquet(str(path)).aggregate("sum(columns(*))").fetchall(),
         "Polars": lambda: pl.scan_parquet(path).sum().collect(engine="streaming"),
@@ -106,4 +125,4 @@ def parquet():
 if __name__ == "__main__":
     print(hardware())
     header("Work", "bayeslin", "Peer", "Its time", "Ratio", "Goal", "Our peak memory")
-    run([csv, command_line, streaming, parquet])
+    run([csv, untidy_csv, command_line, streaming, parquet])

@@ -1,7 +1,7 @@
 """Turning a column as its source holds it into numbers or labels, or saying why that cannot be done."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,7 +16,16 @@ from bayeslin.data.labels import Labels, level_name
 from bayeslin.data.table import Kind
 from bayeslin.data.zones import local_to_utc
 from bayeslin.errors import InputError
-from bayeslin.readers.arrow import Column, cast_or_none, cells_of, is_arrow_text, to_numpy, type_of, unpacked
+from bayeslin.readers.arrow import (
+    Column,
+    arrow_texts,
+    cast_or_none,
+    cells_of,
+    is_arrow_text,
+    to_numpy,
+    type_of,
+    unpacked,
+)
 from bayeslin.readers.dates import date_fields, days_since_epoch, parse_date
 from bayeslin.readers.numerals import decimal_marks
 from bayeslin.readers.partition import SAMPLE_ROWS, Batch, Locate
@@ -27,6 +36,7 @@ LONGEST_LEVEL = 1000
 
 # How a value starts. A unit such as 1/s is none.
 _VALUE = re.compile(r"\W*\d(?!/[^\W\d])|true$|false$", re.IGNORECASE)
+_GAPS = arrow_texts(["", *MISSING_LEVELS])
 _NOUNS = {"number": "numbers", "boolean": "true or false", "date": "dates"}
 # The values that Arrow parses exactly as `Spelling` does: numbers by their decimal mark, and ISO dates.
 _PLAIN_NUMBER = {
@@ -78,8 +88,9 @@ class Converter(NamedTuple):
     def _parse_plain_first(self, text: Any, locate: Locate) -> Array:
         """Arrow parses the plain values, some thirty times faster than `_parse` does the others."""
         dates, decimal = self.kind == "date", self.spelling.decimal
-        if (dates or decimal == ".") and (numbers := self._parse_plain(text)) is not None:
-            return numbers
+        for attempt in _attempts(text) if dates or decimal == "." else ():
+            if (numbers := self._parse_plain(attempt)) is not None:
+                return numbers
         pattern = _PLAIN_DATE if dates else _PLAIN_NUMBER[decimal]
         text = pc.ascii_trim_whitespace(text)
         is_plain = pc.and_kleene(pc.match_substring_regex(text, pattern), text.is_valid())
@@ -178,6 +189,12 @@ class Converter(NamedTuple):
                 f"Column {self.name!r} holds two-letter codes, and {locate(row)} has 'NA'. Pass --na NA if "
                 "that is a missing value, or --na '' if it is a level (in Python, bl.File(path, na=...))."
             )
+
+
+def _attempts(text: Any) -> Iterator[Any]:
+    """The text as it is, which is quickest, and then with nulls for the usual spellings of a missing value."""
+    yield text
+    yield pc.if_else(pc.is_in(text, _GAPS), pa.nulls(len(text), text.type), text)
 
 
 def _whole_numbers(text: Any) -> Any:
