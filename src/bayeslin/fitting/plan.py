@@ -29,8 +29,6 @@ MOST_HELD_ROWS = 20_000
 _COMPILED_ROWS = 50_000
 # The same where no later fit shares the cost, in multiplications over the rows.
 _COMPILED_ONCE = 1e10
-# With this many rows of so few columns, a compiled loop saves more of BLAS's time than it takes to load.
-_NARROW_ROWS, _NARROW_COLUMNS = 2**25, 16
 # In multiplications over the rows: where QR costs next to nothing, and where it is still worth its time.
 _CHEAP, _AFFORDABLE = 3e7, 2e10
 # How much rounding may be magnified: where QR is cheap, where it is not, and in a trial.
@@ -70,8 +68,6 @@ class Plan:
     # Whether rows are factored by QR, and whether their sums skip the zeros of local columns.
     precise: bool = False
     scatter: bool = False
-    # Whether the rows are very many and the columns few.
-    narrow: bool = False
     is_sparse: Array = field(default_factory=lambda: np.zeros(0, bool))
     reach: int | None = None
     # The bumps whose band is read fastest with the rows in order.
@@ -91,10 +87,6 @@ class Plan:
             from bayeslin.linalg.scatter import ScatterBuilder
 
             return ScatterBuilder(width)
-        if self.narrow and not self.precise:
-            from bayeslin.linalg.narrow import NarrowBuilder
-
-            return NarrowBuilder(width)
         return MomentsBuilder(width, self.precise)
 
     def order(self, block: Block) -> Array | None:
@@ -172,7 +164,6 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
         require_memory(8 * width**2, what, remedy)
         scatter = n_rows >= _COMPILED_ROWS and 3 * basis.nonzeros <= width and not setup.noise.is_correlated
         scatter &= n_rows * width**2 >= _COMPILED_ONCE or not _is_last_fit.get()
-        narrow = n_rows >= _NARROW_ROWS and width <= _NARROW_COLUMNS
         rows = block_rows(basis.nonzeros if scatter else width)
         # Many narrow terms each cost Python's overhead once a block.
         rows = max(rows, min(64 * len(basis.terms), 2**21 // max(width, 1)))
@@ -180,7 +171,7 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
         threads = width <= 1000
         # With rows to spare, longer blocks leave threads less to wait for.
         rows *= 2 if not threads else 4 if n_rows >= 32 * rows and rows * basis.nonzeros <= 2**18 else 1
-        return Plan(solver, rows, rows, block_rows(width), width, threads, scatter=scatter, narrow=narrow)
+        return Plan(solver, rows, rows, block_rows(width), width, threads, scatter=scatter)
     local = _sparse_terms(setup)
     is_sparse = np.repeat(local, [term.width for term in basis.terms])
     terms = [term for term, own in zip(basis.terms, local, strict=True) if own]

@@ -18,6 +18,9 @@ from bayeslin.linalg.solver import Carry, System, carry_columns
 KEPT = Carry(1, 1, np.zeros(1, int))
 # From this many entries in a block, blocked reflections beat a plain QR.
 _MANY_ENTRIES = 2**17
+# With this few columns, BLAS is quicker a column at a time than at the whole Gram matrix, if a tile of this
+# many rows stays in cache meanwhile.
+_FEW_COLUMNS, _TILE_ROWS = 14, 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +146,21 @@ def side_columns(design: Design, y: Array, origin: float) -> Array:
     return side
 
 
+def _gram_by_tiles(columns: Sequence[Array], origin: Array, weights: Array | None) -> Array:
+    """XᵀWX for the rows x = [1, columns − origin]. Each value is read from memory once."""
+    size, n_rows = len(columns) + 1, len(columns[0])
+    lower, space = np.zeros((size, size)), np.empty(size * _TILE_ROWS)
+    space[:_TILE_ROWS] = 1
+    for low in range(0, n_rows, _TILE_ROWS):
+        count = min(_TILE_ROWS, n_rows - low)
+        tile, rows = space[: size * count].reshape(size, count), slice(low, low + count)
+        for column, shift, out in zip(columns, origin, tile[1:], strict=True):
+            np.subtract(column[rows], shift, out=out)
+        for i, values in enumerate(tile):
+            lower[i, : i + 1] += tile[: i + 1].dot(values if weights is None else values * weights[rows])
+    return np.asarray(lower + np.tril(lower, -1).T)
+
+
 class MomentsBuilder:
     """Adds blocks of rows into Moments: by QR if `precise`, and otherwise as sums of squares."""
 
@@ -154,6 +172,11 @@ class MomentsBuilder:
     def add(self, design: Design, y: Array, weights: Array | None) -> None:
         if self.origin is None:
             self.origin = first_origin(design, y, weights)
+        is_narrow = design.width == len(design.parts) <= _FEW_COLUMNS and len(y) >= 2 * _TILE_ROWS
+        if is_narrow and design.constant is None and not self._precise:
+            columns = [*(part.dense()[:, 0] for part in design.parts), y]
+            self._matrix += _gram_by_tiles(columns, self.origin, weights)
+            return
         side = side_columns(design, y, self.origin[-1])
         values = design.dense(self.origin[:-1])
         if weights is not None:

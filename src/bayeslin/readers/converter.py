@@ -192,7 +192,7 @@ class Converter(NamedTuple):
 
 
 def _attempts(text: Any) -> Iterator[Any]:
-    """The text as it is, which is quickest, and then with nulls for the usual spellings of a missing value."""
+    """The text as it is, and then with nulls for the usual spellings of a missing value."""
     yield text
     yield pc.if_else(pc.is_in(text, _GAPS), pa.nulls(len(text), text.type), text)
 
