@@ -20,9 +20,12 @@ if TYPE_CHECKING:
     from bayeslin.bases.fourier import Fourier as Fourier
     from bayeslin.bases.intercept import Intercept as Intercept
     from bayeslin.bases.linear import Linear as Linear
+    from bayeslin.bases.matern import Matern as Matern
     from bayeslin.bases.polynomial import Polynomial as Polynomial
     from bayeslin.bases.rbf import RBF as RBF
     from bayeslin.bases.spline import Spline as Spline
+    from bayeslin.bases.trend import DriftingFourier as DriftingFourier
+    from bayeslin.bases.trend import Trend as Trend
     from bayeslin.checks.findings import check as check
     from bayeslin.checks.leave_one_out import loo as loo
     from bayeslin.checks.residuals import residuals as residuals
@@ -70,6 +73,7 @@ _HOMES = {
     "Categorical": "bases.categorical",
     "Custom": "bases.custom",
     "Distribution": "posterior.distribution",
+    "DriftingFourier": "bases.trend",
     "File": "readers.file",
     "Flat": "priors.stated",
     "Fourier": "bases.fourier",
@@ -78,6 +82,7 @@ _HOMES = {
     "HeavyTails": "noise.heavy_tails",
     "Intercept": "bases.intercept",
     "Linear": "bases.linear",
+    "Matern": "bases.matern",
     "Model": "api.model",
     "Normal": "priors.stated",
     "NormalInverseGamma": "priors.stated",
@@ -87,6 +92,7 @@ _HOMES = {
     "Shrink": "priors.stated",
     "Spline": "bases.spline",
     "Stream": "api.stream",
+    "Trend": "bases.trend",
     "Varying": "noise.varying",
     "ZellnerSiow": "priors.g_priors",
     "anova": "questions.anova",

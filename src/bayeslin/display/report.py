@@ -15,13 +15,14 @@ from bayeslin.api.effects import centres
 from bayeslin.api.model import Posterior
 from bayeslin.api.summary import Summary, Table, target_name
 from bayeslin.checks.findings import Checks, check
+from bayeslin.checks.literal import Unwritable, literal
 from bayeslin.display import style, wording
 from bayeslin.display.answers import answers, evidence
 from bayeslin.display.curves import draw_fit
 from bayeslin.display.diagnostics import DIAGNOSTICS
 from bayeslin.display.effects import MOST_PANELS, draw_panel, panel_height
 from bayeslin.display.panels import largest, panels_of
-from bayeslin.display.recipe import Unwritable, file_of, literal, recipe
+from bayeslin.display.recipe import file_of, recipe
 from bayeslin.display.sample import Sample
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_FINDINGS = 6
+# How many entries of the design may be averaged: about a second's worth.
+_MOST_AVERAGED = 2**20
 # Figures' widths in inches, such that their text comes out at one size: for the page, a half and a third.
 _WIDE, _NARROW, _SMALL = 8.6, 4.3, 3.2
 _DEFAULT_PRIORS = {
@@ -65,7 +68,12 @@ def report(
 ) -> Path:
     """Write the finding, the effects, the checks, the priors and the code for a fit to `path`.
 
-    For a fit to arrays, call `report(fit, x, path, y)` or `report(fit, x, y, path)`.
+    Args:
+        fit: The fit.
+        data: The fitted rows: a table, or x for a model of arrays.
+        path: The HTML file to write.
+        y: The target, for a model of arrays. It may also come before `path`.
+        weights, counts: As they were given to the fit, if they were arrays.
 
     >>> bl.report(bl.fit("y ~ s(x) + z", data), data, "fit.html")
     """
@@ -86,17 +94,18 @@ def report(
 def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
     from jinja2 import Environment, StrictUndefined
 
-    sample, summary, setup = Sample.of(fit, data, y, weights, counts), fit.summary(), fit.state.setup
+    sample = Sample.of(fit, data, y, weights, counts, _MOST_AVERAGED)
+    summary, setup = fit.summary(), fit.state.setup
     every = panels_of(sample, centres(fit.state))
     panels = largest(every, MOST_PANELS)
     ranked = sorted(panels, key=lambda panel: -panel.size)
-    terms, note = evidence(fit)
+    terms, note = evidence(fit, data, y, weights, counts)
     try:
         checks, unchecked = check(fit, data, y, weights=weights, counts=counts), ""
     except InputError as error:
         checks, unchecked = Checks([]), str(error)
     # With a single variable, the picture of the fit is that of its one effect.
-    repeated = len(every) == 1 and len(sample.variables(setup.inputs) or ()) == 1 and not every[0].period
+    repeated = len(every) == 1 and len(sample.predictors) == 1 and not every[0].period
     advice, code = recipe(fit.state, data, y, weights, counts)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -113,15 +122,16 @@ def _page(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> str:
         evidence_note=note,
         several=len(every) > 1,
         main=_picture(partial(draw_fit, sample), (_WIDE, 4.4), (_NARROW, 3.8)),
-        effects=[]
-        if repeated
-        else [_picture(partial(draw_panel, p), (_NARROW, panel_height(p))) for p in panels],
+        effects=[
+            _picture(partial(draw_panel, p), (_NARROW, panel_height(p))) for p in panels if not repeated
+        ],
         n_effects=len(every),
         problems=[finding.text for finding in checks.findings],
         check_notes=checks.notes,
         unchecked=unchecked,
         diagnostics=[_picture(partial(draw, sample), (_SMALL, 2.9), (_NARROW, 3.0)) for draw in DIAGNOSTICS],
         sampled=sample.label if sample.block.n_rows < sample.total else None,
+        averaged=f"{sample.averaged.n_rows:,}" if sample.averaged.n_rows < sample.total else None,
         priors=_priors(setup, summary),
         noise_prior=_noise_prior(setup),
         hyper=_HYPER[setup.hyper] if set(summary.hyperparameters) - {"noise_sd"} else "",

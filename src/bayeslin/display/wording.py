@@ -71,7 +71,7 @@ def findings(panels: Sequence[Panel]) -> list[str]:
         if panel.pooled and (sentence := _spread_of_groups(panel)):
             found[panel] = sentence
             continue
-        for variable in panel.variables:
+        for variable in (own for own in panel.variables if not own.marks_gaps):
             if (key := (variable, panel.period if variable.names is None else None)) not in found:
                 # An expression may have no value for some rows, once another of its columns has been moved.
                 with suppress(InputError):
@@ -102,17 +102,23 @@ def _candidates(panel: Panel, variable: Variable) -> Array:
     """The values among which to look for the highest and lowest effect."""
     if variable.names is not None:
         return variable.grid(0)
+    if panel.period and not panel.drifts:
+        # Between the phases that rows have, such as the months of a year, a cycle is only a guess.
+        by_phase = variable.values[np.argsort(variable.values % panel.period)]
+        return by_phase[:: len(by_phase) // 500 + 1]
     if panel.period:
         return outer_cycles(variable, panel.period)[1] + np.arange(168) / 168 * panel.period
     # A long tail should not set the headline, but a series is read from its start to its end.
-    low, middle, high = np.quantile(variable.values, [0.1, 0.5, 0.9])
+    values = variable.values[variable.known]
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
     lopsided = max(high - middle, middle - low) > 3 * min(high - middle, middle - low)
     tails = [] if variable.dated else [0.25] * bool(lopsided) + [0.1, 0.05]
-    ends = [np.quantile(variable.values, [tail, 1 - tail], method="nearest") for tail in tails]
+    ends = [np.quantile(values, [tail, 1 - tail], method="nearest") for tail in tails]
     low, high = next((pair for pair in ends if pair[0] < pair[1]), (variable.low, variable.high))
-    if len(distinct := np.unique(variable.values)) <= FEW_VALUES and not variable.dated:
+    if len(distinct := np.unique(values)) <= FEW_VALUES and not variable.dated:
         return np.union1d(distinct[(low <= distinct) & (distinct <= high)], [low, high])
-    return np.linspace(low, high, resolution(panel.bases, variable))
+    grid = np.linspace(low, high, resolution(panel.bases, variable))
+    return np.unique(grid.round()) if (distinct == distinct.round()).all() else grid
 
 
 def _place(panel: Panel, variable: Variable, value: float) -> str:
@@ -121,7 +127,11 @@ def _place(panel: Panel, variable: Variable, value: float) -> str:
     start = cycle_start(variable, panel.period)
     phase = (value - start + 1e-9) % panel.period + start
     if ticks := cycle_ticks(variable, panel.period):
-        return f"{variable.name} {_WHEN[ticks[0]]} {ticks[2][np.searchsorted(ticks[1], phase, 'right') - 1]}"
+        cycle, starts, names = ticks
+        # Years differ in length, so a month is read from the calendar.
+        month = variable.dates(np.array(value)).astype("M8[M]").astype(int) % 12
+        part = month if cycle == "year" else np.searchsorted(starts, phase, "right") - 1
+        return f"{variable.name} {_WHEN[cycle]} {names[part]}"
     return f"{variable.name} is {number(round(phase, 8))} into its cycle"
 
 
@@ -163,11 +173,14 @@ def _finding(panel: Panel, variable: Variable) -> str:
     interval = " to ".join(number(value, high - low) + unit for value in (low, high))
     first, last = map(variable.text, ends)
     if not clear:
-        where = f"from {first} to {last}, the change" if steady else "the largest difference"
+        where = (
+            f"from {first} to {last}, the change" if steady or len(means) == 2 else "the largest difference"
+        )
         text = f"No clear effect of {subject}: {where} in {name} could be anything from {interval}."
     elif steady:
         verb = "rises" if mean > 0 else "falls"
-        text = f"As {subject} goes from {first} to {last}, {name} {verb} by {size} (95% interval {interval})."
+        text = f"As {subject} goes from {first} to {last}, {name} {verb} by {size} (95% interval {interval})"
+        text += ", with ups and downs on the way." if abs(np.diff(means)).sum() > 1.5 * np.ptp(means) else "."
     else:
         first, last = (_place(panel, variable, end) for end in ends)
         way = "higher" if mean > 0 else "lower"
@@ -177,10 +190,10 @@ def _finding(panel: Panel, variable: Variable) -> str:
         elif panel.period and variable.names is None:
             when = "In the last one, it" if panel.drifts else "It"
             text = f"{name} goes through cycles with {subject}. {when} is {text}"
+        elif along:
+            text = f"{name} varies with {subject}. From trough to peak, it is {text}"
         else:
-            text = (
-                f"{name} {'varies with' if along else 'differs by'} {subject}. At the extremes, it is {text}"
-            )
+            text = f"{name} differs by {subject}. At most, it is {text}"
     return text + _by_group(panel, variable, ends, unit)
 
 

@@ -9,6 +9,8 @@ from bayeslin.bases.rbf import RBF
 from bayeslin.bases.sum import Sum
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Input
+from bayeslin.data.compiler import gap_of
+from bayeslin.data.table import Kind
 from bayeslin.data.table_source import Reading
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise
@@ -43,8 +45,25 @@ class Setup:
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
-        """What the basis and the noise read."""
-        return tuple(dict.fromkeys((*self.basis.inputs, *self.noise.inputs)))
+        """What the basis and the noise read, and where that is missing."""
+        gaps = (Input(gap_of(column)) for column in self.fillable)
+        return tuple(dict.fromkeys((*self.basis.inputs, *self.noise.inputs, *gaps)))
+
+    @cached_property
+    def fillable(self) -> list[str]:
+        """The columns that a row may lack."""
+        fills = self.reading and self.reading.fills
+        return fills.columns((*self.basis.inputs, *self.noise.inputs)) if fills else []
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """The kind of each column that it reads, by name. A model of arrays has none."""
+        return self.reading.kinds if self.reading else {}
+
+    @property
+    def zone(self) -> str:
+        """The time zone of its calendar."""
+        return self.reading.zone if self.reading else "UTC"
 
     def term_index(self, name: str) -> int:
         """The position of the term with this name, whatever its spacing."""

@@ -219,7 +219,10 @@ class SparseSystem(System):
         return min(self._general.pattern.solves_per_factor, 2**22 // len(self.problem.scale_index))
 
     def factor(self, point: Array) -> "SparseFactor":
-        return SparseFactor(self, Penalty(self.problem, point))
+        return self.factor_with(Penalty(self.problem, point))
+
+    def factor_with(self, penalty: Penalty) -> "SparseFactor":
+        return SparseFactor(self, penalty)
 
 
 class SparseFactor(Factor):
@@ -231,7 +234,7 @@ class SparseFactor(Factor):
         own = Penalty(system.border.problem, penalty.point)
         self._border = DenseFactor(system.border, own, explained)
         self.rss = self._border.rss
-        self.log_det = self._border.log_det + own.log_det()[0] - penalty.log_det()[0]
+        self.log_det = self._border.log_det + own.log_det[0] - penalty.log_det[0]
         self.log_det += float(np.log(self._block.pivots).sum())
         if not np.isfinite(self.log_det):
             raise Imprecise

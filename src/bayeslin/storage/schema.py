@@ -16,13 +16,16 @@ from bayeslin.bases.fourier import Fourier
 from bayeslin.bases.group import Group
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.linear import Linear
+from bayeslin.bases.matern import Matern
 from bayeslin.bases.offset import Offset
 from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.trend import DriftingFourier, Trend
 from bayeslin.data.block import Block
+from bayeslin.data.gaps import Fills
 from bayeslin.data.labels import Labels
 from bayeslin.data.survey import Survey
 from bayeslin.data.table_source import Reading
@@ -36,6 +39,7 @@ from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments
 from bayeslin.linalg.spectral import TargetMoments
 from bayeslin.noise.ar1 import AR1
+from bayeslin.noise.gaps import GapNoise
 from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import Varying
@@ -43,9 +47,13 @@ from bayeslin.priors.g_priors import ZellnerSiow
 from bayeslin.priors.stated import ARD, Flat, GPrior, Normal, NormalInverseGamma, Shrink
 
 SCHEMA: dict[str, tuple[type, str]] = {
-    "state": (State, "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes"),
+    "state": (
+        State,
+        "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes unchosen",
+    ),
     "setup": (Setup, "basis prior noise_sd hyper solver noise reading features held"),
-    "reading": (Reading, "kinds formula target log_target weights counts zone"),
+    "reading": (Reading, "kinds formula target log_target weights counts zone fills"),
+    "fills": (Fills, "numbers levels needed"),
     "nodes": (Nodes, "points probabilities"),
     "scan": (Scan, "values scores continuous"),
     "tally": (Tally, "census sums rows precise_rows standard"),
@@ -69,7 +77,10 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "cardinal_spline": (CardinalSpline, "k span knots on cyclic derivative zero means"),
     "offset": (Offset, "on"),
     "rbf": (RBF, "n span bandwidth centres on panel surveyed"),
+    "matern": (Matern, "n length_scales on categorical centres levels tolerance"),
     "fourier": (Fourier, "period n on"),
+    "trend": (Trend, "damping step on origin span"),
+    "drifting_fourier": (DriftingFourier, "period n step on origin span"),
     "categorical": (Categorical, "levels on pooled contrasts order reference centred"),
     "custom": (Custom, "function n_columns n_arguments takes_vector"),
     "normal": (Normal, "mean sd cov precision penalty"),
@@ -81,8 +92,9 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "shrink": (Shrink, ""),
     "noise": (Noise, "parts"),
     "log_scale": (LogScale, ""),
-    "ar1": (AR1, "on correlation by nugget step learns signed history complete"),
+    "ar1": (AR1, "on correlation by nugget step learns signed nugget_stated history complete"),
     "heavy_tails": (HeavyTails, "dof curvature tempering count n_discounted"),
+    "gap_noise": (GapNoise, "columns ratios"),
     "varying": (Varying, "basis formula fitted centre limits"),
 }
 KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()} | {TargetMoments: "moments"}
