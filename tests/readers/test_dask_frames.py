@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bayeslin.data.source import MappedSource
 from bayeslin.data.table import Request
+from bayeslin.data.table_source import Reading, TableSource
 from bayeslin.errors import InputError
 from bayeslin.readers.dask_frames import fold_on_workers, on_cluster
 from bayeslin.readers.file import File
@@ -45,6 +47,15 @@ def test_frames_fold_on_the_workers(cluster):
         assert os.getpid() not in processes(table)
         with pytest.raises(InputError, match=r"row 1 of partition \d has"):
             table.reduce([Request("g", "number")], 3, values_of, operator.add, True)
+
+
+def test_a_source_says_whether_it_is_on_a_cluster():
+    for data, expected in [(FRAME, False), (dd.from_pandas(FRAME, npartitions=2), True)]:
+        source = TableSource(open_table(data), [], Reading({}))
+        assert (source.on_cluster, MappedSource(source, lambda block: block).on_cluster) == (
+            expected,
+            expected,
+        )
 
 
 def test_counting_and_mapping_are_lazy(monkeypatch):

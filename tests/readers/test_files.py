@@ -301,3 +301,14 @@ def test_a_small_file_imports_no_frame_library(tmp_path):
         "print({'pandas', 'narwhals'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_the_command_line_loads_no_compiler_for_one_smooth(tmp_path):
+    x = np.linspace(0, 1, 60_000)
+    np.savetxt(tmp_path / "data.txt", np.column_stack([x, x + np.sin(1e6 * x**2)]), "%.6f", header="x y")
+    script = (
+        "import atexit, sys; from bayeslin.cli import main;"
+        "atexit.register(lambda: print('numba' in sys.modules));"
+        "main(['fit', 'data.txt', 'y ~ s(x)', '--no-check'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split()[-1] == b"False"

@@ -56,6 +56,7 @@ VARIANTS = {
     "short rows": {"head": "x,g,t,note"},
     "lines within a value": {"head": "x,g,t,note", "after": ',"one\n2,b,\r\n""three"""'},
     "inches": {"head": "x,g,t,note", "after": ',5" nail'},
+    "full-width digits": {"x": lambda x: "".join(chr(ord(digit) + 0xFEE0) for digit in str(x))},
     "german": {"sep": ";", "x": lambda x: str(x).replace(".", ","), "t": "{:%d.%m.%Y}".format},
     "american": {"x": '"${:,.2f}"'.format, "t": "{:%m/%d/%Y}".format},
     "end of the day": {"t": lambda t: f"{t - timedelta(1):%Y-%m-%d} 24:00:00"},
@@ -169,6 +170,12 @@ def test_a_total_is_refused_at_any_size(saved, n_rows):
     path = saved("g,x\n" + "a level with a long name,2\n" * n_rows + f"Total,{2 * n_rows}\n\n")
     with pytest.raises(bl.InputError, match=f"line {n_rows + 2} .*'Total'"):
         read(path, "x")
+
+
+@pytest.mark.parametrize("gap", ["NA", '""', "#N/A", " NA ", "none"])
+def test_rare_gaps_among_many_numbers(saved, gap):
+    path = saved("x,y\n" + ("1.5,a\n" * 999 + f"{gap},b\n") * 3)
+    assert read(path, "x") == ([1.5] * 999 + [None]) * 3
 
 
 def test_many_short_columns(saved):
