@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # A matrix is held as a band if that takes at most this many times its own entries.
 _BAND_WASTE = 6
+# The same where the prior links columns. Walks with knots at different spacings fill in far less than a band.
+_LINKED_BAND_WASTE = 2
 
 
 class SparseCholesky(Protocol):
@@ -122,7 +124,8 @@ class SparseSystem(System):
         def depth_in(rank: Array) -> int:
             return 1 + int(abs(rank[links[0]] - rank[links[1]]).max(initial=0))
 
-        rank, most = np.arange(size), _BAND_WASTE * max(links.shape[1], size) / size
+        waste = _LINKED_BAND_WASTE if pairs.size else _BAND_WASTE
+        rank, most = np.arange(size), waste * max(links.shape[1], size) / size
         if depth_in(rank) > most:
             graph = compressed_rows((np.ones(links.shape[1]), tuple(links)), shape=gram.shape)
             rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
