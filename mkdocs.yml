@@ -20,6 +20,7 @@ nav:
       - formulas.md
       - priors.md
       - noise.md
+      - forecasts.md
       - calibration.md
   - Choose and check:
       - choosing.md

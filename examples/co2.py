@@ -1,4 +1,4 @@
-"""A trend and a season in the Mauna Loa CO2 series, and a forecast that widens."""
+"""The model that auto chooses for the Mauna Loa CO2 series, and a forecast that widens."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -7,12 +7,12 @@ import bayeslin as bl
 from bayeslin.datasets import co2
 
 data = co2()
-fit = bl.fit("co2 ~ s(date) + season(date, '1y')", data, noise="ar1(date)")
-low, high = fit.difference({"date": ["2000-01-01"]}, {"date": ["1960-01-01"]}).interval(0.95)
-print(f"From 1960 to 2000, CO2 rose by {low[0]:.1f} to {high[0]:.1f} ppm (95% interval).")
+fit = bl.auto(data, "co2")
+low, high = fit.predict({"date": ["2005-01-01"]}).interval(0.95)
+print(f"At the start of 2005, CO2 should read {low[0]:.1f} to {high[0]:.1f} ppm (95% interval).")
 
 figure, (whole, ahead) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained", width_ratios=[3, 2])
-bl.plot(fit, data, ax=whole).set(ylabel="CO₂ (ppm)", title=fit.formula)
+bl.plot(fit, data, ax=whole).set(ylabel="CO₂ (ppm)", title="weekly CO₂ at Mauna Loa")
 
 dates, recent = np.arange("1999", "2006", 7, dtype="M8[D]"), data["date"] >= np.datetime64("1999")
 for noise, alpha in ((True, 0.15), (False, 0.4)):

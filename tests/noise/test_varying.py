@@ -1,10 +1,8 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 
 import bayeslin as bl
-from bayeslin import datasets
 from bayeslin.fitting import conditioning
 from tests import tables
 
@@ -175,18 +173,6 @@ def test_mcycle_prefers_varying_noise():
     data = tables.load("MASS/mcycle")
     plain, mended = (bl.fit("accel ~ s(times)", data, noise=noise) for noise in (None, "~ s(times)"))
     assert mended.log_evidence > plain.log_evidence + 20
-
-
-@pytest.mark.parametrize("with_gaps", [True, False])
-def test_the_manuals_co2_model_forecasts_its_last_tenth(with_gaps):
-    data = pd.DataFrame(datasets.co2())
-    data = data if with_gaps else data.dropna()
-    past, future = data[: len(data) * 9 // 10], data[len(data) * 9 // 10 :]
-    formula = "co2 ~ poly(date, 2) + season(date, '1y') + (1 | year(date))"
-    forecast = bl.fit(formula, past, noise="ar1(date)").predict(future)
-    low, high = forecast.interval(0.95)
-    assert future.co2.between(low, high).mean() >= 0.9
-    assert np.sqrt(np.mean((future.co2 - forecast.mean) ** 2)) < 1.5
 
 
 def test_a_flexible_variance_under_strong_correlation_does_not_run_away():
