@@ -142,3 +142,15 @@ def test_large_input_is_not_copied(dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.75 * x.nbytes
+
+
+def test_auto_chooses_the_model_and_keeps_gaps():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (300, 3))
+    y = np.sin(2 * x[:, 0]) + x[:, 1] + 0.1 * rng.standard_normal(300)
+    x[::30, 1] = np.nan
+    model = BayesianRegressor(formula="auto").fit(x[:200], y[:200])
+    assert model.posterior_.formula.startswith("y ~ s(x0) + x1")
+    assert model.score(x[200:], y[200:]) > 0.9
+    with pytest.raises(bl.InputError, match="cannot take noise_sd"):
+        BayesianRegressor(formula="auto", noise_sd=1).fit(x, y)

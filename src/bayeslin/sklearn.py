@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from bayeslin.api.fit import fit
+from bayeslin.api.gaps import Missing
 from bayeslin.api.model import Model, Posterior
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
@@ -21,6 +22,7 @@ from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Hyper, PriorChoice, Solver
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.priors.stated import Shrink
+from bayeslin.selection.automatic.auto import auto
 
 
 class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -33,12 +35,15 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
     formula : str, default=None
         Terms such as "s(age) + region", in place of a basis. They name a frame's columns, which may
         hold text and dates, or an array's as x0, x1, …. Starting with "log(y) ~" models the logarithm.
+        "auto" leaves the terms, the scale and the noise to `bl.auto`, unless X has a column of that name.
     prior : Prior or dict, default=None
         As in `Model`, but None means `Shrink()`, which suits prediction. For `Model`'s default, pass {}.
     noise_sd : float, default=None
         The noise's standard deviation. None learns it.
     noise : noise model, str or list, default=None
         Such as "t" or bl.Varying(bl.Linear()). With a formula, any text that `bl.fit` takes.
+    missing : {"drop", "keep"}, default=None
+        What a formula does with rows that lack a predictor, as in `bl.fit`. None keeps them only for "auto".
     hyper : {"auto", "laplace", "maximise", "integrate"}, default="auto"
         How what is left out is learned, as in `Model`.
     fit_intercept : bool, default=True
@@ -66,6 +71,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         fit_intercept: bool = True,
         solver: Solver = "auto",
         noise: Any = None,
+        missing: Missing | None = None,
     ) -> None:
         self.basis = basis
         self.formula = formula
@@ -75,6 +81,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.noise = noise
+        self.missing = missing
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -117,9 +124,20 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         if self.formula is not None:
             if self.basis is not None:
                 raise InputError("Give a basis or a formula, not both.")
+            if self.formula == "auto" and "auto" not in rows:
+                return self._automatic_fits(rows, columns, counts)
             formula, target = _whole_formula(self.formula, rows, self.fit_intercept)
-            options |= {"prior": prior, "noise_sd": noise_sd, "counts": counts}
+            options |= {
+                "prior": prior,
+                "noise_sd": noise_sd,
+                "counts": counts,
+                "missing": self.missing or "drop",
+            }
             return [fit(formula, {**rows, target: y}, **options) for y in columns]
+        if self.missing is not None:
+            raise InputError(
+                "missing= is for formulas. For a basis, fill the gaps first, with SimpleImputer."
+            )
         basis = Linear() if self.basis is None else self.basis
         if isinstance(basis, str):
             raise InputError(
@@ -128,6 +146,17 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # typ
         if self.fit_intercept and isinstance(basis, Basis) and all(t.inputs for t in Sum.of(basis).terms):
             basis = Sum.of(Intercept(), basis)
         return Model(basis, prior, noise_sd, **options).fit_each(rows, columns.T, counts=counts)
+
+    def _automatic_fits(self, rows: dict[str, Any], columns: Array, counts: Any) -> list[Posterior]:
+        defaults = type(self)(formula="auto", missing=self.missing).get_params()
+        for name in (name for name, value in self.get_params().items() if value != defaults.get(name)):
+            raise InputError(
+                f"formula='auto' chooses the whole model, so it cannot take {name}. Write a formula."
+            )
+        target, missing = _whole_formula("1", rows, True)[1], self.missing or "keep"
+        return [
+            auto({**rows, target: y}, target, missing=missing, counts=counts, quiet=True) for y in columns
+        ]
 
     def _keep(self, fits: list[Posterior], several: bool, provisional: bool = False) -> Self:
         def gathered(values: list[Any]) -> Any:

@@ -34,6 +34,7 @@ def test_finds_a_curve_a_line_and_a_group(table):
     x, z, u, g, e = table
     fit = auto({"x": x, "z": z, "u": u, "g": g, "y": np.sin(2 * x) + z + (g == "a") + 0.2 * e})
     assert fit.formula == "y ~ s(x) + z + (1 | g)"
+    assert "shrunk for prediction" in notes(fit)
     assert fit.state.setup.noise.is_plain
     assert fit.noise_sd == pytest.approx(0.2, rel=0.1)
     assert "want of evidence: u" in notes(fit)
@@ -80,7 +81,7 @@ def test_a_power_law_is_fitted_in_logs(table):
     x, _, _, _, e = table
     fit = auto({"x": np.exp(x), "y": np.exp(1 + 0.7 * x + 0.3 * e)})
     assert fit.formula.startswith("log(y) ~")
-    assert "log(x + " in fit.formula
+    assert "log(x + 0.01)" in fit.formula
     assert np.isfinite(fit.predict({"x": [0.0]}).mean).all()
 
 
@@ -109,20 +110,125 @@ def test_says_what_it_left_out(table):
         "name": [f"person {i}" for i in range(N)],
         "unit": np.ones(N),
         "blank": np.full(N, np.nan),
-        "rare": np.where(np.arange(N) % 5, np.nan, y),
         "x": y + z,
         "y": y,
     }
     fit = auto(data)
-    assert {on for on, _ in fit.state.setup.inputs} == {"x"}
-    assert fit.n_rows == N
-    for note in (
-        "id-like: row, customer, orderID, name",
-        "constant: unit",
-        "empty: blank",
-        "80% of the rows: rare",
-    ):
+    assert set(fit.state.setup.reading.kinds) == {"x", "y"}
+    for note in ("id-like: row, customer, orderID, name", "constant: unit", "empty: blank"):
         assert note in str(fit)
+
+
+@pytest.mark.parametrize("name", ["price_index", "id", "row", "code"])
+@pytest.mark.parametrize("count", [N, 10**5])
+def test_a_name_alone_leaves_no_column_out(table, name, count):
+    _, z, _, _, e = table
+    x = np.random.default_rng(0).choice(count, N, replace=False)
+    plain, renamed = ({own: x, "z": z, "y": 5 * x / count + e} for own in ("x", name))
+    np.testing.assert_allclose(auto(renamed).predict(renamed).mean, auto(plain).predict(plain).mean)
+    assert name in terms(auto(renamed))
+
+
+def test_keeps_and_excludes_what_it_is_told_to(table):
+    x, z, u, g, e = table
+    data = {"id": np.arange(N), "x": x, "z": z, "u": u, "g": g, "y": x + z + 0.3 * e}
+    assert terms(auto(data)) == {"x", "z"}
+    assert terms(auto(data, keep=["u", "g", "id"], exclude="z")) == {"id", "x", "u", "(1 | g)"}
+    for options, message in [
+        ({"keep": "x", "exclude": "x"}, "keep names 'x'"),
+        ({"exclude": "w"}, "no column 'w'"),
+        ({"keep": 3}, "list of names"),
+    ]:
+        with pytest.raises(bl.InputError, match=message):
+            auto(data, **options)
+
+
+def test_notes_a_column_that_gives_the_target_away(table):
+    x, z, _, _, e = table
+    data = {"x": x, "z": z, "y": x + e}
+    assert "given away" not in notes(auto(data))
+    assert "exclude=['copy']" in notes(auto({**data, "copy": np.exp(data["y"]).round(2)}))
+
+
+def test_every_row_with_a_gap_is_fitted_and_predicted(table):
+    x, z, u, g, e = table
+    y = 2 * x + z + (g == "a") + 0.3 * e
+    data = pd.DataFrame({"x": np.where(np.arange(N) % 4, x, np.nan), "z": z, "g": g, "y": y})
+    data.loc[u > 1.5, "g"] = None
+    fit = auto(data[:300])
+    assert (fit.formula, fit.n_rows) == ("y ~ x + z + (1 | g)", 300)
+    low, high = fit.predict(data[300:]).interval()
+    assert np.mean((low < y[300:]) & (y[300:] < high)) > 0.9
+    assert fit.predict({"x": 0, "z": None, "g": "a"}).sd > 2 * fit.predict({"x": 0, "z": 0, "g": "a"}).sd
+    assert auto(data[:300], missing="drop").n_dropped == data[:300].isna().any(axis=1).sum()
+
+
+def test_a_gap_alone_can_be_the_predictor(table):
+    x, z, u, _, e = table
+    assert "is.na(z)" in terms(auto({"x": x, "z": np.where(u > 0, z, np.nan), "y": x + 2 * (u > 0) + e}))
+
+
+def test_many_columns_that_interact_get_a_gaussian_process():
+    x = np.random.default_rng(0).uniform(-1, 1, (4, 900))
+    truth = np.sin(3 * x[0] * x[1] + 2 * x[2] * x[0] + 2 * x[1] * x[2])
+    data = pd.DataFrame(x.T, columns=list("abcd")).assign(y=truth + 0.05 * np.sin(1 + np.arange(900) ** 2))
+    fit = auto(data[:600])
+    assert "gp(a, b, c" in fit.formula
+    assert np.std(fit.predict(data[600:]).mean - truth[600:]) < 0.08
+
+
+def test_outliers_get_heavy_tails(table):
+    x, z, _, _, e = table
+    fit = auto({"x": x, "z": z, "y": x + 0.2 * e + 30 * (np.arange(N) % 50 == 0)})
+    assert "Student-t" in fit.summary().noise
+    assert fit.coef["x"].mean == pytest.approx(1, abs=0.04)
+
+
+@pytest.fixture(scope="module")
+def doubtful():
+    """A fit for which y and log y are both credible, and its rows."""
+    rng = np.random.default_rng(5)
+    x, e = rng.uniform(0, 1, 120), rng.standard_normal(120)
+    data = pd.DataFrame({"x": x, "y": np.exp(1 + x**4) + 0.4 * np.exp(x**4 / 2) * e})
+    return auto(data), data
+
+
+def test_predictions_mix_the_rivals(doubtful):
+    fit, data = doubtful
+    others, shares, _ = fit.state.rivals
+    assert "doubt about the choice" in notes(fit)
+    parts = [bl.Posterior(own.but(rivals=None)).predict(data) for own in (fit.state, *others)]
+    assert {own.setup.reading.log_target for own in (fit.state, *others)} == {False, True}
+    mixed, inner = fit.predict(data), (data.x > 0.1) & (data.x < 0.8)
+    np.testing.assert_allclose(mixed.mean[inner], (shares @ [own.mean for own in parts])[inner])
+    np.testing.assert_allclose(mixed.cdf(mixed.quantile(0.9)), 0.9)
+    np.testing.assert_allclose(mixed.sample(4000, rng=0).std(axis=0), mixed.sd, rtol=0.1)
+    np.testing.assert_array_equal(fit.predict_mean(data), mixed.mean)
+
+
+@pytest.mark.parametrize("noise", [True, False])
+def test_a_model_of_log_y_does_not_run_wild_far_from_the_rows(doubtful, noise):
+    prediction = doubtful[0].predict({"x": [3, 50, 1e4, np.nan]}, noise=noise)
+    assert (abs(prediction.mean) < 50 * np.array([3, 50, 1e4, 1])).all()
+    assert np.isfinite([*prediction.interval(), prediction.sd, *prediction.sample(20, rng=0)]).all()
+
+
+def test_rivals_are_saved_and_updated(doubtful, tmp_path):
+    fit, data = doubtful
+    bl.save(fit, tmp_path / "auto.npz")
+    np.testing.assert_allclose(bl.load(tmp_path / "auto.npz").predict(data).sd, fit.predict(data).sd)
+    assert [own.tally.census.n_rows for own in fit.update(data[:10]).state.rivals.states] == [130]
+
+
+def test_intervals_cover_with_thirty_rows():
+    rng, hits = np.random.default_rng(0), []
+    for run in range(40):
+        x = rng.standard_normal((5, 130))
+        data = pd.DataFrame(x[:4].T, columns=list("abcd")).assign(
+            y=x[0] + np.sin(2 * x[1]) * (run % 2) + x[4]
+        )
+        hits.append(np.mean(abs(auto(data[:30]).predict(data[30:]).cdf(data.y[30:]) - 0.5) < 0.475))
+    assert np.mean(hits) > 0.92
 
 
 @pytest.mark.parametrize(("name", "start"), [("t", 0), ("day", 1), ("vintage", 1600)])
@@ -213,18 +319,7 @@ def test_refusals(data, target, message):
         auto(data, target)
 
 
-def known_loss(name, reason):
-    return pytest.param(name, marks=pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError))
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "MASS/mcycle",
-        known_loss("lattice/ethanol", "It gains 0.13 nats a row: the noise model overfits 70 rows."),
-        known_loss("ISLR/Hitters", "A curve for log(y) is extrapolated to one mistyped row."),
-    ],
-)
+@pytest.mark.parametrize("name", ["MASS/mcycle", "lattice/ethanol", "ISLR/Hitters"])
 def test_beats_mgcv_on_held_out_rows(name):
     mgcv = tables.answers()["held_out"][name]
     data = tables.load(name, mgcv["columns"])

@@ -18,8 +18,8 @@ from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
 
 # The prior sds of the log length scales about their mean, of that mean, and of log τ and log σ.
 _LENGTH_SD, _SHARED_SD, _SIZE_SD = 2.0, 2.0, 5.0
-# The search ends when a step is expected to gain less than this many nats.
-_SETTLED, _MOST_STEPS = 0.1, 40
+# The search ends when a step gains, or is expected to gain, less than this many nats.
+_SETTLED, _MOST_STEPS = 0.2, 40
 # The noise is kept to at least this share of τ², so that A can be factored.
 _JITTER = 1e-10
 
@@ -134,7 +134,9 @@ def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | No
         tries = (_Process(rows, at.theta + step / 2**halvings, centre, precision) for halvings in range(4))
         if (higher := next((one for one in tries if one.value > at.value), None)) is None:
             break
-        at = higher
+        at, gain = higher, higher.value - at.value
+        if gain < _SETTLED:
+            break
 
     # Laplace's approximation, for the length scales alone: the model's own search pays for τ and σ.
     covariance, z = np.linalg.inv(information), (at.theta - centre)[:count]

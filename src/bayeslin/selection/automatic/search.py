@@ -96,7 +96,7 @@ def search(sample: Sample) -> Choice:
     first, *others = sorted(models, key=lambda model: -model.score)
     leader = _completed(first, graded)
     used = _columns_of([*leader.terms, *leader.noise_terms])
-    kernel = _kernel_columns(leader, used)
+    kernel = _kernel_columns(first, used)
     used |= {_source(column.text) for column in kernel}
 
     choices = [_written(leader, sample, used)]
@@ -213,7 +213,7 @@ def _restricted(model: _Model, used: set[str]) -> _Model:
 
 
 def _kernel_columns(model: _Model, used: set[str]) -> list[Column]:
-    """The columns in which a Gaussian process finds more than the model has. None if it finds nothing."""
+    """The columns in which a Gaussian process finds more than this additive model. None if it finds nothing."""
     stepper, state = model.stepper, model.mean.state
     columns = [c for c in stepper.menu.narrow if c.kind != "date" and not c.marks_gaps]
     columns = sorted(columns, key=lambda column: _source(column.text) not in used)[:_KERNEL_COLUMNS]

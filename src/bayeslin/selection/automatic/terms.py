@@ -15,7 +15,9 @@ from bayeslin.selection.automatic.columns import Column, ranks_of
 
 # Groups past this many levels in all are left to the sparse solver, and take no part in interactions.
 _MOST_LEVELS = 200
-_MOST_INTERACTION_COLUMNS, _MOST_PAIRS = 150, 30
+_MOST_INTERACTION_COLUMNS = 150
+# Of the pairs whose score test reaches this many sds, the best so many have their evidence worked out.
+_LEAST_PROMISE, _MOST_PAIRS = 2.0, 10
 # The log prior odds against reading numbers as the codes of groups.
 _CODES_COST = 6.0
 # Those against a column that must be kept, which no evidence could outweigh.
@@ -133,13 +135,13 @@ class Menu:
                         yield Term(f"season({x}, '{period}'{size})", (x, period), rank=1)
 
     def pairs(self, terms: Terms, residuals: Array) -> Iterator[Term]:
-        """Interactions: of every pair of columns or, if those are many, of the most promising."""
+        """The interactions of the most promising pairs of columns."""
         columns = [column for column in self.narrow if column.kind != "date"]
-        pairs = list(combinations(range(len(columns)), 2))
-        cost = math.log(2 * max(len(pairs), 1))
-        if len(pairs) > _MOST_PAIRS:
-            promise = _promise(columns, residuals)
-            pairs = sorted(sorted(pairs, key=lambda pair: -promise[pair])[:_MOST_PAIRS])
+        if not (pairs := list(combinations(range(len(columns)), 2))):
+            return
+        cost, promise = math.log(2 * len(pairs)), _promise(columns, residuals)
+        pairs = sorted(sorted(pairs, key=lambda pair: -promise[pair])[:_MOST_PAIRS])
+        pairs = [pair for pair in pairs if promise[pair] > _LEAST_PROMISE]
         for i, j in pairs:
             a, b = columns[i], columns[j]
             # Codes that the model has taken for groups interact as groups.
