@@ -12,10 +12,10 @@ from bayeslin.data.block import Block, On, concatenate
 from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.data.survey import Histogram, Survey
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import WorkingRows
 from bayeslin.fitting.plan import Plan, SumsBuilder, block_rows
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.tally import Census, Tally
+from bayeslin.fitting.working_rows import WorkingRows
 
 
 def survey_of(basis: Sum, source: Source) -> Survey:

@@ -16,8 +16,9 @@ from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.source import Source, read_all
 from bayeslin.errors import InputError
 from bayeslin.fitting.assembly import tally_at
-from bayeslin.fitting.noise import CORRELATION, Noise, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.noise import CORRELATION, Noise, NoiseModel, Query
 from bayeslin.fitting.state import State
+from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
 from bayeslin.linalg.chain import Chain, Operator, recurrence, scaled
 

@@ -20,8 +20,9 @@ from bayeslin.checking import positive_number, settle
 from bayeslin.data.block import Block
 from bayeslin.data.source import Source
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import TAILS, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.noise import TAILS, NoiseModel, Query
 from bayeslin.fitting.state import State
+from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.hyper.scan import Scan
 from bayeslin.linalg.design import Design
 from bayeslin.posterior.distribution import log_t_density

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block
-from bayeslin.fitting.noise import WorkingRows
 from bayeslin.fitting.state import Conditional, State
+from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.posterior.functions import function_at, mean_of, moments_of, working_query
 
 

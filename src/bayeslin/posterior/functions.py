@@ -6,8 +6,9 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.bases.basis import Unseen, is_pooled
 from bayeslin.data.block import Block
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import Query, WorkingRows
+from bayeslin.fitting.noise import Query
 from bayeslin.fitting.state import Conditional, State
+from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.linalg.design import compressed_rows
 from bayeslin.memory import require_memory
 from bayeslin.posterior.gaps import with_new_gaps

@@ -7,8 +7,8 @@ import numpy as np
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.bases.basis import Basis
 from bayeslin.data.block import Block
-from bayeslin.fitting.noise import WorkingRows
 from bayeslin.fitting.state import State
+from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.hyper.hyperparameter import half_cauchy
 from bayeslin.linalg.dense import DenseFactor
 from bayeslin.linalg.design import Design
