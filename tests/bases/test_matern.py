@@ -142,3 +142,10 @@ def test_refusals(formula, message):
 def test_awkward_inputs_fit(formula):
     rows = table(8).assign(k=1)
     assert np.isfinite(bl.fit(formula, rows).predict(rows).interval()).all()
+
+
+def test_slopes_are_calibrated(fit):
+    rows = table(2000, 7)
+    slopes, true = fit.derivative(rows, "a"), 2 * rows.b * np.cos(2 * rows.a * rows.b) + (rows.g == "u")
+    assert np.std((slopes.mean - true) / slopes.sd) == pytest.approx(1, abs=0.2)
+    assert np.sqrt(np.mean(slopes.sd**2)) < 1.5 * np.std(slopes.mean - true)

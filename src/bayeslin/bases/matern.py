@@ -207,8 +207,8 @@ class Matern(Basis):
         points = self.points(block)
         columns = self._columns(points)
         missed = np.maximum(1 - row_squares(columns), self.tolerance)
-        # It fades out at the tolerance, within which the fit has taken it for noise.
-        variances = missed * (1 - (self.tolerance / missed) ** 4)
+        # Within the tolerance the fit has taken it for noise. Its sd fades out there with a finite slope.
+        variances = missed * (1 - (self.tolerance / missed) ** 3) ** 2
         (rows,) = (variances > 1e-6 * self.tolerance).nonzero()
         if not len(rows):
             return None

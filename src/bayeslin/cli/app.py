@@ -81,6 +81,8 @@ def fit(
     target: Annotated[
         str | None, text_option("COLUMN", "In place of a formula: let the evidence choose a model of this.")
     ] = None,
+    keep: Annotated[list[str] | None, text_option("COLUMN", "With --target: use this. Repeatable.")] = None,
+    exclude: Annotated[list[str] | None, text_option("COLUMN", "With --target: do not use this.")] = None,
     output: Annotated[str | None, text_option("FILE", "Save the model here.", "-o", "--output")] = None,
     report: Annotated[str | None, text_option("FILE", "Write an HTML report here.")] = None,
     check: Annotated[bool, Option(help="Read the rows again to check the model.")] = True,
@@ -93,8 +95,19 @@ def fit(
     """Fit a model, print its summary, and check it."""
     from bayeslin.cli import fitting
 
+    columns = {name: given for name, given in (("keep", keep), ("exclude", exclude)) if given}
     fitting.fit(
-        [data, *(formula or [])], target, output, report, check, as_json, scheduler, model, rows, files
+        [data, *(formula or [])],
+        target,
+        columns,
+        output,
+        report,
+        check,
+        as_json,
+        scheduler,
+        model,
+        rows,
+        files,
     )
 
 

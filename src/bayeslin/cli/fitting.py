@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 def fit(
     words: Sequence[str],
     target: str | None,
+    columns: dict[str, Any],
     output: str | None,
     report: str | None,
     check: bool,
@@ -37,8 +38,10 @@ def fit(
             'After the data, give either one formula in quotes, such as "y ~ s(x)", or --target y.'
         )
     options = _keywords(model)
-    if target is not None and options:
-        name = next(iter(options)).replace("_", "-")
+    if target is None and columns:
+        raise InputError(f"--{next(iter(columns))} goes with --target. A formula names its own columns.")
+    if target is not None and (fixed := [name for name in options if name != "missing"]):
+        name = fixed[0].replace("_", "-")
         raise InputError(f"--target chooses the whole model, so it cannot take --{name}. Write a formula.")
     file = data_file(paths, files)
     check_outputs([output, report], file)
@@ -46,7 +49,7 @@ def fit(
         if target is None:
             posterior = bl.fit(formulas[0], table, **options, **rows._asdict())
         else:
-            posterior = bl.auto(table, target, quiet=True, **rows._asdict())
+            posterior = bl.auto(table, target, quiet=True, **columns, **options, **rows._asdict())
         if output is not None:
             bl.save(posterior, output)
             say(f"Saved the model to {output}")

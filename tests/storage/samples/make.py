@@ -47,6 +47,10 @@ def many_levels(rows):
     return bl.fit("y ~ x * C(many)", {**rows, "y": rows["y"] + np.sin(rows["many"])}, solver="sparse")
 
 
+def with_gaps(rows):
+    return bl.fit("y ~ x + z + g", {**rows, "z": np.where(rows["id"], rows["z"], np.nan)}, missing="keep")
+
+
 def arrays(model, form=np.asarray):
     def given(rows):
         return form(np.column_stack([rows["x"], rows["z"]])), rows["y"]
@@ -82,6 +86,9 @@ MODELS = {
     "shrunk": formula("y ~ x + z + g", prior=bl.Shrink()),
     "aliased": formula("y ~ x + I(2 * x) + z"),
     "from_r": beyond("y ~ C(g, ref='ç') + ns(x, 2) + ti(x, z, k=3) + I(scale(z) * (g == 'a')) + offset(w)"),
+    "gp": beyond("y ~ gp(x, z, g)"),
+    "gaps": (with_gaps, beyond("")[1]),
+    "rivals": (lambda rows: bl.auto(rows, "y", exclude=["date", "many", "id"], quiet=True), beyond("")[1]),
     "textbook": arrays(bl.Model(bl.Polynomial(3, on=0), bl.Normal([1, 0, 0, 0], cov=np.eye(4) + 1), 0.3)),
     "conjugate": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.NormalInverseGamma(0.2, 3.0, 2, 1))),
     "g_prior": arrays(bl.Model(bl.Intercept() + bl.Linear(), bl.GPrior(40))),

@@ -213,7 +213,7 @@ def _restricted(model: _Model, used: set[str]) -> _Model:
 
 
 def _kernel_columns(model: _Model, used: set[str]) -> list[Column]:
-    """The columns in which a Gaussian process finds more than this additive model. None if it finds nothing."""
+    """The columns, if any, in which a Gaussian process finds more than this additive model."""
     stepper, state = model.stepper, model.mean.state
     columns = [c for c in stepper.menu.narrow if c.kind != "date" and not c.marks_gaps]
     columns = sorted(columns, key=lambda column: _source(column.text) not in used)[:_KERNEL_COLUMNS]
