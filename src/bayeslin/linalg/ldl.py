@@ -1,8 +1,10 @@
 """Factors of general sparse matrices: LDLᵀ while the columns stay sparse, and Cholesky's for the rest."""
 
+import hashlib
 import heapq
 from collections.abc import Iterator
 from operator import itemgetter
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -11,12 +13,14 @@ from bayeslin.caching import cached_property
 from bayeslin.linalg.compiled import compiled
 from bayeslin.linalg.design import compressed_rows
 from bayeslin.linalg.factors import Imprecise
-from bayeslin.linalg.ordering import analyse
+from bayeslin.linalg.ordering import Pattern, analyse
 from bayeslin.linalg.schur import SchurCholesky
 from bayeslin.progress import with_progress
 
 # A fifth of a second's work: the most between two chances for Ctrl-C, and the least to show progress for.
 _MOMENT = 2e10
+# Matrices in use, by a hash of where their entries lie. Each trial of a noise's correlation makes another.
+_LIVE: "WeakValueDictionary[bytes, GeneralMatrix]" = WeakValueDictionary()
 
 
 class GeneralMatrix:
@@ -27,7 +31,13 @@ class GeneralMatrix:
         links = np.hstack([entries.coords, pairs])
         links = links[:, links[0] > links[1]]
         graph = compressed_rows((np.ones(links.shape[1], bool), tuple(links)), shape=gram.shape)
-        self.pattern = pattern = analyse(graph + graph.T, favoured)
+        key = hashlib.sha256(
+            b"".join(own.tobytes() for own in (graph.indptr, graph.indices, favoured))
+        ).digest()
+        self.pattern: Pattern = (
+            twin.pattern if (twin := _LIVE.get(key)) else analyse(graph + graph.T, favoured)
+        )
+        pattern, _LIVE[key] = self.pattern, self
         self.rank, self.runs, self.n_factored = np.argsort(pattern.order), pattern.runs(_MOMENT), 0
         lower = entries.row >= entries.col
         self.places = _places(*pattern[1:], self.rank[entries.row[lower]], self.rank[entries.col[lower]])
