@@ -96,8 +96,8 @@ class Hyperparameter:
     unit: float | None = None
     # For one that has no profile to scan: values that are tried first, so as to start on the highest peak.
     trials: tuple[float, ...] = ()
-    # Whether its whole profile is scanned for other peaks, which costs the cube of its coordinates.
-    scanned: bool = True
+    # Whether it is a random walk's scale. A scan of its profile would cost the cube of the knots.
+    of_walk: bool = False
 
 
 # The scales of priors whose sds are stated in the data's units, and as multiples of σ.

@@ -15,6 +15,8 @@ from bayeslin.linalg.solver import Factor, Profile, System
 
 # The step in θ of central differences, whose error is then about a millionth of a derivative.
 STEP = 2e-3
+# The same beside a random walk, whose stiff prior leaves a long series' objective about six decimals.
+_WALK_STEP = 4e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +145,8 @@ class Objective:
 
     def _step(self, entry: int) -> float:
         """The penalty's entries take one difference, of an exact gradient, so theirs can be shorter."""
-        return STEP / 4 if entry < self.n_penalty else STEP
+        step = _WALK_STEP if any(own.of_walk for own in self.hyperparameters) else STEP
+        return step / 4 if entry < self.n_penalty else step
 
     def _beside(self, at: Evaluation, entry: int) -> list[tuple[float, Array]]:
         if entry not in at.beside:
@@ -157,7 +160,7 @@ class Objective:
         gradient[: self.n_penalty] = self._penalty_gradient(at)
         for entry in entries[entries >= self.n_penalty].tolist():
             (below, _), (above, _) = self._beside(at, entry)
-            gradient[entry] = (above - below) / (2 * STEP)
+            gradient[entry] = (above - below) / (2 * self._step(entry))
         return gradient[entries]
 
     def hessian(self, at: Evaluation, entries: Array, effort: int = 2) -> tuple[Array, bool]:
@@ -190,10 +193,11 @@ class Objective:
             (below, down), (above, up) = self._beside(at, entry)
             hessian[entry, :size] = hessian[:size, entry] = (up - down) / (2 * self._step(entry))
             if entry >= size:
-                hessian[entry, entry] = (above + below - 2 * at.value) / STEP**2
+                hessian[entry, entry] = (above + below - 2 * at.value) / self._step(entry) ** 2
         for i, j in itertools.combinations(noise, 2):
-            corner = self.moved(at.point + STEP * (np.arange(len(at.point)) == i), j, STEP).value
+            step = self._step(i)
+            corner = self.moved(at.point + step * (np.arange(len(at.point)) == i), j, step).value
             hessian[i, j] = hessian[j, i] = (
                 corner - at.beside[i][1][0] - at.beside[j][1][0] + at.value
-            ) / STEP**2
+            ) / step**2
         return hessian[entries[:, None], entries], effort == 2 or not len(own)

@@ -107,7 +107,7 @@ def _other_peaks(objective: Objective, at: Evaluation, tried: set[tuple[int, int
         if (
             not problem.uncoupled[entry]
             or problem.sizes[entry] < 2
-            or not objective.hyperparameters[entry].scanned
+            or objective.hyperparameters[entry].of_walk
             or (profile := at.factor.profile(entry)) is None
         ):
             continue

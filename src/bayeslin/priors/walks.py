@@ -35,7 +35,7 @@ def add_walks(builder: Builder, i: int) -> None:
 
     def scale(labels: tuple[str, ...], sd: float, is_slope: bool = False) -> int:
         title, prior = f"{name}[{', '.join(labels)}]", _SLOPE_PRIOR if is_slope else _SCALE_PRIOR
-        return builder.entry(Hyperparameter(title, prior=prior, unit=sd, scanned=False))
+        return builder.entry(Hyperparameter(title, prior=prior, unit=sd, of_walk=True))
 
     entries, sds = list[int](), []
     levels = itertools.product(*(_level_names(copies.others[j]) for j in copies.apart))
