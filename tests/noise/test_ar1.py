@@ -1,5 +1,6 @@
 """AR(1) noise against the N × N covariance of the rows."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import bayeslin as bl
-from bayeslin.fitting import assembly
+from bayeslin.fitting.replay import Replay
+from bayeslin.noise.series_sums import SeriesSums
 
 MEAN, SD, NOISE_SD, N, NEW = 0.3, 1.7, 0.6, 30, 6
 CASES = {
@@ -316,11 +318,32 @@ def test_refusals(data, options, message):
         bl.fit("y ~ 1", {**data, "y": [1, 3, 2, 5]}, **options)
 
 
-@pytest.mark.parametrize("correlation", [0, 0.03])
-def test_a_nugget_that_the_rows_cannot_show_takes_few_passes(correlation, monkeypatch):
-    rng, passes, tally_of = np.random.default_rng(1), [], assembly.tally_of
-    monkeypatch.setattr(assembly, "tally_of", lambda *a, **k: passes.append(1) or tally_of(*a, **k))
+@pytest.mark.parametrize(("correlation", "most"), [(0, 0), (0.03, 130), (0.6, 1)])
+def test_even_steps_read_the_rows_again_only_for_a_nugget(correlation, most, monkeypatch):
+    rng, passes, chain = np.random.default_rng(1), [], bl.AR1.chain
+    monkeypatch.setattr(bl.AR1, "chain", lambda *a: passes.append(1) or chain(*a))
     y = lfilter([1], [1, -correlation], rng.normal(size=100_000))
     fit = bl.fit("y ~ 1", {"t": np.arange(len(y)), "y": y}, noise="ar1(t)")
     assert fit.hyperparameters["correlation"] == pytest.approx(correlation, abs=0.02)
-    assert len(passes) < 200
+    assert len(passes) <= most
+
+
+@pytest.mark.parametrize("solver", ["dense", "sparse"])
+@pytest.mark.parametrize("n_rows", [300, 24_000])
+@pytest.mark.parametrize("steps", [(0.1,), (1, 1, 1, 3), np.geomspace(1, 9, 40)], ids=["even", "two", "many"])
+def test_each_way_to_the_sums_gives_those_of_the_working_rows(solver, n_rows, steps):
+    rng = np.random.default_rng(2)
+    x, weights = rng.uniform(0.5, 2, (2, n_rows))
+    data = {"t": np.cumsum(rng.choice(steps, n_rows)), "x": x, "g": np.sort(rng.integers(0, 7, n_rows))}
+    data["y"] = 1e3 + np.sin(3 * x) + rng.normal(size=n_rows)
+    noise = bl.AR1("t", 0.5, by="g")
+    state = bl.fit("y ~ s(x, k=6) + (1 | g)", data, noise=noise, weights=weights, solver=solver).state
+    quick, part = state.assembly.replay, state.setup.noise.last
+    assert isinstance(quick, SeriesSums)
+    for correlation, nugget in [(0.999, 0), (0, 0), (0.7, 0.4), *[(-0.8, 0)] * part.signed]:
+        other = replace(part, correlation=correlation, nugget=nugget)
+        (ours, logs), (expected, expected_logs) = quick.sums(other), Replay.sums(quick, other)
+        ours, expected = (own.gram() if solver == "dense" else own.dense().gram() for own in (ours, expected))
+        sizes = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+        assert abs((ours - expected) / sizes).max() < 1e-8
+        assert logs == pytest.approx(expected_logs, rel=1e-9)

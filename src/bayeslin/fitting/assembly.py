@@ -10,8 +10,7 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON
 from bayeslin.errors import InputError
-from bayeslin.fitting.passes import tally_of
-from bayeslin.fitting.plan import make_plan, solver_of
+from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.tally import Tally
 from bayeslin.hyper.hyperparameter import ABSOLUTE
@@ -33,10 +32,17 @@ class Assembly(NamedTuple):
     objective: Objective
     # Whether plain terms that would be flat are shrunk, for want of rows.
     too_few_rows: bool
+    replay: Replay
 
 
-def assemble(setup: Setup, tally: Tally, start: Mapping[str, float] | None = None) -> Assembly:
-    """`start` gives by name any hyperparameters from which the search should start. May raise `Imprecise`."""
+def assemble(
+    setup: Setup, tally: Tally, start: Mapping[str, float] | None = None, replay: Replay | None = None
+) -> Assembly:
+    """`start` gives by name any hyperparameters from which the search should start. May raise `Imprecise`.
+
+    A `replay` of the same rows spares the making of another.
+    """
+    replay = replay or Replay.of(setup, tally)
     statistics, n_rows = tally.statistics(setup), tally.census.n_rows
     standard = statistics if tally.standard is None else tally.standard.shifted(statistics.origin)
     coordinates = _coordinates(setup, standard, n_rows, "evidence" if setup.for_evidence else "estimates")
@@ -50,17 +56,18 @@ def assemble(setup: Setup, tally: Tally, start: Mapping[str, float] | None = Non
             setup, _coordinates(setup, standard, n_rows, "shrink"), statistics, n_rows
         )
 
-    hyperparameters = [*coordinates.hyperparameters, *setup.noise.hyperparameters()]
-    present = tuple(own.start for own in setup.noise.hyperparameters())
+    given, of_noise = {**(start or {}), **(setup.held or {})}, setup.noise.hyperparameters()
+    # A start that is given is known to be good, so no others are tried.
+    of_noise = [replace(own, trials=()) if own.name in given else own for own in of_noise]
+    hyperparameters, present = [*coordinates.hyperparameters, *of_noise], tuple(own.start for own in of_noise)
 
     @lru_cache(maxsize=16)
     def system_at(values: tuple[float, ...]) -> tuple[System, float]:
-        own = tally if values == present else tally_at(setup, tally, values)
-        return system if own is tally else own.statistics(setup).system(
-            coordinates.problem
-        ), own.census.log_precisions / 2
+        if values == present:
+            return system, tally.census.log_precisions / 2
+        sums, log_precisions = replay.sums(setup.noise.last.at(values))
+        return sums.system(coordinates.problem), log_precisions / 2
 
-    given = {**(start or {}), **(setup.held or {})}
     point = np.array([given.get(own.name, own.start) for own in hyperparameters])
     held = [i for i, own in enumerate(hyperparameters) if own.name in (setup.held or ())]
     held += range(len(coordinates.hyperparameters), len(point)) if setup.held is not None else ()
@@ -75,19 +82,7 @@ def assemble(setup: Setup, tally: Tally, start: Mapping[str, float] | None = Non
     objective = Objective(
         hyperparameters, system_at, level, point, held, coordinates.strata, setup.hyper != "maximise"
     )
-    return Assembly(coordinates, objective, too_few_rows)
-
-
-def tally_at(setup: Setup, tally: Tally, values: tuple[float, ...]) -> Tally:
-    """The tally at other values of the noise's hyperparameters, from the rows that the noise holds."""
-    (noise, rows), old = setup.noise.replayed(values), tally.statistics(setup)
-    plan = make_plan(setup, solver_of(tally), rows.n_rows)
-    new = tally_of(
-        replace(setup, noise=noise), plan.by_qr() if old.precise else plan, [rows], standardise=False
-    )
-    assert new.sums is not None
-    census = replace(tally.census, log_precisions=new.census.log_precisions)
-    return replace(tally, census=census, sums=new.sums.shifted(old.origin))
+    return Assembly(coordinates, objective, too_few_rows, replay)
 
 
 def _coordinates(setup: Setup, standard: Statistics, n_rows: float, purpose: Purpose) -> Coordinates:

@@ -1,10 +1,10 @@
 """From rows to a posterior: the first fit, updates and merges."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from bayeslin.bases.basis import same
 from bayeslin.data.sampler import sample_rows
@@ -16,13 +16,17 @@ from bayeslin.fitting.choices import settle_choices
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.passes import gather, moved, no_rows, survey_of
 from bayeslin.fitting.plan import FAIR, attempts, choose_solver, make_plan, rows_in
+from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
 from bayeslin.fitting.tally import Tally
+from bayeslin.hyper.search import SETTLED
 from bayeslin.linalg.factors import Imprecise
 
 # Bumps are compacted from this many columns on, and in a trial from this many.
 COMPACT, _COMPACT_IN_TRIAL = 500, 32
+# A trial's evidence needs its mode to within this many nats.
+_ROUGHLY = 1e-5
 # Up to this many entries, rows that will be read more than once are kept.
 _KEPT_ENTRIES = 2**18
 # Beyond this many rows, the noise's turns are taken on a third as many, and then a few more on all of them.
@@ -34,10 +38,19 @@ def fit(setup: Setup, source: Source) -> State:
     setup, source, survey = covered(setup, source)
     if survey is None or not any(term.choice(survey) for term in setup.basis.terms):
         return fit_placed(setup, source)
-    setup, chosen = settle_choices(setup, survey, lambda trial: fit_placed(trial, source, trial=True))
+    setup, chosen = settle_choices(setup, survey, partial(_trial, source))
     state = fit_placed(setup, source)
     cost = 0.0 if setup.hyper == "maximise" else sum(scan.log_occam for scan in chosen.values())
     return state.but(chosen={**chosen, **state.chosen}, log_occam=state.log_occam + cost)
+
+
+def _trial(source: Source, setup: Setup, start: Mapping[str, float] | None) -> State:
+    """With a `start`, the noise has its form already, and its hyperparameters are near their mode."""
+    if start is None:
+        return fit_placed(setup, source, trial=True)
+    return condition(
+        replace(setup, basis=setup.compacted(_COMPACT_IN_TRIAL)), source, trial=True, start=start
+    )
 
 
 def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
@@ -58,7 +71,9 @@ def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
             continue
         # Forms differ only in their last part, so what the turns have learned serves them all.
         shared = Noise((*first.setup.noise.parts[:-1], noise.parts[-1]))
-        state = condition(replace(setup, noise=shared), source, trial=trial).but(log_occam=first.log_occam)
+        scales = dict(list(first.point_by_name.items())[: first.objective.n_penalty])
+        state = condition(replace(setup, noise=shared), source, trial=trial, start=scales)
+        state = state.but(log_occam=first.log_occam)
         scores.append(state.log_score + math.log(probability))
         best = state if scores[-1] == max(scores) else best
     total = max(scores) + math.log(sum(math.exp(score - max(scores)) for score in scores))
@@ -89,8 +104,9 @@ def learned_noise(setup: Setup, source: Source, earlier: State | None = None) ->
     for own, rows, most in [(early, held, _MOST_TURNS), (quick, source, 0 if few else _MOST_FULL_TURNS)]:
         for turn in range(most):
             # The first turns can move the mean far, and the later ones hardly do.
-            near = state if turn > 1 or (rows is source and own.prior is early.prior) else None
-            state = condition(replace(own, noise=noise), rows, earlier, trial=True, near=near)
+            near = turn > 1 or (rows is source and own.prior is early.prior)
+            start = state.point_by_name if state and near else None
+            state = condition(replace(own, noise=noise), rows, earlier, True, start, climb=start is not None)
             noise, settled = state.setup.noise.refined(state, sample, rows)
             if settled:
                 break
@@ -126,11 +142,16 @@ def covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]
 
 
 def condition(
-    setup: Setup, source: Source, earlier: State | None = None, trial: bool = False, near: State | None = None
+    setup: Setup,
+    source: Source,
+    earlier: State | None = None,
+    trial: bool = False,
+    start: Mapping[str, float] | None = None,
+    climb: bool = False,
 ) -> State:
     """The posterior for a placed basis and a settled noise: of these rows, and of those of an `earlier` fit.
 
-    The search for the hyperparameters only climbs from those of a fit that is said to be `near`.
+    `start` and `climb` are as for `State.infer`.
     """
     seen = (
         replace(setup, noise=setup.noise.having_seen(read_all(source)))
@@ -138,14 +159,29 @@ def condition(
         else setup
     )
     for plan, most in attempts(setup, source.n_rows, earlier.tally if earlier else None, trial):
-        tally = gather(setup, source, plan)
+        # The first rows of a correlated noise are summed as they are, and then replayed like any others.
+        replayed = setup.noise.is_correlated and earlier is None
+        if replayed:
+            tally = gather(
+                replace(setup, noise=setup.noise.scale), source, plan.unmixed(setup, source.n_rows)
+            )
+        else:
+            tally = gather(setup, source, plan)
         if not tally.census.n_rows:
             raise no_rows(tally.census.n_dropped)
         if earlier is not None:
             tally = moved(earlier.tally, earlier.setup.basis, setup, plan).merge(tally)
         with suppress(Imprecise):
+            replay = Replay.of(seen, replace(tally, standard=tally.sums)) if replayed else None
+            tally = replay.tally(seen.noise.last) if replay else tally
             state = State.infer(
-                seen, tally, near.point_by_name if near else None, near is not None, earlier is not None
+                seen,
+                tally,
+                start,
+                climb,
+                earlier is not None,
+                replay,
+                _ROUGHLY if trial and setup.for_evidence else SETTLED,
             )
             if most == math.inf or state.amplification < most:
                 return state

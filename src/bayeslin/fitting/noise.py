@@ -217,6 +217,10 @@ class NoiseModel:
         """The fitted rows as this stage saw them, if it keeps them."""
         return None
 
+    def replay(self, general: Any) -> Any:
+        """The `Replay` that sums those rows at other hyperparameters: this one, or a quicker of its own."""
+        return general
+
     def having_seen(self, block: Block) -> Self:
         """This part after these rows as well."""
         return self
@@ -280,13 +284,14 @@ class Noise:
         return not self.shape.parts
 
     @cached_property
-    def _last(self) -> NoiseModel:
+    def last(self) -> NoiseModel:
+        """The part that makes the working rows."""
         return self.part(CORRELATION) or self.part(TAILS) or _INDEPENDENT
 
     @property
     def is_correlated(self) -> bool:
         """Whether a working row depends on other rows, so that all must be read together."""
-        return self._last.stage == CORRELATION
+        return self.last.stage == CORRELATION
 
     def describe(self) -> str:
         return "; ".join(part.describe() for part in self.shape.parts)
@@ -299,7 +304,7 @@ class Noise:
         return self.scale.reweighted(block).target
 
     def working_rows(self, block: Block, size: int, given_others: bool = False) -> Iterator[WorkingRows]:
-        return self._last.whitened(self.reweighted(block), size, given_others)
+        return self.last.whitened(self.reweighted(block), size, given_others)
 
     def about(self, fit: Any) -> "Noise":
         return self._each(lambda part: part.about(fit)) if self.parts else self
@@ -307,18 +312,18 @@ class Noise:
     def expecting(self, block: Block, forecast: Callable[[], tuple[float, float, float]]) -> "Noise":
         if not self.tail_doubt:
             return self
-        return Noise((*self.parts[:-1], self._last.expecting(self.reweighted(block), forecast)))
+        return Noise((*self.parts[:-1], self.last.expecting(self.reweighted(block), forecast)))
 
     @property
     def tail_doubt(self) -> float:
-        return self._last.tail_doubt
+        return self.last.tail_doubt
 
     def observed(self, fit: Any, block: Block, query: Query) -> Query:
         """New observations, given the function with the variance that the rows' weights give their noise."""
         return reduce(lambda before, part: part.observed(fit, block, before), self.parts, query)
 
     def standard_draws(self, block: Block, normals: Array, rng: Any) -> Array:
-        return self._last.standard_draws(block, normals, rng)
+        return self.last.standard_draws(block, normals, rng)
 
     def on_target_scale(self, modelled: T) -> T:
         return (self.part(SCALE) or _INDEPENDENT).on_target_scale(modelled)
@@ -333,24 +338,19 @@ class Noise:
         return forms
 
     def ruled_out(self, fit: Any) -> float | None:
-        return self._last.ruled_out(fit)
+        return self.last.ruled_out(fit)
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Only the last stage holds rows, so only it can have any."""
-        return self._last.hyperparameters()
+        return self.last.hyperparameters()
 
     def at(self, values: Sequence[float]) -> "Noise":
         return (
-            self._each(lambda part: part.at(values) if part is self._last else part) if len(values) else self
+            self._each(lambda part: part.at(values) if part is self.last else part) if len(values) else self
         )
 
     def reported(self) -> list[Reported]:
         return [one for part in self.parts for one in part.reported()]
-
-    def replayed(self, values: Sequence[float]) -> tuple["Noise", Block]:
-        """The held rows, and the noise that gives their working rows at other hyperparameters."""
-        assert self._last.rows is not None
-        return Noise((self._last.at(values).restarted(fixed=True),)), self._last.rows
 
     @property
     def needs_turns(self) -> bool:
@@ -380,7 +380,7 @@ class Noise:
         return sum(part.doubt for part in self.parts)
 
     def having_seen(self, block: Block) -> "Noise":
-        return replace(self, parts=(*self.parts[:-1], self._last.having_seen(self.reweighted(block))))
+        return replace(self, parts=(*self.parts[:-1], self.last.having_seen(self.reweighted(block))))
 
     def restarted(self, fixed: bool) -> "Noise":
         return self._each(lambda part: part.restarted(fixed))

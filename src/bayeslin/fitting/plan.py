@@ -62,16 +62,17 @@ class Plan:
         """Whether the rows themselves are kept, in place of their sums."""
         return self.solver == "function"
 
-    def builder(self, width: int) -> SumsBuilder | None:
+    def builder(self, width: int, origin: Array | None = None) -> SumsBuilder | None:
+        """Without an `origin`, it finds one among its first rows."""
         if self.holds_rows:
             return None
         if self.solver == "sparse":
-            return SparseBuilder(self.is_sparse, self.reach, self.precise)
+            return SparseBuilder(self.is_sparse, self.reach, self.precise, origin)
         if self.scatter and not self.precise:
             from bayeslin.linalg.scatter import ScatterBuilder
 
-            return ScatterBuilder(width)
-        return MomentsBuilder(width, self.precise)
+            return ScatterBuilder(width, origin)
+        return MomentsBuilder(width, self.precise, origin)
 
     def order(self, block: Block) -> Array | None:
         """The order of these rows that makes for the fewest cache misses, if it matters."""
@@ -80,6 +81,12 @@ class Plan:
     def by_qr(self) -> "Plan":
         """The same, for an orthogonal factorisation, which fills in every column."""
         return replace(self, precise=True, design_rows=min(self.design_rows, self.prediction_rows))
+
+    def unmixed(self, setup: Setup, n_rows: int) -> "Plan":
+        """The plan for sums of the same layout, of rows that no noise has mixed and that keep their zeros."""
+        if self.solver != "dense" or self.precise:
+            return self
+        return make_plan(replace(setup, noise=setup.noise.scale), "dense", n_rows)
 
     def converted(self, sums: Moments | SparseMoments, old: Sum, new: Sum) -> Moments | SparseMoments:
         """Statistics of the basis `old` in the form of this plan, which is for the grown basis `new`."""
@@ -199,7 +206,8 @@ def attempts(setup: Setup, new_rows: int, earlier: Tally | None, trial: bool) ->
         if t.inputs
     )
     # QR at once where it is nearly free and either no search repeats it or the rows leave little residual.
-    if not (work < _CHEAP and width < 100 and (n_rows < 2 * width + 8 or fixed or earlier)):
+    few_rows = n_rows < 2 * width + 8 and not (trial and setup.noise.is_correlated)
+    if not (work < _CHEAP and width < 100 and (few_rows or fixed or earlier)):
         has_no_qr = solver == "sparse" and (work > _AFFORDABLE or bool(earlier) or setup.solver != "auto")
         yield plan, np.inf if has_no_qr else _ROUGH if trial else _FINE if work < _CHEAP else FAIR
         if solver == "sparse" and not has_no_qr:

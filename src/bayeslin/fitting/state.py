@@ -10,16 +10,17 @@ from scipy import special
 
 from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
-from bayeslin.fitting.assembly import Assembly, assemble, tally_at
+from bayeslin.fitting.assembly import Assembly, assemble
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.plan import Plan, make_plan, rows_in, solver_of
+from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.tally import Tally
 from bayeslin.hyper.integration import Doubt, Nodes, covariance_of, integrate, log_volume
 from bayeslin.hyper.noise_level import residual_dof
 from bayeslin.hyper.objective import STEP, Evaluation, Objective
 from bayeslin.hyper.scan import Scan
-from bayeslin.hyper.search import find_mode
+from bayeslin.hyper.search import SETTLED, find_mode
 from bayeslin.linalg.factors import Imprecise
 from bayeslin.linalg.solver import Factor
 from bayeslin.priors.coordinates import ALIASED, Coordinates
@@ -69,6 +70,8 @@ class State:
         start: Mapping[str, float] | None = None,
         climb: bool = False,
         hold_noise: bool = False,
+        replay: Replay | None = None,
+        settled: float = SETTLED,
     ) -> "State":
         """Search for the hyperparameters. May raise `Imprecise`.
 
@@ -76,17 +79,21 @@ class State:
             start: Values by name from which to start.
             climb: Whether those are so near the best mode that no other need be looked for.
             hold_noise: Whether the noise's hyperparameters stay as they are.
+            replay: One for the rows that the noise holds, if it has been made already.
+            settled: How many nats below the top the search may stop.
         """
         with serial_blas(setup.basis.width in SMALL_WIDTHS):
-            assembly = assemble(setup, tally, start)
+            assembly = assemble(setup, tally, start, replay)
             objective = assembly.objective
-            best, converged = find_mode(objective.holding_noise() if hold_noise else objective, climb)
+            best, converged = find_mode(
+                objective.holding_noise() if hold_noise else objective, climb, settled
+            )
             evidence, nodes = 0.0, None
             if setup.hyper == "integrate" and len(objective.free):
                 evidence, nodes = integrate(objective, best)
         if len(values := best.point[objective.n_penalty :]) and not hold_noise and setup.held is None:
-            tally = tally_at(setup, tally, tuple(values.tolist()))
             setup = replace(setup, noise=setup.noise.at(values.tolist()))
+            tally = assembly.replay.tally(setup.noise.last)
         state = State(setup, tally, best.point, converged, nodes)
         vars(state).update(
             assembly=assembly, best=best, **({} if nodes is None else {"_log_integral": evidence})
@@ -272,7 +279,7 @@ class State:
         start |= dict(zip(map(plain_scale_name, self.setup.basis.names), -np.log(sizes + 0.1), strict=True))
         setup = replace(self.setup, for_evidence=True)
         try:
-            return State.infer(setup, self.tally, start)
+            return State.infer(setup, self.tally, start, replay=self.assembly.replay)
         except Imprecise:
             return State.infer(setup, self.tally.rooted(), start)
 

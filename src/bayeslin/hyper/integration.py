@@ -56,7 +56,9 @@ class Doubt(NamedTuple):
         if not len(entries):
             return Doubt(entries, np.empty((0, 0)))
         # A small problem goes straight to the exact Hessian. A large one first learns where that is needed.
-        for effort, margin in [(int(len(entries) == 1), 0.5), (2, 1.0)][len(mode.factor.mean) < 200 :]:
+        # The estimate takes a solve for each entry, which saves nothing for one or for many.
+        stages = [(int(not 1 < len(entries) < 24), 0.5), (2, 1.0)]
+        for effort, margin in stages[len(mode.factor.mean) < 200 :]:
             hessian, exact = objective.hessian(mode, entries, effort)
             matters = covariance_of(hessian).diagonal() > max(margin, exact) * NEGLIGIBLE_VARIANCE
             entries, hessian = entries[matters], hessian[np.ix_(matters, matters)]

@@ -21,7 +21,7 @@ _GRID = np.concatenate([np.arange(-140, -40, 5), np.arange(-40, 25), np.arange(2
 _FINER = np.linspace(0, 1, 65)
 # The climb ends when Newton's method expects to gain less than this many nats, a millionth of an sd from the
 # top.
-_SETTLED = 1e-12
+SETTLED = 1e-12
 # If it can go no further while it expects to gain more than this, it has not converged.
 _STALLED = 1e-2
 _MOST_STEPS, _MOST_RESTARTS = 200, 30
@@ -34,7 +34,7 @@ class Mode(NamedTuple):
     converged: bool = True
 
 
-def find_mode(objective: Objective, climb: bool = False, settled: float = _SETTLED) -> Mode:
+def find_mode(objective: Objective, climb: bool = False, settled: float = SETTLED) -> Mode:
     """The highest point or, with `climb`, the top of the peak on which the objective's start lies.
 
     The result may lie about `settled` nats below that.
@@ -165,12 +165,12 @@ def _newton_step(precision: Array, gradient: Array) -> Array:
 def _climb(objective: Objective, at: Evaluation, settled: float, polished: bool = False) -> Mode:
     """Newton's method. After a short step, the last Hessian is brought up to date by the rule of BFGS."""
     free, last, short = objective.free, np.full(len(objective.free), math.inf), 0.0
-    precision, gradient = np.empty((0, 0)), np.empty(0)
+    precision, gradient, gain = np.empty((0, 0)), np.empty(0), math.inf
     for number in range(_MOST_STEPS):
         before, gradient = gradient, objective.gradient(at, free)
         if abs(last).max() > short or (before - gradient) @ last <= 0:
             hessian, exact = objective.hessian(at, free, effort=int(number > 0 or not polished))
-            # An estimate gains more by the rule than an exact Hessian does. The noise's part costs nothing more.
+            # An estimate has more to gain by the rule. For the noise, the gradient has paid for the Hessian.
             precision, short = -hessian, 0.3 if not exact else 0.02 * (free[-1] < objective.n_penalty)
             short *= number > 0 or not polished
         else:
@@ -187,7 +187,7 @@ def _climb(objective: Objective, at: Evaluation, settled: float, polished: bool 
             return Mode(at)
         step = np.zeros(len(at.point))
         step[free[moving]] = _newton_step(precision[moving][:, moving], gradient[moving])
-        gain, size = float(step[free] @ gradient), abs(step).max()
+        last_gain, gain, size = gain, float(step[free] @ gradient), abs(step).max()
         # Small steps that have stopped shrinking are following rounding.
         if gain < settled or (abs(last).max() / 2 < size < 1e-4 and gain < 1e-7):
             return Mode(at)
@@ -195,6 +195,9 @@ def _climb(objective: Objective, at: Evaluation, settled: float, polished: bool 
             return Mode(at, gain < _STALLED)
         # The noise's derivatives are differences. Small steps that miss their gain follow the error of those.
         if free[-1] >= objective.n_penalty and moved.value - at.value < gain / 8 and gain < _STALLED / 10:
+            return Mode(moved)
+        # The gains are falling so fast that the next need not be worked out.
+        if number and gain * max(gain / last_gain, 1e-4) < settled and size < 0.1:
             return Mode(moved)
         at, last = moved, (moved.point - at.point)[free]
     return Mode(at, gain < _STALLED)

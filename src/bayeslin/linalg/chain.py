@@ -6,7 +6,7 @@ tridiagonal covariance LΔLᵀ. So with D for the differencing, M = L⁻¹D give
 variances Δ, as a Kalman filter would, and the rows' inverse covariance is MᵀΔ⁻¹M.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -22,6 +22,8 @@ Operator: TypeAlias = Callable[[Array | Sparse], Array | Sparse]
 
 # A row's influence on another is followed until it has fallen by this many nats, to rounding.
 _FORGOTTEN = 37.0
+# From this many rows, a compiled recurrence repays loading it.
+_COMPILED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,23 @@ class Chain:
     def innovations(self, values: Array | Sparse) -> Array | Sparse:
         """M·values."""
         return recurrence(self.multipliers, values - _lagged(self.correlations, values))
+
+    def standardised(self, pieces: Iterable[Array]) -> Iterator[Array]:
+        """The rows of Δ^(−½)·M·values, for dense values that come some rows at a time."""
+        low, last, last_innovation = 0, 0.0, 0.0
+        for values in pieces:
+            own, result = slice(low, low := low + len(values)), np.empty_like(values)
+            correlations, multipliers = self.correlations[own, None], self.multipliers[own]
+            np.multiply(values[:-1], correlations[1:], out=result[1:])
+            result[0] = correlations[0] * last + multipliers[0] * last_innovation
+            result = recurrence(
+                multipliers,
+                np.subtract(values, result, out=result),
+                many=len(self.variances) > _COMPILED_ROWS,
+            )
+            last, last_innovation = values[-1], result[-1].copy()
+            result *= self.variances[own, None] ** -0.5
+            yield result
 
     def precision_times(self, values: Array | Sparse) -> Array | Sparse:
         """MᵀΔ⁻¹M·values."""
@@ -147,14 +166,25 @@ def _lagged(factors: Array, values: Array | Sparse, transposed: bool = False, la
     return scaled(factors, values[(rows - lag) % len(rows)])
 
 
-def recurrence(multipliers: Array, values: Array | Sparse, transposed: bool = False) -> Array | Sparse:
-    """(I + B)⁻¹·values or its transpose's, where B has the multipliers below its diagonal."""
+def recurrence(
+    multipliers: Array, values: Array | Sparse, transposed: bool = False, many: bool = False
+) -> Array | Sparse:
+    """(I + B)⁻¹·values or its transpose's, where B has the multipliers below its diagonal.
+
+    If the rows are some of `many`, they are a dense matrix, which is overwritten.
+    """
     if not multipliers.any():
+        return values
+    if many:
+        from bayeslin.linalg.band import substitute_bidiagonal
+
+        substitute_bidiagonal(multipliers, values.T)
         return values
     if isinstance(values, np.ndarray):
         from scipy.linalg.lapack import dtbtrs
 
-        band = np.array([np.ones(len(multipliers)), np.roll(multipliers, -1)])
+        band = np.ones((2, len(multipliers)), order="F")
+        band[1, :-1] = multipliers[1:]
         solved = dtbtrs(band, values.reshape(len(values), -1), uplo="L", trans="NT"[transposed], diag="U")[0]
         return solved.reshape(values.shape)
     # (I + B)⁻¹ = (I − B)(I + B²)(I + B⁴)…, and the powers soon vanish.

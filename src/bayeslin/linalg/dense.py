@@ -182,7 +182,8 @@ class DenseFactor(Factor):
         return means, row_squares(rows @ self.root)
 
     def _solved_rows(self, design: Design) -> Array:
-        return np.asarray(self.inverse @ (rows_of(design, self._system.origin) @ self.root).T)
+        rows = rows_of(design, self._system.origin)
+        return np.asarray(np.linalg.multi_dot([self.inverse, self.root.T, rows.T]))
 
     def covariance(self, design: Design) -> Array:
         half = design.times(self.root, self._system.origin)
@@ -192,15 +193,14 @@ class DenseFactor(Factor):
         return np.asarray(self.inverse @ rng.standard_normal((count, len(self.inverse))).T)
 
     def curvatures(self) -> tuple[Array, Array, Array]:
+        if not self.problem.couplings:
+            return self._curvatures_of(np.ones(self.problem.n_hyperparameters, bool))
         # By the penalty's values, they are −tr(A⁻¹EₖA⁻¹Eₗ) and −2zᵀEₖA⁻¹Eₗz.
         penalty, (rows, columns, _) = self.penalty, self.problem.pairs
         inverse = self.inverse @ self.inverse.T
-        if len(rows):
-            i, j = (np.append(np.arange(len(inverse)), own) for own in (rows, columns))
-            by_i, by_j = inverse.take(i, 0), inverse.take(j, 0)
-            products = (by_i.take(i, 1) * by_j.take(j, 1) + by_i.take(j, 1) * by_j.take(i, 1)) / 2
-        else:
-            products = inverse**2
+        i, j = (np.append(np.arange(len(inverse)), own) for own in (rows, columns))
+        by_i, by_j = inverse.take(i, 0), inverse.take(j, 0)
+        products = (by_i.take(i, 1) * by_j.take(j, 1) + by_i.take(j, 1) * by_j.take(i, 1)) / 2
         traces = penalty.chained(penalty.chained(self._adder @ (self._adder @ products).T).T)
         forces = penalty.forces(self.mean, np.arange(len(traces)))
         log_det, rss = penalty.curvature(self._traces), penalty.curvature(self._squares)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from bayeslin.arrays import Array, Sparse
 
@@ -99,10 +100,21 @@ class Local:
     width: int
 
     def dense(self) -> Array:
-        result = np.zeros((len(self.start), self.width))
-        first = np.arange(len(self.start)) * self.width + self.start
-        result.reshape(-1)[first[:, None] + self.offsets] = self.values
-        return result
+        return self.written(np.zeros((len(self.start), self.width)))
+
+    def written(self, zeros: Array) -> Array:
+        """These zeros, which may be any view with rising strides, after the entries are written into them."""
+        down, across = (stride // zeros.itemsize for stride in zeros.strides)
+        # One index into the memory is several times quicker than two.
+        flat = as_strided(
+            zeros, (max((len(zeros) - 1) * down + (self.width - 1) * across + 1, 0),), (zeros.itemsize,)
+        )
+        firsts = np.arange(len(zeros)) * down + self.start * across
+        if self.values.flags.c_contiguous:
+            flat[firsts[:, None] + self.offsets * across] = self.values
+        else:
+            flat[firsts + self.offsets[:, None] * across] = self.values.T
+        return zeros
 
     def sparse(self) -> Sparse:
         rows, nonzeros = self.values.shape
@@ -188,6 +200,20 @@ class Design:
         """The entries c."""
         return np.ones(self.n_rows) if self.constant is None else self.constant
 
+    def take(self, rows: Array) -> "Design":
+        """The rows at these positions."""
+
+        def of(part: Part) -> Part:
+            if isinstance(part, Local):
+                return Local(part.start[rows], part.offsets, part.values[rows], part.width)
+            if isinstance(part, Deferred):
+                return Deferred(lambda low, high: part.make(low, high)[rows], part.width)
+            return Compressed(part.values[rows]) if isinstance(part, Compressed) else Full(part.dense()[rows])
+
+        return Design(
+            list(map(of, self.parts)), len(rows), None if self.constant is None else self.constant[rows]
+        )
+
     def minus(self, other: "Design") -> "Design":
         """The differences of the rows, for designs whose parts are alike in width."""
         parts = [
@@ -222,7 +248,7 @@ class Design:
             own = slice(at, at := at + width)
             values = out[:, own]
             if isinstance(part, Local):
-                values[np.arange(self.n_rows)[:, None], part.start[:, None] + part.offsets] = part.values
+                part.written(values)
             if origin is not None and np.count_nonzero(origin[own]):
                 shift = origin[own] if self.constant is None else np.outer(self.constant, origin[own])
                 np.subtract(values if isinstance(part, Local) else part, shift, out=values)

@@ -106,6 +106,9 @@ class GeneralCholesky:
     def inverse_entries(self) -> tuple[Array, Array]:
         return self._inverse[self._matrix.diagonal], self._inverse[self._matrix.pairs]
 
+    def whole_inverse(self) -> None:
+        return None
+
     def quadratic(self, rows: Sparse) -> Array:
         entries = rows.indptr.astype(np.int64), self._matrix.rank[rows.indices], rows.data
         return _quadratic(*self._pattern, self._values, self._inverse, *entries)

@@ -146,9 +146,9 @@ def side_columns(design: Design, y: Array, origin: float) -> Array:
 class MomentsBuilder:
     """Adds blocks of rows into Moments: by QR if `precise`, and otherwise as sums of squares."""
 
-    def __init__(self, width: int, precise: bool) -> None:
+    def __init__(self, width: int, precise: bool, origin: Array | None = None) -> None:
         self._precise = precise
-        self.origin: Array | None = None
+        self.origin = origin
         self._matrix = np.zeros((width + 2, width + 2))
 
     def add(self, design: Design, y: Array, weights: Array | None) -> None:

@@ -12,7 +12,7 @@ logarithm of one λ that several coordinates share on P's diagonal. The rest are
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ FLAT = -1
 
 
 @cache
-def _below(size: int) -> tuple[Array, ...]:
+def _below(size: int) -> Any:
     """The rows and columns of a square matrix's entries below its diagonal."""
     return np.tril_indices(size, -1)
 

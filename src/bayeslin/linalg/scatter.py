@@ -11,8 +11,8 @@ from bayeslin.linalg.moments import Moments, first_origin, side_columns
 class ScatterBuilder:
     """Adds blocks of rows into Moments, touching only the entries of local parts that are not zero."""
 
-    def __init__(self, width: int) -> None:
-        self._origin: Array | None = None
+    def __init__(self, width: int, origin: Array | None) -> None:
+        self._origin = origin
         # This plus its transpose is XᵀWX, with the columns in the order `_order`: the full ones first.
         self._half = np.zeros((width + 2, width + 2))
         self._order = np.arange(width + 2)

@@ -126,19 +126,22 @@ class Factor(ABC):
         Here those are the scales of few coordinates, whose block of A⁻¹ takes one solve for each coordinate.
         """
         problem, known = self.problem, self.problem.uncoupled & (self.problem.sizes <= FEW_COORDINATES)
-        (own,) = np.append(known, False)[problem.scale_index].nonzero()
-        if not 0 < len(own) * len(self.mean) <= 2**25:
-            return None
-        roots, adder = (
-            np.sqrt(self.penalty.diagonal[own]),
-            1.0 * (problem.scale_index[own, None] == np.arange(len(known))),
-        )
-        shares, pulls = (
-            self._inverse_block(own) * roots * roots[:, None],
-            adder * (roots * self.mean[own])[:, None],
-        )
-        log_det = np.diag(shares.diagonal() @ adder) - adder.T @ shares**2 @ adder
-        return log_det, np.diag((pulls**2).sum(axis=0)) - 2 * pulls.T @ shares @ pulls, known
+        count = int(problem.sizes @ known)
+        return self._curvatures_of(known) if 0 < count * len(self.mean) <= 2**25 else None
+
+    def _curvatures_of(self, known: Array) -> tuple[Array, Array, Array]:
+        """`curvatures` for these uncoupled scales."""
+        (own,) = np.append(known, False)[self.problem.scale_index].nonzero()
+        roots, adder = np.sqrt(self.penalty.diagonal[own]), self._adder[:, own]
+        # The posterior covariance, and the mean, in units of the prior's sds.
+        shares, pulls = self._inverse_block(own), roots * self.mean[own]
+        shares *= roots
+        shares *= roots[:, None]
+        log_det, rss = (-adder @ shares**2), (-2 * adder * pulls) @ shares
+        log_det, rss = adder @ log_det.T, (adder * pulls) @ rss.T
+        np.einsum("ii->i", log_det)[:] += adder @ shares.diagonal()
+        np.einsum("ii->i", rss)[:] += adder @ pulls**2
+        return log_det, rss, known
 
     def _inverse_block(self, coordinates: Array) -> Array:
         return self.solve(1.0 * (np.arange(len(self.mean))[:, None] == coordinates))[coordinates]

@@ -9,10 +9,11 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.caching import cached_property
 from bayeslin.linalg.blockmap import BlockMap
 from bayeslin.linalg.dense import DenseFactor, DenseSystem
-from bayeslin.linalg.design import Design, Part, compressed_rows
+from bayeslin.linalg.design import Design, Part, compressed_rows, selection
 from bayeslin.linalg.factors import Imprecise, cholesky, row_squares
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
 from bayeslin.linalg.solver import FEW_COORDINATES, Factor, Singular, System
+from bayeslin.linalg.split_inverse import SplitInverse
 from bayeslin.memory import require_memory
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # A matrix is held as a band if that takes at most this many times its own entries.
 _BAND_WASTE = 6
+# With this many scales, a solve or a factorisation for each costs more than a `SplitInverse`.
+_MANY_SCALES = 8
 
 
 class SparseCholesky(Protocol):
@@ -34,6 +37,9 @@ class SparseCholesky(Protocol):
 
     def inverse_entries(self) -> tuple[Array, Array]:
         """M⁻¹ on its diagonal, and at the problem's pairs."""
+
+    def whole_inverse(self) -> Array | None:
+        """M⁻¹ as a band, if M is made of small blocks."""
 
     def quadratic(self, rows: Sparse) -> Array:
         """φᵀM⁻¹φ for each row φ."""
@@ -263,8 +269,39 @@ class SparseFactor(Factor):
         on_pairs = on_pairs + np.einsum("ij,ij->i", *through.take(self._system.pairs, axis=0))
         return self._joined(self._border.inverse_entries[0], diagonal), on_pairs
 
+    @cached_property
+    def _split(self) -> SplitInverse | None:
+        problem, own, size = self.problem, self._system.coordinates, len(self.mean)
+        if (
+            problem.n_hyperparameters < _MANY_SCALES
+            or problem.couplings
+            or size * (size - len(own)) ** 2 > 2**25
+        ):
+            return None
+        if (band := self._block.whole_inverse()) is None:
+            return None
+        placed = selection(own, size)
+        border = self._joined(self._border.inverse, -self._through_border)
+        return SplitInverse(
+            compressed_rows(placed.T @ band_to_sparse(band) @ placed), border, self.penalty, self.mean
+        )
+
+    def _inverse_block(self, coordinates: Array) -> Array:
+        return self._split.inverse_block(coordinates) if self._split else super()._inverse_block(coordinates)
+
+    def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array] | None:
+        if self._split is None:
+            return super().prediction_slopes(design, wanted)
+        border, rest = self._system.split(design)
+        half, rows = self._parts(border, rest.sparse())
+        return self._split.prediction_slopes(
+            rows @ selection(self._system.coordinates, len(self.mean)), half, wanted
+        )
+
     def curvatures(self) -> tuple[Array, Array, Array] | None:
         """While only the border's scales move, the border is a dense problem of its own."""
+        if self._split:
+            return self._split.curvatures()
         sizes = self.problem.sizes
         known = (self._border.problem.sizes == sizes) & (sizes > 0)
         small = self.problem.uncoupled & (sizes <= FEW_COORDINATES)

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -171,6 +174,21 @@ class SparseMoments:
         return self.gram.shape[1] - 1 if isinstance(self.gram, np.ndarray) else None
 
 
+def combination(multiples: Sequence[float], parts: Sequence[Any]) -> Moments | SparseMoments:
+    """Σ multiple·part, for sums of squares that have one origin and one layout."""
+
+    def total(name: str) -> Any:
+        return reduce(
+            add, (multiple * getattr(part, name) for multiple, part in zip(multiples, parts, strict=True))
+        )
+
+    if isinstance(first := parts[0], Moments):
+        return Moments(first.origin, total("matrix"), False)
+    border = combination(multiples, [part.border for part in parts])
+    assert isinstance(border, Moments)
+    return SparseMoments(first.is_sparse, border, total("cross"), total("gram"))
+
+
 def _held_as(gram: Sparse, reach: int | None) -> Array | Sparse:
     """A symmetric SciPy matrix as a band that reaches this far, or as it is."""
     if reach is None:
@@ -183,9 +201,12 @@ def _held_as(gram: Sparse, reach: int | None) -> Array | Sparse:
 class SparseBuilder:
     """Adds blocks of rows into SparseMoments: a band if `reach` says how far apart two columns can meet."""
 
-    def __init__(self, is_sparse: Array, reach: int | None, precise: bool) -> None:
+    def __init__(
+        self, is_sparse: Array, reach: int | None, precise: bool, origin: Array | None = None
+    ) -> None:
         self._is_sparse, self._split, size = is_sparse, Splitter(is_sparse), int(is_sparse.sum())
-        self._border = MomentsBuilder(len(is_sparse) - size, precise and not size)
+        origin = None if origin is None else origin[np.append(~is_sparse, True)]
+        self._border = MomentsBuilder(len(is_sparse) - size, precise and not size, origin)
         self._cross = np.zeros((size, len(is_sparse) - size + 2))
         self._gram = compressed_rows((size, size)) if reach is None else np.zeros((size, reach + 1))
 

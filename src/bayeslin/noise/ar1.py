@@ -15,11 +15,13 @@ from bayeslin.checking import finite_array, settle
 from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.source import Source, read_all
 from bayeslin.errors import InputError
-from bayeslin.fitting.assembly import tally_at
-from bayeslin.fitting.noise import CORRELATION, Noise, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.noise import CORRELATION, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.state import State
+from bayeslin.fitting.tally import Tally
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
 from bayeslin.linalg.chain import Chain, Operator, recurrence, scaled
+from bayeslin.noise.series_sums import SeriesSums, run
 
 # The prior probability that some of the noise is independent. Its share is then uniform.
 _NUGGET_PROBABILITY = 0.25
@@ -36,6 +38,13 @@ class _Merged(NamedTuple):
     times: Array
     # How many fitted rows there are. In `order`, the new rows are numbered from there.
     n_fitted: int
+
+
+def _gaps(series: Array, times: Array) -> Array:
+    """Each sorted row's time since the one before it, which is infinite where a series starts."""
+    gaps = np.full(len(times), np.inf)
+    np.subtract(times[1:], times[:-1], out=gaps[1:], where=series[1:] == series[:-1])
+    return gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,29 +121,36 @@ class AR1(NoiseModel):
         order = np.lexsort((times, series))
         return _Merged(order, series[order], times[order], n_fitted)
 
-    def _over(self, gaps: Array) -> Array:
+    def over(self, gaps: Array) -> Array:
         """The process's correlation across these gaps of time."""
         steps, correlation = gaps / (self.step or 1), self.correlation or 0.0
-        return np.asarray(abs(correlation) ** steps * (np.cos(np.pi * steps) if correlation < 0 else 1))
+        signs = np.cos(np.pi * np.nan_to_num(steps, posinf=0)) if correlation < 0 else 1
+        return np.asarray(abs(correlation) ** steps * signs)
 
-    def _chain(self, series: Array, times: Array) -> Chain:
-        follows = np.diff(series, prepend=-1) == 0
-        correlations = self._over(np.diff(times, prepend=times[:1]) * follows) * follows
-        if not self.nugget and (tied := abs(correlations) == 1).any():
+    def chain(self, gaps: Array) -> Chain:
+        return Chain.of(self.over(gaps), self.nugget or 0.0)
+
+    def _require_distinct(self, series: Array, times: Array) -> None:
+        if not self.nugget and (tied := _gaps(series, times) == 0).any():
             raise InputError(
                 f"{describe(self.on)} has the value {times[tied.argmax()]:.10g} more than once in a series "
                 "(a date counts days from 1970), which this AR(1) noise cannot have, as none of it is "
                 "independent. Refit on all the rows, or give bl.AR1 a nugget=."
             )
-        return Chain.of(correlations, self.nugget or 0.0)
 
     # Learning
 
     def placed(self, source: Source) -> Sequence[tuple[Self, float]]:
         _, series, times, _ = self._merged(read_all(source), with_history=False)
-        gaps = np.diff(times)[np.diff(series) == 0]
-        step = self.step or (float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0)
-        signed = bool(np.allclose(gaps / step, np.round(gaps / step), rtol=0, atol=1e-6))
+        gaps = np.sort(_gaps(series, times))
+        positive = gaps[gaps.searchsorted(0, "right") : gaps.searchsorted(np.inf)]
+        step = self.step or (
+            float(np.median(positive[(len(positive) - 1) // 2 : len(positive) // 2 + 1]))
+            if len(positive)
+            else 1.0
+        )
+        steps = np.unique(positive) / step
+        signed = bool((abs(steps - steps.round()) <= 1e-6).all())
         if (self.correlation or 0) < 0 and not signed:
             raise InputError("A negative correlation needs gaps that are whole numbers of one step.")
         learns = ("correlation",) if self.correlation is None else ()
@@ -151,14 +167,13 @@ class AR1(NoiseModel):
 
     def ruled_out(self, fit: State) -> float | None:
         """A score test for a nugget, where the rows are enough for it and no two are close in time."""
-        plain = fit.setup.noise.part(CORRELATION)
+        plain, replay = fit.setup.noise.last, fit.assembly.replay
         assert isinstance(plain, AR1)
-        assert plain.history is not None
-        _, series, times, _ = plain._merged(plain.history, with_history=False)
-        gaps = np.diff(times)[np.diff(series) == 0]
-        squares = plain._over(gaps) ** 2
+        assert isinstance(replay, SeriesSums)
+        gaps = replay.gaps[replay.gaps < np.inf]
+        squares = plain.over(gaps) ** 2
         # Half the information that long series would give, after three rows of each for its own line.
-        spare = len(gaps) - 3 * (len(times) - len(gaps))
+        spare = len(gaps) - 3 * (len(replay.gaps) - len(gaps))
         if spare < 1000 or gaps.min() < (self.step or 1) / 2:
             return None
         information = spare / 2 * float(np.mean((squares / (1 - squares)) ** 2))
@@ -166,7 +181,7 @@ class AR1(NoiseModel):
             # Σρ² is the squared z of the correlation. Where there is none, a nugget changes nothing.
             return 0.0 if squares.sum() < 9 else None
         step = 0.01 / math.sqrt(information)
-        slope = (_height(fit, replace(plain, nugget=step, learns=("nugget",))) - _height(fit)) / step
+        slope = (_height(fit, replay.tally(replace(plain, nugget=step))) - _height(fit, fit.tally)) / step
         score = slope / math.sqrt(information)
         log_factor = score**2 / 2 + special.log_ndtr(score) + math.log(2 * math.pi / information) / 2
         return float(log_factor) if score < 2 and log_factor < 0 else None
@@ -210,15 +225,23 @@ class AR1(NoiseModel):
     def rows(self) -> Block | None:
         return self.history
 
+    def replay(self, general: Replay) -> Replay:
+        if self.history is None:
+            return general
+        _, series, times, _ = self._merged(self.history, with_history=False)
+        return SeriesSums(general, self.history, _gaps(series, times))
+
     def having_seen(self, block: Block) -> Self:
+        _require_single(block)
         merged = self._merged(block)
-        if not self._follows(merged)[merged.order >= merged.n_fitted].all():
+        if merged.n_fitted and not self._follows(merged)[merged.order >= merged.n_fitted].all():
             raise InputError(
                 f"With AR(1) noise, new rows must come after the last {describe(self.on)} already fitted "
                 "in their series. To add earlier rows, refit on all of them."
             )
+        self._require_distinct(merged.series, merged.times)
         rows = concatenate([block] if self.history is None else [self.history, block])
-        return replace(self, history=rows.take(merged.order))
+        return replace(self, history=rows.take(run(merged.order)))
 
     def restarted(self, fixed: bool) -> Self:
         return replace(self, history=None, complete=True, learns=() if fixed else self.learns)
@@ -254,10 +277,7 @@ class AR1(NoiseModel):
 
     def whitened(self, block: Block, size: int, given_others: bool) -> Iterator[WorkingRows]:
         """Rows are taken given the fitted ones too, unless they are `_fresh`."""
-        if block.counts is not None and (block.counts != 1).any():
-            raise InputError(
-                "AR(1) noise cannot take counts, since copies of a row would be independent. Use weights."
-            )
+        _require_single(block)
         order, series, times, n_fitted = merged = self._merged(block)
         in_gaps = False
         if self.history is not None:
@@ -265,10 +285,11 @@ class AR1(NoiseModel):
             in_gaps = not (given_others or (fresh | self._follows(merged)).all())
             again = np.argsort(series := 2 * series + fresh, kind="stable")
             order, series, times = order[again], series[again], times[again]
-        chain, (new,) = self._chain(series, times), (order >= n_fitted).nonzero()
+        self._require_distinct(series, times)
+        chain, (new,) = self.chain(_gaps(series, times)), (order >= n_fitted).nonzero()
         for wanted in [new] if in_gaps else np.split(new, range(size, len(new), size)):
             window, near = chain.around(wanted, ahead=given_others or in_gaps)
-            rows, places = block.take(_run(order[window])), _run(wanted - window[0])
+            rows, places = block.take(run(order[window])), run(wanted - window[0])
             places = places if window[-1] - window[0] < len(window) else np.searchsorted(window, wanted)
             whiten = (
                 near.given_others if given_others else near.given_unlisted if in_gaps else near.given_earlier
@@ -294,13 +315,13 @@ class AR1(NoiseModel):
         before, after = (places[new] for places in self._neighbours(merged))
         informed = ~self._fresh(merged)[new]
         left, right = (
-            self._over(abs(merged.times[new] - merged.times[own])) * informed * (own >= 0)
+            self.over(abs(merged.times[new] - merged.times[own])) * informed * (own >= 0)
             for own in (before, after)
         )
         if not (left.any() or right.any()):
             return None
         fitted = merged.order < merged.n_fitted
-        chain, nugget = self._chain(merged.series[fitted], merged.times[fitted]), self.nugget or 0.0
+        chain, nugget = self.chain(_gaps(merged.series[fitted], merged.times[fitted])), self.nugget or 0.0
         before, after = (np.where(own >= 0, merged.order[own], 0) for own in (before, after))
         # Given the process at its two neighbours, a row is independent of all else.
         whole = 1 - (left * right) ** 2
@@ -342,8 +363,7 @@ class AR1(NoiseModel):
         (used,) = ((merged.order >= merged.n_fitted) | np.isin(merged.order, window)).nonzero()
         series = 2 * merged.series[used] + self._fresh(merged)[used]
         used, series = used[np.argsort(series, kind="stable")], np.sort(series)
-        follows = np.diff(series, prepend=-1) == 0
-        correlations = self._over(np.diff(merged.times[used], prepend=0) * follows) * follows
+        correlations = self.over(_gaps(series, merged.times[used]))
         shocks = rng.standard_normal((len(used), normals.shape[1]))
         process = recurrence(-correlations, scaled(np.sqrt((1 - nugget) * (1 - correlations**2)), shocks))
         noise = process[np.argsort(merged.order[used])]
@@ -354,12 +374,16 @@ class AR1(NoiseModel):
         return np.asarray(own / np.sqrt(np.reshape(variance, (-1, 1))))
 
 
-def _height(fit: State, part: AR1 | None = None) -> float:
-    """The log evidence at the fit's prior scales, up to a constant: with this noise, or with its own."""
-    tally, objective = fit.tally, fit.objective
-    if part is not None:
-        values = tuple(own.start for own in part.hyperparameters())
-        tally = tally_at(replace(fit.setup, noise=Noise((part,))), tally, values)
+def _require_single(block: Block) -> None:
+    if block.counts is not None and (block.counts != 1).any():
+        raise InputError(
+            "AR(1) noise cannot take counts, since copies of a row would be independent. Use weights."
+        )
+
+
+def _height(fit: State, tally: Tally) -> float:
+    """The log evidence of a tally at the fit's prior scales, up to a constant."""
+    objective = fit.objective
     factor = (
         tally.statistics(fit.setup).system(fit.coordinates.problem).factor(fit.mode[: objective.n_penalty])
     )
@@ -373,8 +397,3 @@ def _mixed(
     """An operator on noise of unit variance, between the scalings that take rows to that and back."""
     values = operator(values if before is None else scaled(before, values))
     return values if after is None else scaled(after, values)
-
-
-def _run(rows: Array) -> Array | slice:
-    """The same rows as a slice if they are consecutive, which spares a copy."""
-    return slice(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows

@@ -169,8 +169,10 @@ class Varying(NoiseModel):
                 replace(setup, solver=choose_solver(setup, source.n_rows, hold_rows=False)), rows
             )
         else:
-            near = None if alone else self.fitted
-            fitted = conditioning.condition(replace(self.fitted.setup, noise_sd=sd), rows, near=near)
+            start = None if alone else self.fitted.point_by_name
+            fitted = conditioning.condition(
+                replace(self.fitted.setup, noise_sd=sd), rows, start=start, climb=not alone
+            )
         low, high, total, count = source.reduce(
             fitted.plan.prediction_rows, partial(_extent, fitted), _joined, True
         )

@@ -87,15 +87,23 @@ def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_r
     dof, averaged = conditional.dof, variances
     spread = doubt = np.zeros(len(totals))
     if state.doubt is not None:
-        dof, covariance, rows = _base_dof(state), state.doubt.covariance, shares >= _NEGLIGIBLE_SHARE
-        if rows.any():
-            averaged = np.where(rows, moments_of(state, state.at_mean_scales, query)[1], variances)
-        by_mean, by_variance = _slopes(state, query, ask, rows)
-        spread = (by_mean * (covariance @ by_mean)).sum(axis=0)
-        by_log = by_variance / np.where(totals > 0, averaged + query.noise_variance, 1)
-        by_log += state.noise_slopes[state.doubt.entries, None]
+        dof, covariance, entries = _base_dof(state), state.doubt.covariance, state.doubt.entries
+        matters, of_noise = shares >= _NEGLIGIBLE_SHARE, state.noise_slopes[entries]
+        spread, doubt = np.zeros(len(totals)), np.full(len(totals), of_noise @ covariance @ of_noise)
+        # Doubt about the noise bears on every row.
+        if len(rows := np.flatnonzero(matters | (entries[-1] >= state.objective.n_penalty))):
+            some, averaged = query if len(rows) == len(totals) else _taken(query, rows), variances.copy()
+            if matters.any():
+                averaged[matters] = moments_of(state, state.at_mean_scales, some, n_rows * (some is query))[
+                    1
+                ][matters[rows]]
+            by_mean, by_variance = _slopes(state, some, ask, matters[rows])
+            by_log = (
+                by_variance / np.where(totals > 0, averaged + query.noise_variance, 1)[rows]
+                + of_noise[:, None]
+            )
+            spread[rows], doubt[rows] = ((own * (covariance @ own)).sum(axis=0) for own in (by_mean, by_log))
         # A σ that is searched for has its doubt in Σ, and not in its degrees of freedom as well.
-        doubt = (by_log * (covariance @ by_log)).sum(axis=0)
         doubt -= 2 / dof * (state.objective.absolute in state.doubt.entries)
     own = function_doubt(state, dof)
     doubt = doubt + 2 / dof + shares**2 * (own - 2 / dof) + (1 - shares) ** 2 * query.noise_doubt
@@ -107,6 +115,11 @@ def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_r
             else np.full(len(means), dof)
         )
     return [means, np.sqrt(variance * totals + spread), degrees, np.sqrt(variance * squares + spread)]
+
+
+def _taken(query: Query, rows: Array) -> Query:
+    unseen = [(term, own._replace(features=own.features[rows])) for term, own in query.unseen]
+    return Query(query.design.take(rows), unseen, *(np.take(own, rows) if np.ndim(own) else own for own in query[2:]))
 
 
 def _slopes(state: State, query: Query, ask: Ask, rows: Array) -> Array:

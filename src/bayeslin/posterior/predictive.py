@@ -64,7 +64,9 @@ def predict(state: State, source: Source, noise: bool) -> Distribution:
     # The doubt is worked out once, before any threads ask for it.
     threads = state.plan.threads and state.nodes is None and (state.doubt is None or n_rows > 10**5)
     fold = partial(_fold, state, noise, n_rows)
-    parts = source.reduce(state.plan.prediction_rows, fold, operator.add, threads) or fold(source.blocks(1))
+    # Each row has a derivative by each doubtful hyperparameter.
+    size = min(state.plan.prediction_rows, 2**21 // len(state.doubt.entries) if state.doubt else 2**21)
+    parts = source.reduce(size, fold, operator.add, threads) or fold(source.blocks(1))
     marginals, outside = zip(*parts, strict=True)
     draw = _PredictiveDraws(
         state, source, noise, None if copied else np.hstack([own.means[0] for own in marginals])

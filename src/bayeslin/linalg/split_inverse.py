@@ -1,0 +1,59 @@
+"""Derivatives by many scales at once, where the sparse coordinates fall into small independent blocks.
+
+A curve for each level of a factor is such a model. Its A⁻¹ is S + UUᵀ, where S has an entry for each pair in
+a block, and U a column for each coordinate of the border. No derivative then needs a solve with all of A.
+"""
+
+import numpy as np
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.linalg.design import compressed_rows
+from bayeslin.linalg.factors import row_squares
+from bayeslin.linalg.problem import FLAT, Penalty
+
+
+class SplitInverse:
+    """For a penalty without couplings, whose minimiser is `mean`. Its methods are those of `Factor`."""
+
+    def __init__(self, blocks: Sparse, border: Array, penalty: Penalty, mean: Array) -> None:
+        self._blocks, self._border, self._mean = blocks, border, mean
+        (own,) = (penalty.problem.scale_index != FLAT).nonzero()
+        where, shape = (penalty.problem.scale_index[own], own), (len(penalty.point), len(mean))
+        # Each of these sums over a scale's coordinates: with the weights λ, and λz.
+        self._penalties = compressed_rows((penalty.diagonal[own], where), shape=shape)
+        self._forces = compressed_rows(self._penalties * mean)
+
+    def inverse_block(self, coordinates: Array) -> Array:
+        border, count = self._border[coordinates], len(coordinates)
+        entries = self._blocks[coordinates.repeat(count), np.tile(coordinates, count)]
+        return np.asarray(entries.reshape(count, count) + border @ border.T)
+
+    def curvatures(self) -> tuple[Array, Array, Array]:
+        blocks, border, penalties, forces = self._blocks, self._border, self._penalties, self._forces
+        through, pulls = penalties @ _outer_rows(border), forces @ border
+        log_det = (penalties @ _squares(blocks, border, border) @ penalties.T).toarray() + through @ through.T
+        rss = (forces @ blocks @ forces.T).toarray() + pulls @ pulls.T
+        return (
+            np.diag(penalties @ (blocks.diagonal() + row_squares(border))) - log_det,
+            np.diag(forces @ self._mean) - 2 * rss,
+            np.ones(len(rss), bool),
+        )
+
+    def prediction_slopes(self, rows: Sparse, along_border: Array, wanted: Array) -> tuple[Array, Array]:
+        """For rows a in coordinates, with `along_border` = aᵀU."""
+        penalties, forces, solved = self._penalties[wanted], self._forces[wanted], self._blocks @ rows.T
+        means = (forces @ solved).toarray() + forces @ self._border @ along_border.T
+        variances = (penalties @ _squares(solved, self._border, along_border)).toarray()
+        return -means, -variances - penalties @ _outer_rows(self._border) @ _outer_rows(along_border).T
+
+
+def _outer_rows(matrix: Array) -> Array:
+    """Each row's outer product with itself, as a row."""
+    return np.asarray(matrix[:, :, None] * matrix[:, None, :]).reshape(len(matrix), matrix.shape[1] ** 2)
+
+
+def _squares(sparse: Sparse, left: Array, right: Array) -> Sparse:
+    """The squares of the entries of sparse + left·rightᵀ, less those of left·rightᵀ."""
+    entries = sparse.tocoo()
+    products = np.vecdot(left[entries.row], right[entries.col])
+    return compressed_rows((entries.data * (entries.data + 2 * products), entries.coords), shape=sparse.shape)

@@ -1,0 +1,139 @@
+"""The statistics of rows in time series, for each correlation that a search tries.
+
+With no nugget, a row depends only on the one before it. For rows r of unit variance, and the correlation φ
+between each and its predecessor r′, the whitened rows have the sums of squares
+
+    Σ r² + Σ φ/(1 − φ²)·(r − r′)² − Σ φ/(1 + φ)·(r² + r′²).
+
+φ follows from the gap in time. So where the gaps take few values, a few fixed sums serve every correlation.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array, Sparse
+from bayeslin.caching import cached_property
+from bayeslin.data.block import Block
+from bayeslin.fitting.noise import Noise, WorkingRows
+from bayeslin.fitting.plan import Plan
+from bayeslin.fitting.replay import Replay
+from bayeslin.linalg.chain import scaled
+from bayeslin.linalg.factors import triangle
+from bayeslin.linalg.moments import Moments
+from bayeslin.linalg.sparse_moments import SparseMoments, combination
+
+# Each length of gap takes two sets of sums. Working days have two lengths, and months have four.
+_MOST_GAPS = 12
+# Dense rows are whitened this many entries at a time, which stay in cache, and up to this many are kept.
+_PIECE_ENTRIES, _KEPT_ENTRIES = 2**16, 2**22
+
+
+class SeriesSums(Replay):
+    """For an `AR1` part with these `rows`. `gaps` has each one's time since the last, or ∞ if it is first."""
+
+    def __init__(self, replay: Replay, rows: Block, gaps: Array) -> None:
+        super().__init__(replay.setup, replay.original)
+        self.rows, self.gaps, self._origin = rows, gaps, self.original.statistics(self.setup).origin
+        self._n_entries = rows.n_rows * (len(self._origin) + 1)
+        self._log_weights = 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
+
+    def sums(self, part: Any) -> tuple[Moments | SparseMoments, float]:
+        is_dense = isinstance(self.original.sums, Moments)
+        few = is_dense and self._n_entries <= _PIECE_ENTRIES
+        if not (few or part.nugget or self.plan.precise) and self._lengths is not None:
+            return self._from_fixed_sums(part.over(self._lengths[0]), self._lengths[1])
+        if not is_dense:
+            return super().sums(part)
+        chain, size = part.chain(self.gaps), len(self._origin) + 1
+        matrix, pieces = (
+            np.zeros((size, size)),
+            self._kept if self._n_entries <= _KEPT_ENTRIES else self._pieces(),
+        )
+        for white in chain.standardised(pieces):
+            matrix = triangle(white, matrix) if self.plan.precise else matrix + white.T.dot(white)
+        return Moments(self._origin, matrix, self.plan.precise), self._log_weights - np.log(
+            chain.variances
+        ).sum()
+
+    def _pieces(self) -> Iterator[Array]:
+        """The rows [1, φ − origin, y − origin], each times the root of its weight."""
+        size = len(self._origin) + 1
+        for rows in self.rows.split(max(_PIECE_ENTRIES // size, 4 * size)):
+            values = np.empty((rows.n_rows, size), order="F")
+            values[:, 0], values[:, -1] = 1, rows.target - self._origin[-1]
+            self.setup.basis.rows(rows).dense(self._origin[:-1], out=values[:, 1:-1])
+            yield values if rows.weights is None else scaled(np.sqrt(rows.weights), values)
+
+    @cached_property
+    def _kept(self) -> list[Array]:
+        return list(self._pieces())
+
+    @cached_property
+    def _lengths(self) -> tuple[Array, Array, list[Array]] | None:
+        """If the gaps have few lengths: those, how many rows have each, and which. The commonest is first."""
+        # Gaps that differ only by the rounding of the times count as one.
+        rounded = (self.gaps / self.gaps.min()).astype(np.float32) if 0 < self.gaps.min() < np.inf else None
+        if rounded is None or len(kinds := np.unique(rounded[rounded < np.inf])) > _MOST_GAPS:
+            return None
+        masks = sorted((rounded == kind for kind in kinds), key=np.count_nonzero, reverse=True)
+        counts = np.array([np.count_nonzero(mask) for mask in masks])
+        return np.array([self.gaps.sum(where=mask) for mask in masks]) / counts, counts, masks
+
+    def _from_fixed_sums(self, correlations: Array, counts: Array) -> tuple[Moments | SparseMoments, float]:
+        variances, shares = 1 - correlations**2, correlations / (1 + correlations)
+        # Each row has two ends. Those at the commonest gap are not summed: they are all, less the others.
+        multiples = [1 - 2 * shares[0], shares[0], *(shares[0] - shares[1:]), *(correlations / variances)]
+        return combination(multiples, self._fixed_sums), self._log_weights - counts @ np.log(variances)
+
+    @cached_property
+    def _fixed_sums(self) -> list[Moments | SparseMoments]:
+        """Σ r², then that of the ends of series and of all gaps but the commonest, then each Σ (r − r′)²."""
+        assert self._lengths is not None
+        masks, plan = self._lengths[2], self.plan.unmixed(self.setup, self.rows.n_rows)
+        ends = [mask + 1.0 * np.roll(mask, -1) for mask in (self.gaps == np.inf, *masks[1:])]
+        blocks = [self.rows, *(_counted(self.rows, counts) for counts in ends)]
+        plain = [Noise().working_rows(block, plan.design_rows) for block in blocks]
+        return [self._summed(plan, rows) for rows in plain] + [
+            self._summed(self.plan, self._differences(mask)) for mask in masks
+        ]
+
+    def _summed(self, plan: Plan, pieces: Iterable[WorkingRows]) -> Moments | SparseMoments:
+        builder = plan.builder(self.setup.basis.width, self._origin)
+        assert builder is not None
+        for rows in pieces:
+            builder.add(rows.design(self.setup.basis), rows.y, rows.total_precision)
+        return builder.build()
+
+    def _differences(self, mask: Array) -> Iterator[WorkingRows]:
+        """r − r′ for these rows."""
+        for low in range(0, len(mask) - 1, size := self.plan.design_rows):
+            linked = mask[low : low + size + 1].copy()
+            linked[0] = False
+            if not linked.any():
+                continue
+            (window,) = (linked | np.roll(linked, -1)).nonzero()
+            rows, linked = self.rows.take(run(low + window)), linked[window]
+            (later,) = linked.nonzero()
+            mix = partial(_difference, run(later), run(later - 1), rows.weights)
+            yield WorkingRows(rows, slice(None), mix(rows.target), None, None, mix, (run(later), linked))
+
+
+def _counted(rows: Block, counts: Array) -> Block:
+    (some,) = counts.nonzero()
+    return replace(rows.take(some), counts=counts[some])
+
+
+def _difference(
+    later: Array | slice, earlier: Array | slice, weights: Array | None, values: Array | Sparse
+) -> Array | Sparse:
+    values = values if weights is None else scaled(np.sqrt(weights), values)
+    return values[later] - values[earlier]
+
+
+def run(rows: Array) -> Array | slice:
+    """The same rows as a slice if they are consecutive, which spares a copy."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows
