@@ -67,6 +67,22 @@ def test_a_file_is_replaced_once_its_reader_has_closed_it(tmp_path, monkeypatch)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"new"]
 
 
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_terminal_is_told_of_compiling_and_only_once(tmp_path, is_terminal):
+    program = (
+        f"import sys; sys.stderr.isatty = lambda: {is_terminal}\n"
+        "from numpy import ones\n"
+        "from bayeslin.linalg.band import substitute_bidiagonal as loop\n"
+        "loop(ones(2), ones((2, 2))), loop(ones(2), ones((2, 2), order='F'))"
+    )
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    for count in (1, 0) if is_terminal else (0,):
+        done = subprocess.run(
+            [sys.executable, "-c", program], env=environment, capture_output=True, check=True
+        )
+        assert (done.stdout, done.stderr.count(b"is compiling")) == (b"", count)
+
+
 def test_a_damaged_numba_cache_is_mended(tmp_path):
     source = "from bayeslin.linalg.compiled import compiled\n@compiled\ndef twice(x): return 2 * x\n"
     (tmp_path / "loop.py").write_text(source + "print(twice(21), len(twice.stats.cache_hits))")

@@ -156,20 +156,27 @@ class Spline(Basis):
         inside = np.clip(x, edges[0], edges[-1])
         if len(edges) < 64:
             # A binary search stalls on every branch, so counting is several times quicker for few knots.
-            start = np.add.reduce(inside >= edges[1:-1, None], dtype=np.uint8).astype(np.intp)
+            start = np.add.reduce((inside >= edges[1:-1, None]).view(np.uint8), dtype=np.uint8).astype(
+                np.intp
+            )
         else:
             start = np.searchsorted(edges[1:-1], inside, "right")
         lengths = np.diff(edges)
-        t = (inside - edges.take(start)) / lengths.take(start)
-        # The outer splines are pure cubes, and the four add up to 1.
-        values, rest = np.empty((4, len(x))), 1 - t
-        a, b, c, d = cubics[1].take(start, axis=1)
-        values[0], values[3] = (
-            rest * rest * rest * cubics[0, 0].take(start),
-            t * t * t * cubics[3, 3].take(start),
-        )
-        values[1] = ((d * t + c) * t + b) * t + a
-        values[2] = 1 - values[0] - values[1] - values[3]
+        t = inside - edges.take(start)
+        t /= lengths.take(start)
+        # The outer splines are pure cubes, and the four add up to 1. Work in place stays in cache.
+        first, second, third, last = values = np.empty((4, len(x)))
+        for own, base, cubes in ((first, 1 - t, cubics[0, 0]), (last, t, cubics[3, 3])):
+            np.multiply(base, base, out=own)
+            own *= base
+            own *= cubes.take(start)
+        second[:] = cubics[1, 3].take(start)
+        for power in (2, 1, 0):
+            second *= t
+            second += cubics[1, power].take(start)
+        np.subtract(1, first, out=third)
+        third -= second
+        third -= last
         if len(rows := np.flatnonzero(x != inside)):
             slopes = cubics[:, 1, :1] / lengths[0], cubics[:, :, -1] @ _OFFSETS[:, None] / lengths[-1]
             values[:, rows] += (x - inside)[rows] * np.where(x[rows] < edges[0], *slopes)

@@ -133,11 +133,12 @@ class Histogram(NamedTuple):
     @staticmethod
     def totalled(bins: Array, counts: Array | None) -> "Histogram":
         """From bins that may repeat."""
-        if counts is None:
+        # Sorting a few is quicker than clearing a count for every bin.
+        if counts is None and len(bins) < _HALF_BINS / 2:
             occupied, totals = np.unique(bins, return_counts=True)
             return Histogram(occupied, totals.astype(float))
         totals = np.bincount(bins, counts)
-        return Histogram(occupied := np.flatnonzero(totals > 0), totals[occupied])
+        return Histogram(occupied := np.flatnonzero(totals > 0), totals[occupied].astype(float))
 
     @staticmethod
     def merge(a: dict[On, "Histogram"], b: dict[On, "Histogram"]) -> dict[On, "Histogram"]:

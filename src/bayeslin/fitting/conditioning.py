@@ -15,7 +15,7 @@ from bayeslin.errors import InputError
 from bayeslin.fitting.choices import settle_choices
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.passes import gather, moved, no_rows, survey_of
-from bayeslin.fitting.plan import FAIR, attempts, choose_solver, make_plan, rows_in
+from bayeslin.fitting.plan import FAIR, attempts, choose_solver, is_accurate, make_plan, rows_in
 from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
@@ -183,7 +183,7 @@ def condition(
                 replay,
                 _ROUGHLY if trial and setup.for_evidence else SETTLED,
             )
-            if most == math.inf or state.amplification < most:
+            if most == math.inf or is_accurate(state.amplification, most, len(state.objective.free) > 0):
                 return state
     raise _too_wide()
 

@@ -29,6 +29,8 @@ _COMPILED_ROWS = 50_000
 _CHEAP, _AFFORDABLE = 3e7, 2e10
 # How much rounding may be magnified: where QR is cheap, where it is not, and in a trial.
 _FINE, FAIR, _ROUGH = 1e5, 1e7, 1e9
+# The second, where a scale is learned. It moves a mean by a millionth of its sd, as the search itself may.
+_SEARCHED = 2e8
 
 
 class SumsBuilder(Protocol):
@@ -200,7 +202,7 @@ def attempts(setup: Setup, new_rows: int, earlier: Tally | None, trial: bool) ->
     solver = choose_solver(setup, n_rows, tallies)
     plan = make_plan(setup, solver, n_rows if solver == "function" else new_rows)
     work = new_rows * (width + 2) ** 2
-    fixed = all(
+    fixed = not setup.noise.hyperparameters() and all(
         p is not None and not p.searched
         for t, p in zip(setup.basis.terms, setup.priors, strict=True)
         if t.inputs
@@ -213,6 +215,11 @@ def attempts(setup: Setup, new_rows: int, earlier: Tally | None, trial: bool) ->
         if solver == "sparse" and not has_no_qr:
             plan = make_plan(setup, "dense", n_rows)
     yield plan.by_qr(), np.inf
+
+
+def is_accurate(amplification: float, most: float, searched: bool) -> bool:
+    """Whether an attempt with this limit stands, for a model whose hyperparameters were `searched` for."""
+    return amplification < (_SEARCHED if searched and most == FAIR else most)
 
 
 def rows_in(tallies: Sequence[Tally]) -> int:

@@ -42,10 +42,17 @@ class BandCholesky:
 
     @cached_property
     def _inverse(self) -> Array:
-        return np.asarray(self._lower**-2) if self._lower.shape[1] == 1 else _inverse_in_band(self._lower)
+        if self._lower.shape[1] == 1:
+            return np.asarray(self._lower**-2)
+        # NumPy's own arrays get large pages from the system, and Numba's do not.
+        _invert(self._lower, inverse := np.zeros(self._lower.shape))
+        return inverse
 
     def inverse_entries(self) -> tuple[Array, Array]:
         return self._inverse[:, 0], self._inverse.take(self._pairs)
+
+    def whole_inverse(self) -> Array | None:
+        return None if self._is_connected else self._inverse
 
     def quadratic(self, rows: Sparse) -> Array:
         """A row that joins columns further apart than the band takes a solve, unless they hardly covary."""
@@ -53,9 +60,11 @@ class BandCholesky:
         result, left_out = _quadratic(
             self._inverse, rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
         )
-        (distant,) = (left_out > 1e-6 * result).nonzero() if self._is_connected else (np.empty(0, int),)
+        (distant,) = (left_out > 1e-6 * result).nonzero()
         step = max(1, 2**23 // rows.shape[1])
-        for some in np.split(distant, range(step, len(distant), step)) if len(distant) else ():
+        for some in (
+            np.split(distant, range(step, len(distant), step)) if len(distant) and self._is_connected else ()
+        ):
             columns = rows[some].toarray().T
             result[some] = np.einsum("ij,ij->j", columns, self.solve(columns))
         return result
@@ -70,7 +79,8 @@ class BandCholesky:
 
 
 # The loops index flat arrays with unsigned numbers, which is what lets the compiler vectorise them.
-_ONE = np.uint64(1)
+# The factor and the inverse take four rows at a time, since a short loop spends most of its time on its ends.
+_ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in (1, 2, 3, 4))
 
 
 @compiled
@@ -90,6 +100,17 @@ def add_rows(gram: Array, cross: Array, starts: Array, values: Array, side: Arra
 
 
 @compiled
+def substitute_bidiagonal(multipliers: Array, values: Array) -> None:
+    """Overwrite each row x of `values` with L⁻¹x, where L has a unit diagonal and `multipliers[1:]` below it.
+
+    LAPACK would take the rows one by one, and wait at each step for the one before.
+    """
+    for i in range(_ONE, np.uint64(values.shape[1])):
+        for j in range(np.uint64(values.shape[0])):
+            values[j, i] -= multipliers[i] * values[j, i - _ONE]
+
+
+@compiled
 def _factor(gram: Array, scales: Array, penalties: Array, lower: Array) -> bool:
     """Scale, add the penalty and factor in one sweep. LAPACK's routine is slow for narrow bands."""
     size, depth = np.uint64(gram.shape[0]), np.uint64(gram.shape[1])
@@ -99,12 +120,23 @@ def _factor(gram: Array, scales: Array, penalties: Array, lower: Array) -> bool:
         for d in range(min(depth, size - i)):
             own[d] = gram[i, d] * scales[i] * scales[i + d]
         own[0] += penalties[i]
-        for back in range(_ONE, min(depth, i + _ONE)):
-            earlier = (i - back) * depth + back
-            multiple = flat[earlier]
-            if multiple:
+        back, end, up = _ONE, min(depth, i + _ONE), depth - _ONE
+        while back < end:
+            # Row i's entry in an earlier column, and in the three before that.
+            p = (i - back) * depth + back
+            if back + _FOUR <= end:
+                q, r, s, count = p - up, p - up - up, p - up - up - up, depth - back - _THREE
+                a, b, c, e = flat[p], flat[q], flat[r], flat[s]
+                for d in range(count):
+                    own[d] -= a * flat[p + d] + b * flat[q + d] + c * flat[r + d] + e * flat[s + d]
+                own[count] -= a * flat[p + count] + b * flat[q + count] + c * flat[r + count]
+                own[count + _ONE] -= a * flat[p + count + _ONE] + b * flat[q + count + _ONE]
+                own[count + _TWO] -= a * flat[p + count + _TWO]
+                back += _FOUR
+            else:
                 for d in range(depth - back):
-                    own[d] -= multiple * flat[earlier + d]
+                    own[d] -= flat[p] * flat[p + d]
+                back += _ONE
         if not own[0] > 0:
             return False
         inverse, negligible = 1 / np.sqrt(own[0]), 1e-100 * own[0]
@@ -139,28 +171,47 @@ def _solve(lower: Array, values: Array) -> None:
 
 
 @compiled
-def _inverse_in_band(lower: Array) -> Array:
-    """The inverse's entries inside the band, by Takahashi's recurrence."""
+def _invert(lower: Array, inverse: Array) -> None:
+    """Fill in the inverse's entries inside the band, by Takahashi's recurrence."""
     size, depth = np.uint64(lower.shape[0]), np.uint64(lower.shape[1])
-    inverse = np.zeros(lower.shape)
     known, factor, own = inverse.reshape(-1), lower.reshape(-1), np.empty(depth)
     for step in range(size):
         i = size - _ONE - step
-        column, reach = i * depth, min(depth, step + _ONE)
+        column, reach, down = i * depth, min(depth, step + _ONE), depth - _ONE
         own[:] = 0
-        for a in range(_ONE, reach):
-            row, multiple = (i + a) * depth, factor[column + a]
-            total = known[row] * multiple
-            for d in range(_ONE, reach - a):
-                total += known[row + d] * factor[column + a + d]
-                own[a + d] += known[row + d] * multiple
-            own[a] += total
+        # The product of the known triangle with the column: first each four rows' corner, then their rest.
+        for first in range(_ONE, reach, _FOUR):
+            first, end = np.uint64(first), min(np.uint64(first) + _FOUR, reach)
+            for a in range(first, end):
+                row = column + a * down
+                own[a] += known[row + a] * factor[column + a]
+                for j in range(a + _ONE, end):
+                    own[a] += known[row + j] * factor[column + j]
+                    own[j] += known[row + j] * factor[column + a]
+            if end < reach:
+                at, p = column + first, column + first * down
+                q, r, s = p + down, p + down + down, p + down + down + down
+                m0, m1, m2, m3 = factor[at], factor[at + _ONE], factor[at + _TWO], factor[at + _THREE]
+                t0 = t1 = t2 = t3 = 0.0
+                for j in range(end, reach):
+                    v0, v1, v2, v3, m = (
+                        known[p + j],
+                        known[q + j],
+                        known[r + j],
+                        known[s + j],
+                        factor[column + j],
+                    )
+                    t0, t1, t2, t3 = t0 + v0 * m, t1 + v1 * m, t2 + v2 * m, t3 + v3 * m
+                    own[j] += v0 * m0 + v1 * m1 + v2 * m2 + v3 * m3
+                own[first] += t0
+                own[first + _ONE] += t1
+                own[first + _TWO] += t2
+                own[first + _THREE] += t3
         scale, total = 1 / factor[column], 0.0
         for a in range(_ONE, reach):
             known[column + a] = -scale * own[a]
             total += known[column + a] * factor[column + a]
         known[column] = scale * (scale - total)
-    return inverse
 
 
 @compiled

@@ -1,10 +1,12 @@
 """Numba, set up once for every inner loop. Import this module only when a loop is about to run."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 import numba
+from numba.core import event
 from numba.core.caching import FunctionCache
 
 P = ParamSpec("P")
@@ -25,6 +27,27 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):
             super().save_overload(signature, result)
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Tells a terminal, once, why the work has paused. Numba calls it only for a loop that is not cached."""
+
+    is_due = True
+
+    def on_start(self, compilation: Any) -> None:
+        ours = str(compilation.data["dispatcher"].py_func.__module__).startswith("bayeslin.")
+        if ours and self.is_due and sys.stderr is not None and sys.stderr.isatty():
+            self.is_due = False
+            print(
+                "bayeslin is compiling its inner loops. That takes a few seconds, the first time.",
+                file=sys.stderr,
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:

@@ -94,6 +94,9 @@ class Distribution(ABC):
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
         if simultaneous:
             return self._band(level)
+        return self._interval(float(level))
+
+    def _interval(self, level: float) -> tuple[Array, Array]:
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
     def _band(self, level: float) -> tuple[Array, Array]:
@@ -153,6 +156,9 @@ class Delegating(Distribution):
     def _quantile(self, q: Array) -> Array:
         return self.inner._quantile(q)
 
+    def _interval(self, level: float) -> tuple[Array, Array]:
+        return self.inner._interval(level)
+
     def _band(self, level: float) -> tuple[Array, Array]:
         return self.inner._band(level)
 
@@ -193,9 +199,18 @@ class StudentT(Distribution):
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray((y - self.mean) / self.scale)
 
+    def _reach(self, tail: float) -> Array:
+        """How far from the mean a tail of this probability starts."""
+        return np.asarray(
+            np.where(self.scale == 0, 0, _t_quantiles(tail, np.asarray(self.degrees))) * self.scale
+        )
+
     def _quantile(self, q: Array) -> Array:
-        size = math.copysign(1, q - 0.5) * _t_quantiles(min(float(q), 1 - float(q)), np.asarray(self.degrees))
-        return np.asarray(self.mean + np.where(self.scale == 0, 0, size) * self.scale)
+        return np.asarray(self.mean + math.copysign(1, q - 0.5) * self._reach(min(float(q), 1 - float(q))))
+
+    def _interval(self, level: float) -> tuple[Array, Array]:
+        reach = self._reach((1 - level) / 2)
+        return self.mean - reach, self.mean + reach
 
     def _cdf(self, y: Array) -> Array:
         return np.asarray(special.stdtr(self.degrees, self._standardised(y)))

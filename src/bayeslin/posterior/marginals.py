@@ -119,7 +119,9 @@ def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_r
 
 def _taken(query: Query, rows: Array) -> Query:
     unseen = [(term, own._replace(features=own.features[rows])) for term, own in query.unseen]
-    return Query(query.design.take(rows), unseen, *(np.take(own, rows) if np.ndim(own) else own for own in query[2:]))
+    return Query(
+        query.design.take(rows), unseen, *(np.take(own, rows) if np.ndim(own) else own for own in query[2:])
+    )
 
 
 def _slopes(state: State, query: Query, ask: Ask, rows: Array) -> Array:
