@@ -65,7 +65,7 @@ def assemble(
     def system_at(values: tuple[float, ...]) -> tuple[System, float]:
         if values == present:
             return system, tally.census.log_precisions / 2
-        sums, log_precisions = replay.sums(setup.noise.last.at(values))
+        sums, log_precisions = replay.sums(setup.noise.holder.at(values))
         return sums.system(coordinates.problem), log_precisions / 2
 
     point = np.array([given.get(own.name, own.start) for own in hyperparameters])

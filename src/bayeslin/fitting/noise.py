@@ -17,7 +17,7 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.bases.basis import Unseen
 from bayeslin.bases.sum import Sum
 from bayeslin.caching import cached_property
-from bayeslin.data.block import Block, Input
+from bayeslin.data.block import Block, Input, On
 from bayeslin.data.source import Source
 from bayeslin.errors import InputError
 from bayeslin.hyper.hyperparameter import Hyperparameter, Reported
@@ -27,7 +27,7 @@ from bayeslin.linalg.design import Compressed, Design, Full, Local, Part
 T = TypeVar("T")
 
 # The order in which parts act on the rows. A noise has at most one part at each stage.
-SCALE, VARIANCE, TAILS, CORRELATION = range(4)
+SCALE, GAPS, VARIANCE, TAILS, CORRELATION = range(5)
 
 
 class Query(NamedTuple):
@@ -284,14 +284,18 @@ class Noise:
         return not self.shape.parts
 
     @cached_property
-    def last(self) -> NoiseModel:
-        """The part that makes the working rows."""
+    def _last(self) -> NoiseModel:
         return self.part(CORRELATION) or self.part(TAILS) or _INDEPENDENT
 
     @property
     def is_correlated(self) -> bool:
         """Whether a working row depends on other rows, so that all must be read together."""
-        return self.last.stage == CORRELATION
+        return self._last.stage == CORRELATION
+
+    @property
+    def places(self) -> list[On]:
+        """The inputs that place a row among its neighbours."""
+        return [on for on, _ in self._last.inputs]
 
     def describe(self) -> str:
         return "; ".join(part.describe() for part in self.shape.parts)
@@ -304,7 +308,7 @@ class Noise:
         return self.scale.reweighted(block).target
 
     def working_rows(self, block: Block, size: int, given_others: bool = False) -> Iterator[WorkingRows]:
-        return self.last.whitened(self.reweighted(block), size, given_others)
+        return self._last.whitened(self.reweighted(block), size, given_others)
 
     def about(self, fit: Any) -> "Noise":
         return self._each(lambda part: part.about(fit)) if self.parts else self
@@ -312,18 +316,18 @@ class Noise:
     def expecting(self, block: Block, forecast: Callable[[], tuple[float, float, float]]) -> "Noise":
         if not self.tail_doubt:
             return self
-        return Noise((*self.parts[:-1], self.last.expecting(self.reweighted(block), forecast)))
+        return Noise((*self.parts[:-1], self._last.expecting(self.reweighted(block), forecast)))
 
     @property
     def tail_doubt(self) -> float:
-        return self.last.tail_doubt
+        return self._last.tail_doubt
 
     def observed(self, fit: Any, block: Block, query: Query) -> Query:
         """New observations, given the function with the variance that the rows' weights give their noise."""
         return reduce(lambda before, part: part.observed(fit, block, before), self.parts, query)
 
     def standard_draws(self, block: Block, normals: Array, rng: Any) -> Array:
-        return self.last.standard_draws(block, normals, rng)
+        return self._last.standard_draws(block, normals, rng)
 
     def on_target_scale(self, modelled: T) -> T:
         return (self.part(SCALE) or _INDEPENDENT).on_target_scale(modelled)
@@ -338,19 +342,24 @@ class Noise:
         return forms
 
     def ruled_out(self, fit: Any) -> float | None:
-        return self.last.ruled_out(fit)
+        return self._last.ruled_out(fit)
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Only the last stage holds rows, so only it can have any."""
-        return self.last.hyperparameters()
+        return self._last.hyperparameters()
 
     def at(self, values: Sequence[float]) -> "Noise":
         return (
-            self._each(lambda part: part.at(values) if part is self.last else part) if len(values) else self
+            self._each(lambda part: part.at(values) if part is self._last else part) if len(values) else self
         )
 
     def reported(self) -> list[Reported]:
         return [one for part in self.parts for one in part.reported()]
+
+    @property
+    def holder(self) -> NoiseModel:
+        """The part that holds rows, if any does."""
+        return self._last
 
     @property
     def needs_turns(self) -> bool:
@@ -380,7 +389,7 @@ class Noise:
         return sum(part.doubt for part in self.parts)
 
     def having_seen(self, block: Block) -> "Noise":
-        return replace(self, parts=(*self.parts[:-1], self.last.having_seen(self.reweighted(block))))
+        return replace(self, parts=(*self.parts[:-1], self._last.having_seen(self.reweighted(block))))
 
     def restarted(self, fixed: bool) -> "Noise":
         return self._each(lambda part: part.restarted(fixed))

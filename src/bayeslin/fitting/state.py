@@ -93,7 +93,7 @@ class State:
                 evidence, nodes = integrate(objective, best)
         if len(values := best.point[objective.n_penalty :]) and not hold_noise and setup.held is None:
             setup = replace(setup, noise=setup.noise.at(values.tolist()))
-            tally = assembly.replay.tally(setup.noise.last)
+            tally = assembly.replay.tally(setup.noise.holder)
         state = State(setup, tally, best.point, converged, nodes)
         vars(state).update(
             assembly=assembly, best=best, **({} if nodes is None else {"_log_integral": evidence})

@@ -180,8 +180,8 @@ def _invert(lower: Array, inverse: Array) -> None:
         column, reach, down = i * depth, min(depth, step + _ONE), depth - _ONE
         own[:] = 0
         # The product of the known triangle with the column: first each four rows' corner, then their rest.
-        for first in range(_ONE, reach, _FOUR):
-            first, end = np.uint64(first), min(np.uint64(first) + _FOUR, reach)
+        for corner in range(_ONE, reach, _FOUR):
+            first, end = np.uint64(corner), min(np.uint64(corner) + _FOUR, reach)
             for a in range(first, end):
                 row = column + a * down
                 own[a] += known[row + a] * factor[column + a]

@@ -167,7 +167,7 @@ class AR1(NoiseModel):
 
     def ruled_out(self, fit: State) -> float | None:
         """A score test for a nugget, where the rows are enough for it and no two are close in time."""
-        plain, replay = fit.setup.noise.last, fit.assembly.replay
+        plain, replay = fit.setup.noise.holder, fit.assembly.replay
         assert isinstance(plain, AR1)
         assert isinstance(replay, SeriesSums)
         gaps = replay.gaps[replay.gaps < np.inf]
