@@ -31,6 +31,7 @@ docs: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/features.py
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/calibration.py --peers

@@ -1,12 +1,13 @@
 """Every feature through every interface: python benchmarks/features.py [group ...]
 
 The rows are correlated and skewed, with text levels. Each line gives the time on 1,000 rows and on
-a large input, the growth from a tenth of that input, the floor, and peak memory at both sizes.
+a large input, the floor, and the large input's peak memory. growth.py shows how the times grow.
 """
 
 import tempfile
+import time
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -21,8 +22,10 @@ from harness import BAYESLIN, duration, hardware, header, megabytes, peak_bytes,
 import bayeslin as bl
 from bayeslin.sklearn import BayesianRegressor
 
-LARGE = 1_000_000
+# The second is for work that takes many passes, or another process.
+LARGE, MEDIUM = 1_000_000, 100_000
 FORMULA = "y ~ s(x0) + s(x1) + x2 + x3 + g"
+USED = ["y", "x0", "x1", "x2", "x3", "g"]
 LINEAR = "y ~ " + " + ".join(f"x{i}" for i in range(12))
 LINE = bl.Intercept() + bl.Linear()
 FOLDER = tempfile.TemporaryDirectory()
@@ -41,6 +44,7 @@ def frame(n):
     return pd.DataFrame(x).add_prefix("x").assign(y=y, t=np.arange(n, dtype=float), **text)
 
 
+@cache
 def arrays(n):
     return np.ascontiguousarray(frame(n).iloc[:, :12]), frame(n).y.to_numpy()
 
@@ -52,6 +56,11 @@ def saved(n, suffix):
     return path
 
 
+READ_CSV = "pandas' `read_csv`", lambda n: partial(pd.read_csv, saved(n, "csv"), usecols=USED)
+READ_PARQUET = "Arrow's `read_table`", lambda n: partial(pq.read_table, saved(n, "parquet"), columns=USED)
+
+
+@cache
 def gram(width):
     """The bare BLAS call on as many dense columns."""
 
@@ -62,16 +71,31 @@ def gram(width):
     return f"`X.T @ X`, {width} columns", prepare
 
 
+@cache
+def floor_time(floor, n):
+    return f"{floor[0]}: {duration(seconds(floor[1](n), budget=0.2, warm=False)[0])}"
+
+
 def measure(name, prepare, floor, large=LARGE):
-    """`prepare(n)` returns the work for n rows."""
-    works = [prepare(n) for n in (1000, large // 10, large)]
-    small, tenth, whole = (seconds(work, budget=0.4, most=30)[0] for work in works)
-    least, _ = seconds(floor[1](large), budget=0.2)
-    memory = f"{peak_bytes(works[1]) / 1e6:,.0f} → {megabytes(peak_bytes(works[2]))}"
-    if name.startswith("`bayeslin"):
-        memory = "not measured"  # The work is in another process.
-    times = duration(small), f"{large:,}", duration(whole), f"{whole / tenth:.1f}×"
-    row(name, *times, f"{floor[0]}: {duration(least)}", memory)
+    """`prepare(n)` returns the work for n rows. Slow work on the large input runs once."""
+    in_process = not name.startswith("`bayeslin")
+    small, _ = seconds(prepare(1000), budget=0.05, most=30, warm=in_process, rest=0)
+    work, times = prepare(large), []
+
+    def timed():
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+
+    memory = peak_bytes(timed)
+    while sum(times) < 0.4 and len(times) < 3:
+        timed()
+    used = megabytes(memory) if in_process else "not measured"
+    row(name, duration(small), f"{large:,}", duration(min(times)), floor_time(floor, large), used)
+
+
+def command(*arguments):
+    return lambda n: process(BAYESLIN, *(saved(n, "csv") if own is ... else own for own in arguments))
 
 
 def fitting(formula, **options):
@@ -92,7 +116,7 @@ def bases():
     ]:
         measure(f"`{term}`", fitting(f"y ~ {term}"), gram(width))
     measure("`rbf(x0, x1, bandwidth=0.2)`", fitting("y ~ rbf(x0, x1, bandwidth=0.2)"), gram(100))
-    measure("`rbf(x0)`, bandwidth learned", fitting("y ~ rbf(x0)"), gram(50), 100_000)
+    measure("`rbf(x0)`, bandwidth learned", fitting("y ~ rbf(x0)"), gram(50), MEDIUM)
     measure("`poly(x0)`, order learned", fitting("y ~ poly(x0)"), gram(11))
 
     def custom(n):
@@ -107,6 +131,7 @@ def priors():
         bl.Normal(0, sd=1),
         bl.Normal(),
         bl.Flat(),
+        bl.Shrink(),
         bl.NormalInverseGamma(0, 1, 2, 1),
         bl.GPrior(),
         bl.ARD(),
@@ -115,8 +140,33 @@ def priors():
         measure(f"`{name}`", fitting(LINEAR, prior=prior), gram(12))
     measure('`hyper="integrate"`', fitting("y ~ s(x0)", hyper="integrate"), gram(20))
     measure("`log(y)`", fitting(LINEAR.replace("y", "log(y)")), gram(12))
-    measure("varying noise", fitting("y ~ s(x0) + x2", noise="~ s(x0)"), gram(21))
-    measure("AR(1) noise", fitting("y ~ s(x0) + x2", noise="ar1(t)"), gram(21))
+
+
+def noises():
+    formula, basis = "y ~ s(x0) + x2", bl.Intercept() + bl.Spline(on=0) + bl.Linear(on=1)
+    for text, noise in {
+        "t": bl.HeavyTails(),
+        "~ s(x0)": bl.Varying(bl.Spline(on=0)),
+        "ar1(t)": bl.AR1(on=2),
+        "ar1(t | g)": bl.AR1(on=2, by=3),
+    }.items():
+
+        def on_arrays(n):
+            x = frame(n)[["x0", "x2", "t"]].assign(g=pd.factorize(frame(n).g)[0]).to_numpy()
+            return lambda: bl.Model(basis, noise=noise).fit(x, arrays(n)[1])
+
+        def estimator(n):
+            x = frame(n)[["x0", "x2", "t", "g"]]
+            return lambda: BayesianRegressor(formula=formula, noise=text).fit(x, arrays(n)[1])
+
+        name = f'`noise="{text}"`'
+        measure(f"{name}, pandas", fitting(formula, noise=text), gram(21))
+        measure(f"{name}, arrays", on_arrays, gram(21), MEDIUM)
+        measure(f"{name}, estimator", estimator, gram(21), MEDIUM)
+        measure(
+            f"{name}, CSV", lambda n: lambda: bl.fit(formula, saved(n, "csv"), noise=text), READ_CSV, MEDIUM
+        )
+        measure(f"`bayeslin fit`, {name}", command("fit", ..., formula, "--noise", text), READ_CSV, MEDIUM)
 
 
 def interfaces():
@@ -142,34 +192,68 @@ def interfaces():
     measure("Polars", on_table(lambda n: pl.from_pandas(frame(n))), gram(48))
     measure("Arrow", on_table(lambda n: pa.Table.from_pandas(frame(n))), gram(48))
     measure("Dask frame", on_table(lambda n: dd.from_pandas(frame(n), npartitions=4)), gram(48))
-    columns = ["y", "x0", "x1", "x2", "x3", "g"]
-    read_csv = "pandas' `read_csv`", lambda n: lambda: pd.read_csv(saved(n, "csv"), usecols=columns)
-    read_parquet = (
-        "Arrow's `read_table`",
-        lambda n: lambda: pq.read_table(saved(n, "parquet"), columns=columns),
-    )
-    measure("CSV", on_table(lambda n: saved(n, "csv")), read_csv)
-    measure("Parquet", on_table(lambda n: saved(n, "parquet")), read_parquet)
+    measure("CSV", on_table(lambda n: saved(n, "csv")), READ_CSV)
+    measure("Parquet", on_table(lambda n: saved(n, "parquet")), READ_PARQUET)
+
+
+def commands():
     model = SCRATCH / "model.npz"
-    measure(
-        "`bayeslin fit`", lambda n: process(BAYESLIN, "fit", saved(n, "csv"), FORMULA, "-o", model), read_csv
-    )
-    measure("`bayeslin predict`", lambda n: process(BAYESLIN, "predict", model, saved(n, "csv")), read_csv)
+    measure("`bayeslin fit`", command("fit", ..., FORMULA, "-o", model), READ_CSV)
+    measure("`bayeslin predict`", command("predict", model, ...), READ_CSV)
+    for arguments in [
+        ("means", model, ..., "g"),
+        ("contrasts", model, ..., "x0"),
+        ("explain", model, ...),
+        ("anova", model),
+        ("compare", ..., FORMULA, LINEAR),
+        ("update", model, ...),
+    ]:
+        measure(f"`bayeslin {arguments[0]}`", command(*arguments), READ_CSV, MEDIUM)
+
+
+@cache
+def fitted(formula, n):
+    return bl.fit(formula, frame(n))
+
+
+def questions():
+    model = bl.Model(bl.Intercept() + bl.Spline(on=0) + bl.Spline(on=1) + bl.Linear(on=(2, 3)))
+    on_arrays = cache(lambda n: model.fit(*arrays(n)))
+    for name, ask in {
+        "`predict`": lambda fit, rows, _: fit.predict(rows).interval(),
+        "`predict`, `noise=False`": lambda fit, rows, _: fit.predict(rows, noise=False).interval(),
+        "`means`": lambda fit, rows, column: bl.means(fit, rows, column, at=[3, 5, 7]).interval(),
+        "`contrasts`": lambda fit, rows, column: bl.contrasts(fit, rows, column).interval(),
+        "`derivative`": lambda fit, rows, column: fit.derivative(rows, column).sd,
+        "`explain`": lambda fit, rows, _: [share.sd for share in fit.explain(rows).values()],
+    }.items():
+        measure(f"{name}, pandas", lambda n: partial(ask, fitted(FORMULA, n), frame(n), "x0"), gram(48))
+        measure(f"{name}, arrays", lambda n: partial(ask, on_arrays(n), arrays(n)[0], 0), gram(48), MEDIUM)
+        measure(
+            f"{name}, CSV",
+            lambda n: partial(ask, fitted(FORMULA, n), saved(n, "csv"), "x0"),
+            READ_CSV,
+            MEDIUM,
+        )
+
+    def estimator(n):
+        return partial(BayesianRegressor().fit(*arrays(n)).predict, arrays(n)[0], return_std=True)
+
+    measure("`predict`, estimator", estimator, gram(12))
 
 
 def uses():
     def using(work):
-        def prepare(n):
-            fit, other = bl.fit(FORMULA, frame(n)), bl.fit(LINEAR, frame(n))
-            return lambda: work(fit, other, frame(n))
-
-        return prepare
+        return lambda n: partial(work, fitted(FORMULA, n), fitted(LINEAR, n), frame(n))
 
     path = SCRATCH / "saved.npz"
     for name, work in {
         "`update`": lambda fit, _, data: fit.update(data),
-        "`predict`": lambda fit, _, data: fit.predict(data),
-        "`predict`, intervals": lambda fit, _, data: fit.predict(data).interval(),
+        "a simultaneous band, 200 rows": lambda fit, _, data: fit.predict(data[:200]).interval(
+            simultaneous=True
+        ),
+        "`anova`": lambda fit, _, data: bl.anova(fit),
+        "`residuals`": lambda fit, _, data: bl.residuals(fit, data),
         "10 joint draws": lambda fit, _, data: fit.predict(data).sample(10, rng=0),
         "`log_density`": lambda fit, _, data: fit.log_density(data),
         "`compare`, averaged intervals": lambda a, b, data: (
@@ -189,5 +273,5 @@ def uses():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(hardware())
-    header("Feature", "1,000 rows", "Large", "Its time", "Growth", "Floor", "Peak memory")
-    run([bases, priors, interfaces, uses])
+    header("Feature", "1,000 rows", "Large", "Its time", "Floor", "Peak memory")
+    run([bases, priors, noises, interfaces, commands, questions, uses])

@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 
 
-def seconds(work, budget=1.5, most=200, warm=True):
+def seconds(work, budget=1.5, most=200, warm=True, clock=time.perf_counter, rest=0.2):
     """The best time of as many runs as fit in the budget. Also returns the work's result."""
     result = work() if warm else None
     # Idle BLAS threads spin for a while, and would take a core from whatever runs next.
-    time.sleep(0.2)
+    time.sleep(rest)
     times = []
     while not times or (len(times) < most and (sum(times) < budget or (warm and len(times) < 2))):
         del result
-        start = time.perf_counter()
+        start = clock()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), result
 
 

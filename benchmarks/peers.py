@@ -70,12 +70,16 @@ def dense():
             report("the same, under the default prior", read, "BayesianRidge", theirs, 1)
         if k == 200:
             report(f"fit, {n:,} × {k:,}", ours, "`X.T @ X`", seconds(lambda: x.T @ x)[0], 0.5)
-            ours, sd = seconds(lambda: fit.predict(x).sd)
-            theirs, (_, peer_sd) = seconds(lambda: peer.predict(x, return_std=True))
-            apart = difference(sd, peer_sd, y.std())
-            report(
-                f"mean and sd, {n:,} × {k}", ours, "BayesianRidge", theirs, 2, apart, lambda: fit.predict(x)
-            )
+
+
+def predictions():
+    for n, k in [(200_000, 200), (150_000, 230)]:
+        x, y = linear_rows(n, k)
+        fit, peer = LINE.fit(x, y), linear_model.BayesianRidge().fit(x, y)
+        ours, sd = seconds(lambda: fit.predict(x).sd)
+        theirs, (_, peer_sd) = seconds(lambda: peer.predict(x, return_std=True))
+        apart = difference(sd, peer_sd, y.std())
+        report(f"mean and sd, {n:,} × {k}", ours, "BayesianRidge", theirs, 2, apart, lambda: fit.predict(x))
 
 
 def doors():
@@ -111,7 +115,7 @@ cat(best, fitted(m)[1:500])
 
 def splines():
     formula = "y ~ s(a, k=20) + s(b, k=20) + s(c, k=20) + s(d, k=20)"
-    for n, goal, repeats in [(1000, 2, 20), (10**5, 5, 5), (10**6, 10, 2)]:
+    for n, goal, repeats in [(1000, 2, 20), (10**5, 5, 5), (10**6, 20, 2)]:
         rng = np.random.default_rng(0)
         a, b, c, d = rng.uniform(size=(4, n))
         y = np.sin(6 * a) + np.exp(2 * b) + 10 * c**3 * (1 - c) + d + 0.5 * rng.normal(size=n)
@@ -197,7 +201,7 @@ def million():
         times[bandwidth], prediction = seconds(work, warm=bandwidth == 1e-6, budget=1)
         apart = difference(prediction.mean, mean[: 10**5], y.std()) if bandwidth == 1e-6 else ""
         name = f"10⁶ RBFs and rows, bandwidth {bandwidth:g}"
-        report(name, times[bandwidth], "`splu`, 1e-06", theirs, 3 if bandwidth == 1e-6 else 1, apart, work)
+        report(name, times[bandwidth], "`splu`, 1e-06", theirs, 3 if bandwidth == 1e-6 else 2, apart, work)
     tenth, _ = seconds(bumps(10**5, 1e-5)[2])
     report("10⁶ RBFs and rows, bandwidth 1e-06", times[1e-6], "a tenth of it", tenth, 1 / 12)
 
@@ -216,7 +220,7 @@ def groups():
 def online():
     from river import linear_model as river
 
-    for k, goal in [(10, 5), (100, 10)]:
+    for k, goal in [(10, 5), (90, 10), (100, 10)]:
         x, y = linear_rows(2000, k)
         rows, dicts, targets = list(x), [dict(enumerate(one)) for one in x.tolist()], y.tolist()
 
@@ -266,4 +270,4 @@ def main(groups):
 
 
 if __name__ == "__main__":
-    main([dense, doors, splines, selection, million, groups, online, command_line])
+    main([dense, predictions, doors, splines, selection, million, groups, online, command_line])

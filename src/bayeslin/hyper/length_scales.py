@@ -120,9 +120,7 @@ def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | No
     starts = [np.append(logs, [-0.5, -0.5]) for logs in lengths]
     if near is not None:
         starts = [np.log([*near.values, near.signal_sd, near.noise_sd])]
-    at = max(
-        (_Process(rows, start, centre, precision) for start in starts), key=lambda process: process.value
-    )
+    at = max((_Process(rows, start, centre, precision) for start in starts), key=lambda process: process.value)
     free = slice(0 if given is None else count, None)
     for _ in range(_MOST_STEPS):
         gradient, information = at.slopes()

@@ -15,6 +15,7 @@ from bayeslin.caching import cached_property
 from bayeslin.checking import as_floats, whole_number
 from bayeslin.errors import InputError
 from bayeslin.posterior.bands import simultaneous_band
+from bayeslin.posterior.quantiles import t_quantiles
 
 Seed: TypeAlias = int | np.random.Generator | None
 # Joint draws, of shape (count, rows).
@@ -202,7 +203,7 @@ class StudentT(Distribution):
     def _reach(self, tail: float) -> Array:
         """How far from the mean a tail of this probability starts."""
         return np.asarray(
-            np.where(self.scale == 0, 0, _t_quantiles(tail, np.asarray(self.degrees))) * self.scale
+            np.where(self.scale == 0, 0, t_quantiles(tail, np.asarray(self.degrees))) * self.scale
         )
 
     def _quantile(self, q: Array) -> Array:
@@ -226,20 +227,6 @@ def t_variance(squared_scale: Any, doubt: Any) -> Array:
     return np.where(
         finite | ~(np.asarray(squared_scale) > 0), squared_scale / np.where(finite, 1 - doubt, 1), math.inf
     )
-
-
-def _t_quantiles(tail: float, dof: Array) -> Array:
-    """The t with P(T > t) = `tail`, which is at most a half."""
-    if not 0 < tail < 0.5:
-        return np.full(dof.shape, 0.0 if tail else math.inf)
-    if dof.size < 100:
-        return np.asarray(-special.stdtrit(dof, tail))
-    # Each quantile takes a search, but its logarithm is so smooth in 1/dof that 24 give the rest to rounding.
-    most = np.nanmax(1 / dof, initial=0) + 1e-9
-    fitted = np.polynomial.Chebyshev.interpolate(
-        lambda u: np.log(-special.stdtrit(1 / u, tail)), 23, (0, most)
-    )
-    return np.asarray(np.exp(fitted.trim(1e-15)(1 / dof)))
 
 
 def log_t_density(squares: Any, dimensions: float, dof: Any) -> Any:
