@@ -1,5 +1,7 @@
 """Residuals in the form that the tests share."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +17,12 @@ class Signal(NamedTuple):
 
     log_p: float = 0.0
     size: float = 0.0
+
+
+def clearest(signals: Sequence[Signal]) -> Signal:
+    """The clearest of several nested tests, with Bonferroni's correction."""
+    log_p, size = min(signals, default=Signal())
+    return Signal(log_p + math.log(len(signals) or 1), size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +62,8 @@ class Scores:
     def standardised(self) -> Array:
         """Each value over its own sd."""
         sds = np.sqrt(np.maximum(self.variances, 1e-3))
-        # Under Student-t noise the values are the rows' pulls on the fit, which do not show their sizes.
-        if self.residuals.state.setup.noise.tail_doubt:
+        # The values of pseudo-observations are the rows' pulls on the fit, which do not show their sizes.
+        if self.residuals.errors.are_pseudo:
             taken = Scores.of(self.residuals).values - self.values
             return np.asarray(self.residuals.standardised - taken / sds)
         return np.asarray(self.values / sds)

@@ -40,6 +40,12 @@ def plot(
     One predictor gives a curve, or an interval a level; one of each gives a curve a level. With more,
     each row's observed value is drawn against its predicted one.
 
+    Args:
+        fit: The fit.
+        data, y: The rows to show: a table, or x and y for a model of arrays.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+        weights, counts: As they were given to the fit, if they were arrays.
+
     >>> bl.plot(bl.fit("y ~ s(x)", data), data)
     """
     sample = Sample.of(fit, data, y, weights, counts)
@@ -50,9 +56,8 @@ def plot(
 
 def draw_fit(sample: Sample, ax: "Axes") -> str:
     """Returns a caption."""
-    variables = sample.variables(sample.state.setup.inputs) or []
-    numbers = [v for v in variables if v.names is None]
-    levels = [v for v in variables if v.names is not None]
+    numbers = [v for v in sample.predictors if v.names is None]
+    levels = [v for v in sample.predictors if v.names is not None]
     if len(numbers) == 1 and not levels:
         return _curve(sample, ax, numbers[0])
     if len(levels) == 1 and len(numbers) == 1 and levels[0].high < len(COLOURS):
@@ -79,7 +84,8 @@ def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
     function, observation = sample.predict(block, noise=False), sample.predict(block, noise=True)
     wide = style.band(ax, x, observation.interval(LEVEL), BLUE, 0.15)
     narrow = style.band(ax, x, function.interval(LEVEL), BLUE, 0.4)
-    points = style.dots(ax, style.placed(ax.xaxis, variable, variable.values), sample.block.target)
+    at_rows = style.placed(ax.xaxis, variable, variable.values[variable.known])
+    points = style.dots(ax, at_rows, sample.block.target[variable.known])
     (line,) = ax.plot(x, _centre(sample, function), color=BLUE, linewidth=style.stroke(len(x)))
     names = sample.label, "fit", "95% for the function", "95% for a new observation"
     style.legend(ax, list(zip((points, line, narrow, wide), names, strict=True)))
@@ -90,9 +96,14 @@ def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
     )
 
 
+def rows_of(variable: Variable, group: Variable, level: int) -> Array:
+    """A mask of the rows that have this level and a value of the variable."""
+    return np.asarray((group.values == level) & group.known & variable.known)
+
+
 def level_grid(variable: Variable, group: Variable, level: int, size: int) -> Array:
     """A grid over the range that this level's rows cover, since beyond it nothing is known of the level."""
-    own = variable.values[group.values == level]
+    own = variable.values[rows_of(variable, group, level)]
     varies = len(own) and np.ptp(own)
     return (replace(variable, values=own, low=own.min(), high=own.max()) if varies else variable).grid(size)
 
@@ -100,17 +111,13 @@ def level_grid(variable: Variable, group: Variable, level: int, size: int) -> Ar
 def _curves(sample: Sample, ax: "Axes", variable: Variable, group: Variable) -> str:
     size, entries = resolution(sample.state.setup.basis.terms, variable), []
     for level, (name, colour) in enumerate(zip(group.names or (), COLOURS, strict=False)):
-        grid, own = level_grid(variable, group, level, size), group.values == level
-        block, x = (
-            sample.at({variable: grid, group: np.array([level])}),
-            style.placed(ax.xaxis, variable, grid),
-        )
+        grid, own = level_grid(variable, group, level, size), rows_of(variable, group, level)
+        block = sample.at({variable: grid, group: np.array([level])})
+        x, at_rows = (style.placed(ax.xaxis, variable, values) for values in (grid, variable.values[own]))
         function = sample.predict(block, noise=False)
         style.band(ax, x, sample.predict(block, noise=True).interval(LEVEL), colour, 0.1)
         style.band(ax, x, function.interval(LEVEL), colour, 0.3)
-        style.dots(
-            ax, style.placed(ax.xaxis, variable, variable.values[own]), sample.block.target[own], colour
-        )
+        style.dots(ax, at_rows, sample.block.target[own], colour)
         entries.append((ax.plot(x, _centre(sample, function), color=colour)[0], name))
     style.legend(ax, entries, group.name)
     style.label(ax, variable.name, target_name(sample.state))
@@ -126,7 +133,7 @@ def _levels(sample: Sample, ax: "Axes", variable: Variable) -> str:
     function = sample.predict(block, noise=False)
     wide = ax.hlines(grid, *sample.predict(block, noise=True).interval(LEVEL), BLUE, linewidth=9, alpha=0.18)
     jitter = np.random.default_rng(0).uniform(0.12, 0.32, len(variable.values))
-    points = style.dots(ax, sample.block.target, variable.values + jitter)
+    points = style.dots(ax, sample.block.target[variable.known], (variable.values + jitter)[variable.known])
     style.forest(ax, variable.names or (), _centre(sample, function), function.interval(LEVEL))
     names = sample.label, "mean", "new observation"
     style.legend(ax, list(zip((points, ax.collections[-1], wide), names, strict=True)), above=True)
@@ -145,7 +152,8 @@ def _against_predicted(sample: Sample, ax: "Axes") -> str:
     ends = [centre.min(), centre.max()]
     entries.append((ax.plot(ends, ends, color=BLUE, linewidth=1.2)[0], "observed = predicted"))
     if is_logged(sample.state) and ends[1] > 30 * ends[0]:
-        ax.set(xscale="log", yscale="log")
+        style.log_scale(ax.xaxis)
+        style.log_scale(ax.yaxis)
     style.legend(ax, entries)
     style.label(ax, f"predicted {name}", f"observed {name}")
     return (
@@ -157,7 +165,17 @@ def _against_predicted(sample: Sample, ax: "Axes") -> str:
 def plot_draws(
     model: Model | Posterior, x: Any, *, n: int = 20, rng: Seed = 0, ax: "Axes | None" = None
 ) -> "Axes":
-    """`n` curves from a model's prior or a fit's posterior, at the rows `x`, in which one column varies."""
+    """Curves drawn from a model's prior or a fit's posterior.
+
+    Args:
+        model: A `Model` or a fit.
+        x: The rows at which to draw them, in which one numeric column varies.
+        n: How many curves.
+        rng: A seed or a NumPy generator.
+        ax: Matplotlib axes to draw on. By default those of a new figure.
+
+    >>> bl.plot_draws(bl.fit("y ~ s(x)", data), {"x": np.linspace(0, 1, 100)})
+    """
     if not isinstance(model, Model | Posterior):
         raise InputError(f"plot_draws needs a Model or a fit, not {type(model).__name__}.")
     curves = model.sample_functions(n, rng)(x)
@@ -175,9 +193,10 @@ def plot_draws(
     if len(varying) != 1 or any(len(labels.present()) > 1 for labels in block.labels.values()):
         raise InputError("plot_draws needs rows in which one numeric column varies. Hold the others fixed.")
     name, values = varying[0], columns[varying[0]]
-    dated = setup.reading is not None and setup.reading.kinds.get(name) == "date"
-    order, ax, zone = np.argsort(values), style.axes(ax), setup.reading.zone if setup.reading else "UTC"
-    variable = Variable(name, values, values.min(), values.max(), dated, zone=zone)
+    order, ax, dated = np.argsort(values), style.axes(ax), setup.kinds.get(name) == "date"
+    variable = Variable(
+        name, values, values.min(), values.max(), dated, zone=setup.zone, known=~np.isnan(values)
+    )
     at = style.placed(ax.xaxis, variable, values[order])
     curves = curves if block.kept is None else curves[:, block.kept]
     ax.plot(at, curves[:, order].T, color=BLUE, linewidth=0.9, alpha=float(np.clip(9 / max(n, 1), 0.05, 0.8)))

@@ -10,16 +10,14 @@ from bayeslin.bases.basis import Choice
 from bayeslin.bases.sum import Sum
 from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
 from bayeslin.hyper.scan import NO_POSTERIOR, Scan, best_among, best_between
 
 
 class _Learned(NamedTuple):
-    """What a trial found: the noise in its best form, the point, and what the choice of that form cost."""
+    """What a trial found: the point under the best form of the noise, and what the choice of that form cost."""
 
-    noise: Noise
     point: Mapping[str, float]
     log_occam: float
 
@@ -32,7 +30,7 @@ def _between(learned: Mapping[float, _Learned], value: float) -> _Learned | None
         return None
     share = math.log(value / low) / math.log(high / low)
     point = {name: at + share * (b.point[name] - at) for name, at in a.point.items()}
-    return _Learned(a.noise, point, a.log_occam + share * (b.log_occam - a.log_occam))
+    return _Learned(point, a.log_occam + share * (b.log_occam - a.log_occam))
 
 
 def settle_choices(
@@ -67,7 +65,7 @@ def settle_choices(
         )
         try:
             if near := _between(learned, value):
-                state = fit(replace(trial, noise=near.noise), near.point).but(log_occam=near.log_occam)
+                state = fit(trial, near.point).but(log_occam=near.log_occam)
             else:
                 state = fit(trial, None)
             if (
@@ -75,8 +73,7 @@ def settle_choices(
                 and state.setup.noise.hyperparameters()
                 and not setup.noise.needs_turns
             ):
-                noise = state.setup.noise.restarted(fixed=False)
-                learned[value] = _Learned(noise, state.point_by_name, state.log_occam)
+                learned[value] = _Learned(state.point_by_name, state.log_occam)
             return state.log_evidence
         except InputError as refusal:
             # A high order can lack a posterior where a lower one has it.

@@ -43,7 +43,7 @@ class Replay:
     def sums(self, part: NoiseModel) -> tuple[Moments | SparseMoments, float]:
         """The statistics of the part's working rows, and their Σ log precision."""
         assert part.rows is not None
-        setup = replace(self.setup, noise=Noise((part.restarted(fixed=True),)))
+        setup = replace(self.setup, noise=Noise((part.frozen(),)))
         new = tally_of(setup, self.plan, [part.rows], standardise=False)
         assert new.sums is not None
         return new.sums.shifted(self.original.statistics(setup).origin), new.census.log_precisions

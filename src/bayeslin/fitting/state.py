@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
+from bayeslin.bases.sum import Sum
 from bayeslin.caching import cached_property
 from bayeslin.fitting.assembly import Assembly, assemble
 from bayeslin.fitting.noise import Noise
@@ -43,6 +44,15 @@ class Conditional(NamedTuple):
     noise: Noise
 
 
+class Rivals(NamedTuple):
+    """Other models, whose predictions are mixed with a fit's. The arrays begin with the fit's entry."""
+
+    states: "tuple[State, ...]"
+    shares: Array
+    # For a model of log y, the most variance of log y at which it keeps its whole share; otherwise 0.
+    limits: Array
+
+
 @dataclass(frozen=True, eq=False)
 class State:
     """The fields are plain data, and the rest is derived from them when it is first needed."""
@@ -62,6 +72,9 @@ class State:
     known_evidence: float | None = field(default=None, compare=False)
     # Sentences for the summary about how the model was chosen.
     notes: tuple[str, ...] = ()
+    rivals: Rivals | None = None
+    # The basis as it was written, if the evidence then chose any of its orders or bandwidths.
+    unchosen: Sum | None = None
 
     @staticmethod
     def infer(

@@ -90,7 +90,7 @@ class _Process:
         alpha = inverse @ self.rows.y
 
         def by_lengths(matrix: Array, vector: Array) -> Array:
-            """For each length scale, the product of the vector with the matrix times its squared distances."""
+            """For each length scale: the matrix, times its squared distances, times the vector."""
             sums = matrix @ (np.column_stack([np.ones(len(x)), x, x**2]) * vector[:, None])
             plain, first, second = np.split(sums, [1, 1 + x.shape[1]], axis=1)
             return np.asarray(signal * (x**2 * plain - 2 * x * first + second) @ members)
@@ -120,7 +120,9 @@ def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | No
     starts = [np.append(logs, [-0.5, -0.5]) for logs in lengths]
     if near is not None:
         starts = [np.log([*near.values, near.signal_sd, near.noise_sd])]
-    at = max((_Process(rows, start, centre, precision) for start in starts), key=lambda process: process.value)
+    at = max(
+        (_Process(rows, start, centre, precision) for start in starts), key=lambda process: process.value
+    )
     free = slice(0 if given is None else count, None)
     for _ in range(_MOST_STEPS):
         gradient, information = at.slopes()

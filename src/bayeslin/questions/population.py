@@ -13,6 +13,7 @@ from bayeslin.api.rows import columns_of, input_rows, table_for
 from bayeslin.arrays import Array
 from bayeslin.checking import finite_array
 from bayeslin.data.block import Block, Input, On
+from bayeslin.data.compiler import gap_of
 from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
@@ -45,11 +46,12 @@ class Axis:
 
     def feeds(self, wanted: Input) -> bool:
         """Whether that input is computed from this column."""
-        if isinstance(self.on, str) and isinstance(wanted.on, str):
-            return (
-                wanted.on == self.on or Expression.parse(self.on).name in Expression.parse(wanted.on).columns
-            )
-        return wanted.on in (self.on, None)
+        return wanted.on == self.on or Column(_name(self.on)).feeds(wanted.on)
+
+
+def _name(on: On) -> str | int:
+    """A column's name or position, from its key in a block."""
+    return (Expression.parse(on).name or on) if isinstance(on, str) else on or 0
 
 
 def rows_to_average(state: State, data: Any, by: str | int | None, counts: Any) -> Source:
@@ -71,11 +73,8 @@ def rows_to_average(state: State, data: Any, by: str | int | None, counts: Any) 
         values = per_row("counts", all_aligned({"counts": counts}, table.index)["counts"], None)
         assert values is not None
         source = replace(source, given={"counts": values})
-    if (
-        isinstance(by, str)
-        and by not in columns_of([on for on, _ in source.inputs])
-        and not _level_input(state, by)
-    ):
+    read = columns_of([on for on, _ in source.inputs])
+    if isinstance(by, str) and by not in read and not _level_input(state, by):
         source = replace(source, inputs=(*source.inputs, Input(quote(table.resolve(by)), levels=True)))
     return with_columns(source)
 
@@ -106,16 +105,16 @@ class Population:
         levels: dict[On, Array] = {}
         distinct: dict[On, Array] = {}
         sums: dict[On, float] = {}
-        totals: list[float] = []
+        totals: dict[On, float] = {}
 
         def noted() -> Iterator[Block]:
             for block in (block for block in source.blocks(_BLOCK_ROWS) if block.n_rows):
-                counts = block.each_count
-                totals.append(float(counts.sum()))
                 for on, labels in block.labels.items():
                     levels[on] = union(labels.present(), levels.get(on, labels.present()))
                 for column in _columns(state, block):
                     values, seen = column.values(block), distinct.get(column.on, np.empty(0))
+                    counts = block.each_count * column.known(block)
+                    totals[column.on] = totals.get(column.on, 0) + float(counts.sum())
                     sums[column.on] = sums.get(column.on, 0) + float(counts @ values)
                     if len(seen) <= FEW_VALUES:
                         distinct[column.on] = np.union1d(seen, values)[: FEW_VALUES + 1]
@@ -126,12 +125,8 @@ class Population:
             raise InputError(
                 "There is no complete row to average over. If only the target is missing, drop its column."
             )
-        means = {on: total / sum(totals) for on, total in sums.items()}
+        means = {on: total / (totals[on] or 1) for on, total in sums.items()}
         return Population(state, source, sample.block, levels, means, distinct)
-
-    @property
-    def zone(self) -> str:
-        return self.state.setup.reading.zone if self.state.setup.reading else "UTC"
 
     def blocks(self) -> Iterator[Block]:
         rows = max(256, min(_BLOCK_ROWS, 2**21 // (self.state.setup.basis.nonzeros + 1)))
@@ -147,25 +142,21 @@ class Population:
             for on in found:
                 if on is not None and on in known:
                     return on
-        shown = ", ".join(repr(self._name(on)) for on in list(dict.fromkeys(known))[:20])
+        shown = ", ".join(repr(_name(on)) for on in list(dict.fromkeys(known))[:20])
         raise InputError(f"The model reads no column {key!r}. Its columns are: {shown or 'none'}.")
 
-    def _name(self, on: On) -> str | int:
-        return (Expression.parse(on).name or on) if isinstance(on, str) else on or 0
-
     def column(self, on: On) -> Column:
-        return Column(self._name(on), self.zone)
+        return Column(_name(on), self.state.setup.zone)
 
     def _kind(self, on: On) -> str | None:
-        reading = self.state.setup.reading
-        return reading.kinds.get(str(self._name(on))) if reading else None
+        return self.state.setup.kinds.get(str(_name(on)))
 
     def is_factor(self, on: On) -> bool:
         return on in self.levels or self._kind(on) == "boolean"
 
     def axis(self, on: On, at: Any = None) -> Axis:
         """The column at the values `at`, or else at its levels, its few values or its quartiles."""
-        name, features = self._name(on), self.state.setup.features
+        name, features = _name(on), self.state.setup.features
         name = name if isinstance(name, str) else features[name] if features else f"x{name}"
         if at is not None and not (np.ndim(at := np.atleast_1d(at)) == 1 and len(at)):
             raise InputError(f"at must be a list of values of {name!r}.")
@@ -176,16 +167,19 @@ class Population:
         elif len(numbers := self.distinct[on]) > FEW_VALUES:
             numbers = self.quantiles(on, [0.25, 0.5, 0.75])
             numbers = numbers if len(numbers) > 1 else self.quantiles(on, [0, 0.5, 1])
+        return Axis(name, on, [self._text(on, value) for value in numbers.tolist()], numbers=numbers)
+
+    def _text(self, on: On, value: float) -> str:
         if self._kind(on) == "date":
-            return Axis(name, on, [local_text(day, self.zone) for day in numbers.tolist()], numbers=numbers)
-        if self._kind(on) == "boolean":
-            return Axis(name, on, [str(bool(value)) for value in numbers], numbers=numbers)
-        return Axis(name, on, [f"{value:.12g}" for value in numbers], numbers=numbers)
+            return local_text(value, self.state.setup.zone)
+        return str(bool(value)) if self._kind(on) == "boolean" else f"{value:.12g}"
 
     def quantiles(self, on: On, shares: Sequence[float]) -> Array:
         """The distinct values among these quantiles of the sample."""
-        values = self.column(on).values(self.sample)
-        return np.unique(np.quantile(values, shares, weights=self.sample.counts, method="inverted_cdf"))
+        rows = self.sample.take(self.column(on).known(self.sample))
+        return np.unique(
+            np.quantile(self.column(on).values(rows), shares, weights=rows.counts, method="inverted_cdf")
+        )
 
     def _level_axis(self, name: str, on: On, at: Array | None) -> Axis:
         known = self.state.setup.basis.known_levels().get(on, self.levels[on])
@@ -200,6 +194,8 @@ class Population:
         """The rows with the axis's column at these positions among its values: one for all, or one each."""
         positions = np.broadcast_to(positions, block.n_rows)
         numbers, labels = dict(block.numbers), dict(block.labels)
+        if (gap := gap_of(axis.name)) in numbers:
+            numbers[gap] = np.zeros(block.n_rows)
         if axis.levels is not None:
             labels[axis.on] = axis.levels[positions]
         block = Block(numbers, labels, block.n_rows)
@@ -211,9 +207,9 @@ class Population:
         elif isinstance(axis.on, str):
             # Comparisons with text, such as I(g == "a").
             for on in [on for on in numbers if axis.feeds(Input(on))]:
-                numbers[on] = evaluated(str(on), block, self.zone)
+                numbers[on] = evaluated(str(on), block, self.state.setup.zone)
         for on in [on for on in labels if isinstance(on, str) and on != axis.on and axis.feeds(Input(on))]:
-            labels[on] = Labels.of(evaluated(on, block, self.zone))
+            labels[on] = Labels.of(evaluated(on, block, self.state.setup.zone))
         for wanted, values in block.numbers.items():
             if values.ndim == 1 and axis.feeds(Input(wanted)) and not np.isfinite(values).all():
                 text = axis.texts[positions[np.isfinite(values).argmin()]]
@@ -244,7 +240,7 @@ class Population:
         axes = [
             self.axis(on)
             if len(self.distinct[on]) == 2
-            else Axis(str(self._name(on)), on, [f"{mean:g}"], numbers=np.array([mean]))
+            else Axis(str(_name(on)), on, [f"{mean:g}"], numbers=np.array([mean]))
             for on, mean in self.means.items()
             if on not in self.levels
         ]

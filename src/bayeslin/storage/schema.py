@@ -23,6 +23,7 @@ from bayeslin.bases.product import Product
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.trend import DriftingFourier, Trend
 from bayeslin.data.block import Block
 from bayeslin.data.gaps import Fills
 from bayeslin.data.labels import Labels
@@ -30,7 +31,7 @@ from bayeslin.data.survey import Survey
 from bayeslin.data.table_source import Reading
 from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.setup import Setup
-from bayeslin.fitting.state import State
+from bayeslin.fitting.state import Rivals, State
 from bayeslin.fitting.tally import Census, Tally
 from bayeslin.hyper.integration import Nodes
 from bayeslin.hyper.scan import Scan
@@ -46,10 +47,14 @@ from bayeslin.priors.g_priors import ZellnerSiow
 from bayeslin.priors.stated import ARD, Flat, GPrior, Normal, NormalInverseGamma, Shrink
 
 SCHEMA: dict[str, tuple[type, str]] = {
-    "state": (State, "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes"),
+    "state": (
+        State,
+        "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes rivals unchosen",
+    ),
     "setup": (Setup, "basis prior noise_sd hyper solver noise reading features held"),
     "reading": (Reading, "kinds formula target log_target weights counts zone fills"),
     "fills": (Fills, "numbers levels needed"),
+    "rivals": (Rivals, "states shares limits"),
     "nodes": (Nodes, "points probabilities"),
     "scan": (Scan, "values scores continuous"),
     "tally": (Tally, "census sums rows precise_rows standard"),
@@ -75,6 +80,8 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "rbf": (RBF, "n span bandwidth centres on panel surveyed"),
     "matern": (Matern, "n length_scales on categorical centres levels tolerance"),
     "fourier": (Fourier, "period n on"),
+    "trend": (Trend, "damping step on origin span"),
+    "drifting_fourier": (DriftingFourier, "period n step on origin span"),
     "categorical": (Categorical, "levels on pooled contrasts order reference centred"),
     "custom": (Custom, "function n_columns n_arguments takes_vector"),
     "normal": (Normal, "mean sd cov precision penalty"),
@@ -86,7 +93,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "shrink": (Shrink, ""),
     "noise": (Noise, "parts"),
     "log_scale": (LogScale, ""),
-    "ar1": (AR1, "on correlation by nugget step learns signed history complete"),
+    "ar1": (AR1, "on correlation by nugget step learns signed nugget_stated history complete"),
     "heavy_tails": (HeavyTails, "dof curvature tempering count n_discounted"),
     "gap_noise": (GapNoise, "columns ratios"),
     "varying": (Varying, "basis formula fitted centre limits"),
