@@ -1,8 +1,8 @@
-"""How each feature's time grows with one dimension at ten times the size: python benchmarks/growth.py [group ...]
+"""How each feature's time grows with its size: python benchmarks/growth.py [group ...]
 
-Each line gives the processor time at a size and at ten times it, with all else held. *Needed* is the growth of
-the algebra's leading term, as docs/costs.md gives it. A line is marked if it grows over twice as fast, which
-leaves room for caches and for a few more steps of the search.
+Each line gives the processor time at a size and at ten times it in one dimension, with all else held.
+*Needed* is the growth of the algebra's leading term, as docs/costs.md gives it. A line is marked if it grows
+over twice as fast, which leaves room for caches and for a few more steps of the search.
 """
 
 import time

@@ -21,7 +21,7 @@ from bayeslin.data.table_source import TableSource
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise, Query
 from bayeslin.fitting.state import State
-from bayeslin.linalg.design import Compressed, Design, Full, Part, compressed_rows
+from bayeslin.linalg.design import Compressed, Design, Full, Part, Shifted, compressed_rows
 from bayeslin.memory import require_memory
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.posterior.draws import Draws
@@ -140,12 +140,14 @@ def _effect_query(state: State, terms: Sequence[int], means: Array, block: Block
     parts: dict[int, Part] = {}
     # The intercept's effect holds all that centring takes from the others.
     for i in range(len(basis.terms)) if has_level else terms:
-        centre = means[basis.columns[i]]
+        centre, term = means[basis.columns[i]], basis.terms[i]
         if i not in terms:
-            parts[i] = Full(np.broadcast_to(centre, (block.n_rows, len(centre))))
+            parts[i] = Shifted(Compressed(compressed_rows((block.n_rows, term.width))), centre)
+        elif has_level or not centre.any():
+            parts[i] = term.design(block)
         else:
-            part = basis.terms[i].design(block)
-            parts[i] = Full(part.dense() - centre) if centre.any() and not has_level else part
+            part = term.design(block)
+            parts[i] = Shifted(part, -centre) if term.sparsity.local else Full(part.dense() - centre)
     unseen = [(i, found) for i in terms if (found := unseen_of(state, i, block))]
     return Query(design_of(basis, parts, block.n_rows, float(has_level)), unseen)
 
@@ -155,7 +157,7 @@ def effect_at(state: State, terms: Sequence[int], block: Block) -> Distribution:
     basis = state.setup.basis
     ask = partial(_effect_query, state, terms, centres(state), block)
     read = terms if terms and all(basis.terms[i].inputs for i in terms) else range(len(basis.terms))
-    centred = [i for i in read if not is_pooled(basis.terms[i])]
+    centred = [i for i in read if not basis.terms[i].sparsity.local]
     return linear_function(
         state, block, ask, state.plan.row_entries + sum(basis.terms[i].width for i in centred)
     )

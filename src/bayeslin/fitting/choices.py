@@ -16,7 +16,7 @@ from bayeslin.hyper.scan import NO_POSTERIOR, Scan, best_among, best_between
 
 
 class _Learned(NamedTuple):
-    """What a trial found: the point under the best form of the noise, and what the choice of that form cost."""
+    """A trial's point under the best form of the noise, and what the choice of that form cost."""
 
     point: Mapping[str, float]
     log_occam: float

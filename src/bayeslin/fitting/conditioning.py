@@ -74,13 +74,14 @@ def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
     # The forms share the prior on the coefficients, so the one for estimates can weigh them.
     scores = [first.log_score + math.log(probability)]
     for noise, probability in others:
-        if (log_factor := noise.ruled_out(first)) is not None:
+        if (log_factor := noise.holder.ruled_out(first)) is not None:
             scores.append(first.log_score + log_factor + math.log(probability))
             continue
         # Forms differ only in their last part, so what the turns have learned serves them all.
         shared = Noise((*first.setup.noise.parts[:-1], noise.parts[-1]))
-        scales = dict(list(first.point_by_name.items())[: first.objective.n_penalty])
-        state = condition(replace(setup, noise=shared), source, trial=trial, start=scales)
+        start = dict(list(first.point_by_name.items())[: first.objective.n_penalty])
+        start |= noise.holder.start_after(first)
+        state = condition(replace(setup, noise=shared), source, trial=trial, start=start)
         state = state.but(log_occam=first.log_occam)
         scores.append(state.log_score + math.log(probability))
         best = state if scores[-1] == max(scores) else best

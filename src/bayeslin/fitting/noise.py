@@ -174,6 +174,10 @@ class NoiseModel:
         """If the first form's fit shows that this one is not worth fitting: its rough log Bayes factor."""
         return None
 
+    def start_after(self, fit: Any) -> Mapping[str, float]:
+        """Values by name near this form's mode, if the first form's fit gives any."""
+        return {}
+
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Those of the kind "noise", starting at their present values. A part with any holds its rows."""
         return ()
@@ -354,9 +358,6 @@ class Noise:
         for own in [part.placed(source) for part in self.parts]:
             forms = [(Noise((*noise.parts, part)), p * q) for noise, p in forms for part, q in own]
         return forms
-
-    def ruled_out(self, fit: Any) -> float | None:
-        return self._last.ruled_out(fit)
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Only the last stage holds rows, so only it can have any."""

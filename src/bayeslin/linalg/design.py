@@ -153,6 +153,30 @@ class Deferred:
         return np.asarray(sum(self.make(a, b) @ weights[a:b] for a, b in pairwise(edges)))
 
 
+@dataclass(frozen=True, slots=True)
+class Shifted:
+    """Columns that are mostly zero, plus a vector that is `common` to all rows, as after centring."""
+
+    own: Part
+    common: Array
+
+    @property
+    def width(self) -> int:
+        return self.own.width
+
+    def dense(self) -> Array:
+        return np.asarray(self.own.dense() + self.common)
+
+    def sparse(self) -> Sparse:
+        return compressed_rows(self.dense())
+
+    def columns(self, low: int, high: int) -> Part:
+        return Shifted(self.own.columns(low, high), self.common[low:high])
+
+    def times(self, weights: Array) -> Array:
+        return np.asarray(self.own.times(weights) + self.common @ weights)
+
+
 def row_products(left: Part, right: Part) -> Part:
     """Every product of a column of `left` with one of `right`; those of `right` change fastest."""
     if isinstance(left, Compressed) or isinstance(right, Compressed):
@@ -226,6 +250,8 @@ class Design:
         def of(part: Part) -> Part:
             if isinstance(part, Local):
                 return Local(part.start[rows], part.offsets, part.values[rows], part.width)
+            if isinstance(part, Shifted):
+                return Shifted(of(part.own), part.common)
             if isinstance(part, Deferred):
                 return Deferred(lambda low, high: part.make(low, high)[rows], part.width)
             return Compressed(part.values[rows]) if isinstance(part, Compressed) else Full(part.dense()[rows])
@@ -282,6 +308,17 @@ class Design:
 
         parts = [part.sparse() for part in self.parts]
         return parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+
+    def sparse_and_common(self) -> tuple[Sparse, Array | None]:
+        """φ as compressed rows, and a vector to add to each of them if any part is `Shifted`."""
+        if not any(isinstance(part, Shifted) for part in self.parts):
+            return self.sparse(), None
+        parts = [
+            part if isinstance(part, Shifted) else Shifted(part, np.zeros(part.width)) for part in self.parts
+        ]
+        return Design([part.own for part in parts], self.n_rows).sparse(), np.concatenate(
+            [part.common for part in parts]
+        )
 
     def times(self, weights: Array, origin: Array) -> Array:
         """[c, φ − c·origin] times a vector or matrix whose first row belongs to the constant."""

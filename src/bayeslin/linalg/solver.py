@@ -19,7 +19,7 @@ from bayeslin.linalg.problem import FLAT, Penalty, Problem
 Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 # A scale with more coordinates than this has no profile, unless the solver has its own way to one.
-_MOST_PROFILED = 1000
+MOST_PROFILED = 1000
 # One with at most this many is cheap to treat through its coordinates, in any solver.
 FEW_COORDINATES = 32
 
@@ -190,7 +190,7 @@ class Factor(ABC):
     def profile(self, scale: int) -> Profile | None:
         """The dependence on one uncoupled scale, from the posterior of its coordinates."""
         (own,) = (self.problem.scale_index == scale).nonzero()
-        if len(own) > _MOST_PROFILED or len(own) * len(self.mean) > 2**23:
+        if len(own) > MOST_PROFILED or len(own) * len(self.mean) > 2**23:
             return None
         penalty = self.penalty.values[scale]
         # Along these axes, the posterior variance is this share of the prior's.

@@ -12,8 +12,8 @@ from bayeslin.linalg.dense import DenseFactor, DenseSystem
 from bayeslin.linalg.design import Design, Part, compressed_rows, selection
 from bayeslin.linalg.factors import Imprecise, cholesky, row_squares
 from bayeslin.linalg.problem import FLAT, Penalty, Problem
-from bayeslin.linalg.solver import FEW_COORDINATES, Factor, Singular, System
-from bayeslin.linalg.split_inverse import SplitInverse
+from bayeslin.linalg.solver import FEW_COORDINATES, MOST_PROFILED, Factor, Profile, Singular, System
+from bayeslin.linalg.split_inverse import SplitInverse, diagonal_profile
 from bayeslin.memory import require_memory
 
 if TYPE_CHECKING:
@@ -150,6 +150,11 @@ class SparseSystem(System):
         """Each sparse coordinate's sum of squares."""
         own = self._gram[:, 0] if isinstance(self._gram, np.ndarray) else self._gram.diagonal()
         return np.asarray(own * self._scales**2)
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether no two sparse coordinates share a row or a prior."""
+        return isinstance(self._gram, np.ndarray) and self._gram.shape[1:] == (1,)
 
     def _require_independent(self) -> None:
         """Factor the flat coordinates alone, with a trace of a penalty. It is the pivot of dependent ones."""
@@ -292,14 +297,25 @@ class SparseFactor(Factor):
     def _inverse_block(self, coordinates: Array) -> Array:
         return self._split.inverse_block(coordinates) if self._split else super()._inverse_block(coordinates)
 
+    def profile(self, scale: int) -> Profile | None:
+        system, border = self._system, self._border
+        own = self.problem.scale_index[system.coordinates] == scale
+        if not (
+            system.is_diagonal
+            and 5 * len(border.mean) < own.sum() == self.problem.sizes[scale] <= MOST_PROFILED
+        ):
+            return super().profile(scale)
+        cross = system.cross[own]
+        residuals = cross[:, -1] - cross[:, :-1] @ border.mean
+        return diagonal_profile(self, scale, system.squares[own], cross[:, :-1] @ border.inverse, residuals)
+
     def prediction_slopes(self, design: Design, wanted: Array) -> tuple[Array, Array] | None:
         if self._split is None:
             return super().prediction_slopes(design, wanted)
         border, rest = self._system.split(design)
-        half, rows = self._parts(border, rest.sparse())
-        return self._split.prediction_slopes(
-            rows @ selection(self._system.coordinates, len(self.mean)), half, wanted
-        )
+        half, rows, common = self._parts(border, *rest.sparse_and_common())
+        placed = selection(self._system.coordinates, len(self.mean))
+        return self._split.prediction_slopes(rows @ placed, common @ placed, half, wanted)
 
     def curvatures(self) -> tuple[Array, Array, Array] | None:
         """While only the border's scales move, the border is a dense problem of its own."""
@@ -320,18 +336,28 @@ class SparseFactor(Factor):
         on_border = border.times(system.border.problem.transform.dense, system.border.origin)
         return self.solve(self._joined(on_border.T, (rest.sparse() @ system.transform).toarray().T))
 
-    def _parts(self, border: Design, sparse: Sparse) -> tuple[Array, Sparse]:
-        """Each row's share of the border's root, and the row in sparse coordinates."""
+    def _parts(
+        self, border: Design, sparse: Sparse, common: Array | None = None
+    ) -> tuple[Array, Sparse, Array]:
+        """Each row's share of the border's root, and in sparse coordinates the row and what is `common`."""
         system = self._system
         rows = sparse @ system.transform
-        return border.times(self._border.root, system.border.origin) - rows @ self._through_border, rows
+        half = border.times(self._border.root, system.border.origin) - rows @ self._through_border
+        if common is None:
+            return half, rows, np.zeros(rows.shape[1])
+        return half - (common := common @ system.transform) @ self._through_border, rows, common
 
     def predict(self, design: Design, n_rows: int = 0) -> tuple[Array, Array]:
         """The sparse columns' origin is zero, so a block of rows costs nothing for each of them."""
         (border, rest), (on_border, on_sparse) = self._system.split(design), self._split_coefficients
-        half, rows = self._parts(border, sparse := rest.sparse())
+        sparse, common = rest.sparse_and_common()
+        half, rows, shared = self._parts(border, sparse, common)
         means = border.times(on_border, self._system.border.origin) + sparse @ on_sparse
-        return means, row_squares(half) + np.maximum(self._block.quadratic(rows), 0)
+        squares = self._block.quadratic(rows)
+        if common is not None:
+            solved = self._block.solve(shared[:, None])[:, 0]
+            means, squares = means + common @ on_sparse, squares + 2 * (rows @ solved) + shared @ solved
+        return means, row_squares(half) + np.maximum(squares, 0)
 
     @cached_property
     def _split_coefficients(self) -> tuple[Array, Array]:
@@ -339,7 +365,7 @@ class SparseFactor(Factor):
 
     def covariance(self, design: Design) -> Array:
         border, rest = self._system.split(design)
-        half, rows = self._parts(border, rest.sparse())
+        half, rows, _ = self._parts(border, rest.sparse())
         step = max(1, 2**23 // rows.shape[1])
         result = half @ half.T
         for low in range(0, design.n_rows, step):

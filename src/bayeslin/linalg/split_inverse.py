@@ -1,4 +1,4 @@
-"""Derivatives by many scales at once, where the sparse coordinates fall into small independent blocks.
+"""Derivatives and profiles where the sparse coordinates fall into small independent blocks.
 
 A curve for each level of a factor is such a model. Its A⁻¹ is S + UUᵀ, where S has an entry for each pair in
 a block, and U a column for each coordinate of the border. No derivative then needs a solve with all of A.
@@ -10,6 +10,7 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.linalg.design import compressed_rows
 from bayeslin.linalg.factors import row_squares
 from bayeslin.linalg.problem import FLAT, Penalty
+from bayeslin.linalg.solver import Factor, Profile
 
 
 class SplitInverse:
@@ -39,12 +40,42 @@ class SplitInverse:
             np.ones(len(rss), bool),
         )
 
-    def prediction_slopes(self, rows: Sparse, along_border: Array, wanted: Array) -> tuple[Array, Array]:
-        """For rows a in coordinates, with `along_border` = aᵀU."""
+    def prediction_slopes(
+        self, rows: Sparse, common: Array, along_border: Array, wanted: Array
+    ) -> tuple[Array, Array]:
+        """For rows a = `rows` + `common` in coordinates, with `along_border` = aᵀU."""
+        # What all rows have in common acts as one more column of U.
+        border = np.column_stack([self._border, self._blocks @ common])
+        along_border = np.column_stack([along_border, np.ones(len(along_border))])
         penalties, forces, solved = self._penalties[wanted], self._forces[wanted], self._blocks @ rows.T
-        means = (forces @ solved).toarray() + forces @ self._border @ along_border.T
-        variances = (penalties @ _squares(solved, self._border, along_border)).toarray()
-        return -means, -variances - penalties @ _outer_rows(self._border) @ _outer_rows(along_border).T
+        means = (forces @ solved).toarray() + forces @ border @ along_border.T
+        variances = (penalties @ _squares(solved, border, along_border)).toarray()
+        return -means, -variances - penalties @ _outer_rows(border) @ _outer_rows(along_border).T
+
+
+def diagonal_profile(factor: Factor, scale: int, squares: Array, cross: Array, residuals: Array) -> Profile:
+    """`Factor.profile` for sparse coordinates that share no row, as the levels of one group term do not.
+
+    Args:
+        squares: Their sums of squares.
+        cross: Their sums with the border's columns, in axes along which the border's posterior is N(0, I).
+        residuals: Their sums with the target less the border's part of the fit.
+    """
+    penalty, size = float(factor.penalty.values[scale]), cross.shape[1]
+    products = _outer_rows(np.column_stack([cross, residuals]))
+
+    def at(log_penalties: Array) -> tuple[Array, Array]:
+        # Further down than this, rounding would decide the result.
+        penalties = np.maximum(np.exp(log_penalties), 1e-11 * max(penalty, squares.max()))[:, None]
+        changes = ((1 / (squares + penalty) - 1 / (squares + penalties)) @ products).reshape(
+            -1, size + 1, size + 1
+        )
+        border, pulls = np.eye(size) + changes[:, :-1, :-1], changes[:, :-1, -1:]
+        rss = factor.rss + changes[:, -1, -1] - (pulls * np.linalg.solve(border, pulls)).sum(axis=(1, 2))
+        own = np.log1p(squares / penalties).sum(axis=1) - np.log1p(squares / penalty).sum()
+        return factor.log_det + own + np.linalg.slogdet(border)[1], np.maximum(rss, 1e-10 * factor.rss)
+
+    return at
 
 
 def _outer_rows(matrix: Array) -> Array:

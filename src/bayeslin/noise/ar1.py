@@ -1,7 +1,7 @@
 """Noise that is correlated in time."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -18,9 +18,9 @@ from bayeslin.errors import InputError
 from bayeslin.fitting.noise import CORRELATION, NoiseModel, Query, WorkingRows
 from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.state import State
-from bayeslin.fitting.tally import Tally
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
 from bayeslin.linalg.chain import Chain, Operator, recurrence, scaled
+from bayeslin.noise.nugget import mode_for_residuals, rough_log_factor
 from bayeslin.noise.series_sums import SeriesSums, run
 
 # The prior probability that some of the noise is independent. Its share is then uniform.
@@ -174,25 +174,10 @@ class AR1(NoiseModel):
         return [(plain, 1.0)]
 
     def ruled_out(self, fit: State) -> float | None:
-        """A score test for a nugget, where the rows are enough for it and no two are close in time."""
-        plain, replay = fit.setup.noise.holder, fit.assembly.replay
-        assert isinstance(plain, AR1)
-        assert isinstance(replay, SeriesSums)
-        gaps = replay.gaps[replay.gaps < np.inf]
-        squares = plain.over(gaps) ** 2
-        # Half the information that long series would give, after three rows of each for its own line.
-        spare = len(gaps) - 3 * (len(replay.gaps) - len(gaps))
-        if spare < 1000 or gaps.min() < (self.step or 1) / 2:
-            return None
-        information = spare / 2 * float(np.mean((squares / (1 - squares)) ** 2))
-        if information < 100:
-            # Σρ² is the squared z of the correlation. Where there is none, a nugget changes nothing.
-            return 0.0 if squares.sum() < 9 else None
-        step = 0.01 / math.sqrt(information)
-        slope = (_height(fit, replay.tally(replace(plain, nugget=step))) - _height(fit, fit.tally)) / step
-        score = slope / math.sqrt(information)
-        log_factor = score**2 / 2 + special.log_ndtr(score) + math.log(2 * math.pi / information) / 2
-        return float(log_factor) if score < 2 and log_factor < 0 else None
+        return rough_log_factor(fit)
+
+    def start_after(self, fit: State) -> Mapping[str, float]:
+        return mode_for_residuals(fit, self)
 
     def _value(self, name: str, theta: Sequence[float] | Array) -> float:
         return (
@@ -391,16 +376,6 @@ def _require_single(block: Block) -> None:
         raise InputError(
             "AR(1) noise cannot take counts, since copies of a row would be independent. Use weights."
         )
-
-
-def _height(fit: State, tally: Tally) -> float:
-    """The log evidence of a tally at the fit's prior scales, up to a constant."""
-    objective = fit.objective
-    factor = (
-        tally.statistics(fit.setup).system(fit.coordinates.problem).factor(fit.mode[: objective.n_penalty])
-    )
-    misfit = objective.level.value(factor.rss, objective.log_variance(fit.mode))
-    return float(misfit + (tally.census.log_precisions - factor.log_det) / 2)
 
 
 def _mixed(
