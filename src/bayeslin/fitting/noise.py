@@ -119,6 +119,10 @@ class NoiseModel:
         """If the first form's fit shows that this one is not worth fitting: its rough log Bayes factor."""
         return None
 
+    def start_after(self, fit: Any) -> Mapping[str, float]:
+        """Values by name near this form's mode, if the first form's fit gives any."""
+        return {}
+
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Those of the kind "noise", starting at their present values. A part with any holds its rows."""
         return ()
@@ -169,6 +173,10 @@ class NoiseModel:
     def rows(self) -> Block | None:
         """The fitted rows as this stage saw them, if it keeps them."""
         return None
+
+    def replay(self, general: Any) -> Any:
+        """The `Replay` that sums those rows at other hyperparameters: this one, or a quicker of its own."""
+        return general
 
     def having_seen(self, block: Block) -> Self:
         """This part after these rows as well."""
@@ -296,9 +304,6 @@ class Noise:
             forms = [(Noise((*noise.parts, part)), p * q) for noise, p in forms for part, q in own]
         return forms
 
-    def ruled_out(self, fit: Any) -> float | None:
-        return self._last.ruled_out(fit)
-
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         """Only the last stage holds rows, so only it can have any."""
         return self._last.hyperparameters()
@@ -311,10 +316,10 @@ class Noise:
     def reported(self) -> list[Reported]:
         return [one for part in self.parts for one in part.reported()]
 
-    def replayed(self, values: Sequence[float]) -> tuple["Noise", Block]:
-        """The held rows, and the noise that gives their working rows at other hyperparameters."""
-        assert self._last.rows is not None
-        return Noise((self._last.at(values).frozen(),)), self._last.rows
+    @property
+    def holder(self) -> NoiseModel:
+        """The part that holds rows, if any does."""
+        return self._last
 
     @property
     def needs_turns(self) -> bool:

@@ -15,6 +15,7 @@ from bayeslin.caching import cached_property
 from bayeslin.checking import as_floats, whole_number
 from bayeslin.errors import InputError
 from bayeslin.posterior.bands import simultaneous_band
+from bayeslin.posterior.quantiles import t_quantiles
 
 Seed: TypeAlias = int | np.random.Generator | None
 # Joint draws, of shape (count, rows).
@@ -94,6 +95,9 @@ class Distribution(ABC):
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
         if simultaneous:
             return self._band(level)
+        return self._interval(float(level))
+
+    def _interval(self, level: float) -> tuple[Array, Array]:
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
     def _band(self, level: float) -> tuple[Array, Array]:
@@ -153,6 +157,9 @@ class Delegating(Distribution):
     def _quantile(self, q: Array) -> Array:
         return self.inner._quantile(q)
 
+    def _interval(self, level: float) -> tuple[Array, Array]:
+        return self.inner._interval(level)
+
     def _band(self, level: float) -> tuple[Array, Array]:
         return self.inner._band(level)
 
@@ -193,9 +200,18 @@ class StudentT(Distribution):
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray((y - self.mean) / self.scale)
 
+    def _reach(self, tail: float) -> Array:
+        """How far from the mean a tail of this probability starts."""
+        return np.asarray(
+            np.where(self.scale == 0, 0, t_quantiles(tail, np.asarray(self.degrees))) * self.scale
+        )
+
     def _quantile(self, q: Array) -> Array:
-        size = math.copysign(1, q - 0.5) * _t_quantiles(min(float(q), 1 - float(q)), np.asarray(self.degrees))
-        return np.asarray(self.mean + np.where(self.scale == 0, 0, size) * self.scale)
+        return np.asarray(self.mean + math.copysign(1, q - 0.5) * self._reach(min(float(q), 1 - float(q))))
+
+    def _interval(self, level: float) -> tuple[Array, Array]:
+        reach = self._reach((1 - level) / 2)
+        return self.mean - reach, self.mean + reach
 
     def _cdf(self, y: Array) -> Array:
         return np.asarray(special.stdtr(self.degrees, self._standardised(y)))
@@ -211,20 +227,6 @@ def t_variance(squared_scale: Any, doubt: Any) -> Array:
     return np.where(
         finite | ~(np.asarray(squared_scale) > 0), squared_scale / np.where(finite, 1 - doubt, 1), math.inf
     )
-
-
-def _t_quantiles(tail: float, dof: Array) -> Array:
-    """The t with P(T > t) = `tail`, which is at most a half."""
-    if not 0 < tail < 0.5:
-        return np.full(dof.shape, 0.0 if tail else math.inf)
-    if dof.size < 100:
-        return np.asarray(-special.stdtrit(dof, tail))
-    # Each quantile takes a search, but its logarithm is so smooth in 1/dof that 24 give the rest to rounding.
-    most = np.nanmax(1 / dof, initial=0) + 1e-9
-    fitted = np.polynomial.Chebyshev.interpolate(
-        lambda u: np.log(-special.stdtrit(1 / u, tail)), 23, (0, most)
-    )
-    return np.asarray(np.exp(fitted.trim(1e-15)(1 / dof)))
 
 
 def log_t_density(squares: Any, dimensions: float, dof: Any) -> Any:
