@@ -228,6 +228,14 @@ def test_it_saves_and_answers_questions(n, tmp_path):
     assert "trend(t" in str(fit.explain(new))
 
 
+def test_a_stated_prior_leaves_the_trend_alone():
+    data, formula = series(np.arange(30.0)), "y ~ x + trend(t, damping=20)"
+    whole, named = (bl.fit(formula, data, prior=own) for own in (bl.Normal(sd=1), {"x": bl.Normal(sd=1)}))
+    assert whole.log_evidence == named.log_evidence
+    with pytest.raises(bl.InputError, match="its own prior"):
+        bl.fit(formula, data, prior={"trend(t, damping=20)": bl.Normal(sd=1)})
+
+
 @pytest.mark.parametrize(
     ("term", "message"),
     [

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin.bases.basis import is_pooled
+from bayeslin.bases.wandering import wandering_factor
 from bayeslin.data.expression import Expression
 from bayeslin.fitting.state import State
 from bayeslin.posterior.coefficients import Coefficients
@@ -148,6 +149,8 @@ def summarise(state: State, coef: Coefficients) -> Summary:
             )
         elif term.is_offset:
             kind, scale = "offset", None
+        elif wandering_factor(term):
+            kind, scale = "random walk", None
         elif penalised:
             kind, scale = "pooled" if is_pooled(term) else "smooth", values.get(name)
         elif term.inputs and (i in setup.shrunk or state.assembly.too_few_rows):

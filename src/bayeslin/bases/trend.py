@@ -55,10 +55,13 @@ class Trend(Wandering):
     @cached_property
     def walks(self) -> Sequence[Walk]:
         step = self.step or 1.0
-        steps = min((self.damping or step) / step, 1e12)
-        stride = math.ceil(steps / _SLOPE_KNOTS)
-        slope = self._walk("slope", stride * step, math.exp(-stride / steps), _SLOPE * stride / steps)
-        return self._walk("level", step, 0.0, _LEVEL / math.sqrt(steps)), slope._replace(reported=1 / stride)
+        steps = min((self.damping or step) / step, 1e7)
+        # A still longer damping only makes the slope last longer. It changes no more slowly.
+        usual = min(steps, DAMPINGS[-1])
+        stride = math.ceil(usual / _SLOPE_KNOTS)
+        typical = _SLOPE * stride / usual * math.sqrt(steps / usual)
+        slope = self._walk("slope", stride * step, math.exp(-stride / steps), typical)
+        return self._walk("level", step, 0.0, _LEVEL / math.sqrt(usual)), slope._replace(reported=1 / stride)
 
     def unplaced(self) -> str | None:
         return super().unplaced() or (None if self.damping else "damping=")

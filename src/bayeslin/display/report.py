@@ -40,6 +40,7 @@ _WIDE, _NARROW, _SMALL = 8.6, 4.3, 3.2
 _DEFAULT_PRIORS = {
     "flat": "Flat: any value is as likely as any other.",
     "smooth": "A curve whose smoothness is learned from the data.",
+    "random walk": "It wanders through time, by amounts that are learned from the data.",
     "pooled": "Groups vary about their population, by an amount that is learned from the data.",
     "offset": "Its coefficient is fixed at 1.",
     "shrunk": "Centred on no effect, with a learned scale that all plain effects share.",

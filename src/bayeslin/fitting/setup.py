@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from bayeslin.bases.basis import Basis, is_pooled
 from bayeslin.bases.rbf import RBF
 from bayeslin.bases.sum import Sum
+from bayeslin.bases.wandering import wandering_factor
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Input
 from bayeslin.data.compiler import gap_of
@@ -18,7 +19,7 @@ from bayeslin.priors.stated import Prior
 
 Hyper: TypeAlias = Literal["auto", "laplace", "maximise", "integrate"]
 Solver: TypeAlias = Literal["auto", "dense", "function", "sparse"]
-# One prior for all terms but the intercept and the groups, or priors by a term's name or by several names.
+# One prior for all terms but the intercept, groups and trends, or priors by a term's name or by several names.
 PriorChoice: TypeAlias = Prior | Mapping[str, Prior] | Mapping[str | tuple[str, ...], Prior] | None
 
 
@@ -80,7 +81,11 @@ class Setup:
         """Each prior that the user gave, with the terms that it covers together."""
         if isinstance(self.prior, Prior):
             terms = [(i, term) for i, term in enumerate(self.basis.terms) if not term.is_offset]
-            covered = [i for i, term in terms if term.inputs and (self.prior.shrinks or not is_pooled(term))]
+            covered = [
+                i
+                for i, term in terms
+                if term.inputs and (self.prior.shrinks or not (is_pooled(term) or wandering_factor(term)))
+            ]
             return [(self.prior, covered)] if covered else []
         given = [
             (prior, [self.term_index(name) for name in (key if isinstance(key, tuple) else [key])])
@@ -95,6 +100,11 @@ class Setup:
             raise InputError(
                 f"{self.basis.names[i]} has the coefficient 1. For a prior, take it out of offset()."
             )
+        for i in (i for prior, own in given for i in own if not prior.shrinks):
+            if wandering_factor(self.basis.terms[i]):
+                raise InputError(
+                    f"{self.basis.names[i]} is defined by its own prior. Leave it out of prior=."
+                )
         return sorted((pair for pair in given if pair[1]), key=lambda pair: pair[1])
 
     @cached_property

@@ -173,7 +173,7 @@ def _forecast_variance(own: _Search, trial: _Trial) -> float:
     """That of the function, some way after the last row."""
     state, layout, rows = trial.fit.state, own.layout, trial.rows
     on = state.setup.basis.terms[trial.trend].inputs[0].on
-    last = rows.take(rows.vector(on).argmax(keepdims=True))
+    last = rows.take(rows.vector(on).argmax(axis=0, keepdims=True))
     last.numbers[on] = last.vector(on) + layout.step * np.clip(1.5 * layout.clock.year / layout.step, 1, 18)
     return float(moments_of(state, state.at_mean_scales, function_at(state, last))[1][0] * state.noise_sd**2)
 

@@ -89,7 +89,7 @@ def layout_of(sample: Sample) -> Layout | None:
 
 
 def _clocks(sample: Sample) -> list[Clock]:
-    found = []
+    found: list[tuple[float, Clock]] = []
     for column in sample.columns:
         if column.kind == "date" or (column.kind == "number" and _are_years(column.values)):
             found.append((column.distinct, Clock(column.text, column.kind == "date", (column.text,))))
@@ -112,7 +112,7 @@ def _are_years(values: Array) -> bool:
         return False
     gaps = np.diff(years)
     step = float(np.median(gaps))
-    return step <= 10 and np.mean(abs(gaps - step) < step / 8) >= 0.75
+    return step <= 10 and bool(np.mean(abs(gaps - step) < step / 8) >= 0.75)
 
 
 def _tells_time(column: Column, times: Array) -> bool:
