@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -26,6 +27,8 @@ LEAST_TOLERANCE = 1e-9
 _FEWEST = 50
 # What the centres cannot represent is drawn from this many random waves, a sine and a cosine each.
 _WAVES = 64
+# In each thread: the basis, the points and the columns that were last worked out.
+_latest: ContextVar[tuple["Matern", Array, Array] | None] = ContextVar("latest", default=None)
 
 
 def squared_distances(a: Array, b: Array) -> Array:
@@ -160,7 +163,11 @@ class Matern(Basis):
     def _columns(self, points: Array) -> Array:
         if self.centres is None:
             return np.empty((len(points), 0))
-        return np.asarray(self._correlations(points, self.centres) @ self._whitening)
+        # `design` and `unseen` ask for the same rows in turn.
+        latest = _latest.get()
+        if latest is None or latest[0] is not self or not np.array_equal(latest[1], points):
+            _latest.set(latest := (self, points, self._correlations(points, self.centres) @ self._whitening))
+        return latest[2]
 
     def design(self, block: Block) -> Part:
         return Full(self._columns(self.points(block)))

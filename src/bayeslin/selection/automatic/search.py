@@ -246,10 +246,13 @@ def _with_kernel(model: _Model, sample: Sample, used: set[str], columns: list[Co
     most = min(Matern.n, int(round((_KERNEL_WORK / max(sample.table.n_rows, 1)) ** 0.5, -2)))
     # The finer one's noise is left plain: much of what the search saw of it was lack of fit.
     finer = _written(
-        replace(model, noise_terms=(), heavy_tails=False), sample, used, _kernel_term(columns, most)
+        replace(model, noise_terms=(), heavy_tails=False),
+        sample,
+        used,
+        _kernel_term(columns, max(most, _FIRST_CENTRES)),
     )
     first = _written(model, sample, used, _kernel_term(columns, _FIRST_CENTRES))
-    return first._replace(finer=finer if most > _FIRST_CENTRES else None)
+    return first._replace(finer=finer)
 
 
 def _written(model: _Model, sample: Sample, used: set[str], *kernel: Term) -> Choice:

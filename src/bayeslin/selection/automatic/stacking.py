@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayeslin.checks.leave_one_out import left_out
 from bayeslin.data.sampler import sample_rows
 from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.fitting import conditioning
+from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import Rivals, State
 from bayeslin.posterior.rivals import log_variances
@@ -22,8 +24,8 @@ from bayeslin.selection.automatic.search import Choice
 _COMPARED_ROWS = 10_000
 # The prior on the shares is even, and counts for two rows and for this part of the others.
 _PRIOR_WEIGHT = 0.02
-# A rival with less than this share is not worth its cost.
-_LEAST_SHARE = 0.05
+# A rival is not worth its cost with less than this share, or than this if it has yet to read all the rows.
+_LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.05, 0.25
 
 
 class _Trial(NamedTuple):
@@ -70,15 +72,21 @@ def stacked(choice: Choice, prepared: Callable[[Choice], tuple[Setup, Source]]) 
         return choice, _fitted(*prepared(choice))
     trials = [_trial(own, *prepared(own)) for own in (choice, *choice.rivals)]
     best = max(trials, key=lambda trial: trial.state.log_evidence)
-    if best.choice.finer and best.lacks_centres:
-        trials.append(_trial(best.choice.finer, *prepared(best.choice.finer)))
-    trials.sort(key=lambda trial: -trial.state.log_evidence)
+    if best.choice.finer and (best.lacks_centres or best.choice.noise):
+        finer = _trial(best.choice.finer, *prepared(best.choice.finer))
+        if finer.state.log_evidence > best.state.log_evidence:
+            trials = [finer if trial is best else trial for trial in trials]
 
     shares = stacking_shares(np.array([trial.log_densities for trial in trials]), trials[0].counts)
-    kept = (shares >= _LEAST_SHARE) | (np.arange(len(trials)) == 0)
-    if all(trial.limit for trial, own in zip(trials, kept, strict=True) if own):
-        kept[np.argmax(shares * [not trial.limit for trial in trials])] = True
-    trials = [trial for trial, own in zip(trials, kept, strict=True) if own]
+    # The formula that is printed must speak for a good part of the predictions.
+    order = np.lexsort(([-trial.state.log_evidence for trial in trials], shares < shares.max() / 3))
+    trials, shares = [trials[i] for i in order], shares[order]
+    kept = shares >= min(_LEAST_SHARE if trials[0].whole else _LEAST_SHARE_IF_LONG, shares[0])
+    if all(trial.limit for trial in compress(trials, kept)):
+        # A model of y must stand by for the rows at which those of log y run wild. Its noise matters little.
+        at = int(np.argmax(shares * [not trial.limit for trial in trials]))
+        kept[at], trials[at] = True, trials[at]._replace(setup=replace(trials[at].setup, noise=Noise()))
+    trials = list(compress(trials, kept))
     state, *others = (trial.finished() for trial in trials)
     rivals = Rivals(tuple(others), shares[kept] / shares[kept].sum(), np.array([t.limit for t in trials]))
     return trials[0].choice, state.but(rivals=rivals if others else None)

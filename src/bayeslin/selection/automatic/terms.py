@@ -18,8 +18,8 @@ _MOST_LEVELS = 200
 _MOST_INTERACTION_COLUMNS = 150
 # Of the pairs whose score test reaches this many sds, the best so many have their evidence worked out.
 _LEAST_PROMISE, _MOST_PAIRS = 2.0, 10
-# The log prior odds against reading numbers as the codes of groups.
-_CODES_COST = 6.0
+# The log prior odds against reading numbers as the codes of groups, and against gaps that tell of the target.
+_CODES_COST, _GAPS_COST = 6.0, 2.0
 # Those against a column that must be kept, which no evidence could outweigh.
 _KEPT_COST = -1e6
 _SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
@@ -91,7 +91,7 @@ class Menu:
 
     def main(self, column: Column) -> Term:
         """A column's simplest term. A doubtful one is kept, since its prior shrinks it anyway."""
-        cost = _KEPT_COST if column.kept else self._crowding - self.lenience
+        cost = _KEPT_COST if column.kept else self._crowding - self.lenience + _GAPS_COST * column.marks_gaps
         return _group(column, cost) if _is_pooled(column) else Term(column.text, (column.text,), cost)
 
     @cached_property
