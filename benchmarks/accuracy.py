@@ -3,8 +3,8 @@
     python benchmarks/accuracy.py [--cache FOLDER] [table ...]
 
 It runs twenty of R's tables and, if BAYESLIN_REFERENCE_DATA names a folder with suite/suite.json, the tables
-of that suite too. The cache keeps the peers' scores between runs. Set OPENBLAS_NUM_THREADS=1, so that idle
-threads add nothing to the CPU times.
+of that suite too. "few" names a simulation with 30 rows. The cache keeps the peers' scores between runs.
+Set OPENBLAS_NUM_THREADS=1, so that idle threads add nothing to the CPU times.
 """
 
 import argparse
@@ -146,11 +146,33 @@ def show(name, rows, by_boost, by_gam, over_boost, over_gam, coverage, ours, the
     row(name, f"{rows:,.0f}", *ratios, f"{coverage:.1%}", f"{ours:.2f}", f"{theirs:.2f}")
 
 
+def few_rows():
+    """Coverage of new rows by fits to 30, which have five normal predictors and standard noise."""
+    truths = {
+        "Nothing": lambda x, e: e,
+        "Five weak lines": lambda x, e: 0.3 * x.sum(axis=0) + e,
+        "A line and a curve": lambda x, e: x[0] + 2 * np.sin(2 * x[1]) + e,
+        "An interaction": lambda x, e: x[0] + 2 * x[0] * x[1] + e,
+        "Effects that multiply": lambda x, e: np.exp(0.5 * x[0] + 0.3 * x[1] + 0.3 * e),
+        "Noise that varies": lambda x, e: x[0] + np.exp(x[1] / 2) * e,
+    }
+    header("30 rows", "Covered")
+    rng = np.random.default_rng(0)
+    for name, truth in truths.items():
+        places = []
+        for draws in rng.standard_normal((200, 6, 130)):
+            data = pd.DataFrame(draws[:5].T, columns=list("abcde")).assign(y=truth(draws[:5], draws[5]))
+            places.append(auto(data[:30], data[30:], "y").cdf(data.y[30:]))
+        row(name, f"{np.mean(abs(np.array(places) - 0.5) <= 0.475):.1%}")
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--cache")
     parser.add_argument("tables", nargs="*")
     arguments = parser.parse_args()
+    if "few" in (arguments.tables or ["few"]):
+        few_rows()
     for tables in (suite, public):
         header(
             "Table",

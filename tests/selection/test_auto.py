@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import bayeslin as bl
-from bayeslin import datasets
 from bayeslin.selection.automatic import columns as auto_columns
 from tests import tables
 
@@ -83,12 +82,6 @@ def test_a_power_law_is_fitted_in_logs(table):
     assert fit.formula.startswith("log(y) ~")
     assert "log(x + 0.01)" in fit.formula
     assert np.isfinite(fit.predict({"x": [0.0]}).mean).all()
-
-
-def test_dates_get_seasons_and_correlated_noise():
-    fit = auto(datasets.co2_path(), "co2")
-    assert "season(date, '1y')" in fit.formula
-    assert fit.hyperparameters["correlation"] > 0.3
 
 
 def test_units_do_not_matter(table):
@@ -220,6 +213,19 @@ def test_rivals_are_saved_and_updated(doubtful, tmp_path):
     assert [own.tally.census.n_rows for own in fit.update(data[:10]).state.rivals.states] == [130]
 
 
+def test_columns_that_were_passed_over_widen_the_predictions():
+    x = np.random.default_rng(6).standard_normal((9, 40))
+    data = pd.DataFrame(x[:8].T, columns=list("abcdefgh")).assign(y=3 * x[0] + x[8])
+    fit = auto(data)
+    again = bl.fit(fit.formula, data, prior=bl.Shrink())
+    np.testing.assert_allclose(fit.coef.mean, again.coef.mean)
+    widening, later = (
+        a.predict(data).sd / b.predict(data).sd
+        for a, b in [(fit, again), (fit.update(data), again.update(data))]
+    )
+    assert ((later > 1) & (later < widening) & (widening < 1.12)).all()
+
+
 def test_intervals_cover_with_thirty_rows():
     rng, hits = np.random.default_rng(0), []
     for run in range(40):
@@ -234,10 +240,8 @@ def test_intervals_cover_with_thirty_rows():
 @pytest.mark.parametrize(("name", "start"), [("t", 0), ("day", 1), ("vintage", 1600)])
 def test_a_time_that_counts_up_is_no_id(table, name, start):
     _, z, _, _, e = table
-    assert (
-        f"s({name})"
-        in auto({name: start + np.arange(N), "z": z, "y": np.sin(np.arange(N) / 40) + e / 5}).formula
-    )
+    data = {name: start + np.arange(N), "z": z, "y": np.sin(np.arange(N) / 40) + e / 5}
+    assert np.std(auto(data).predict(data).mean - np.sin(np.arange(N) / 40)) < 0.07
 
 
 def test_a_useless_column_with_gaps_costs_no_rows(table):

@@ -21,9 +21,8 @@ from bayeslin.data.table import Table
 from bayeslin.data.table_source import requests_of
 from bayeslin.errors import InputError
 from bayeslin.fitting.conditioning import following
-from bayeslin.fitting.noise import GAPS
 from bayeslin.fitting.passes import moved
-from bayeslin.fitting.plan import make_plan, rows_in
+from bayeslin.fitting.plan import choose_solver, make_plan, rows_in
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
 from bayeslin.noise.gaps import GapNoise
@@ -59,7 +58,7 @@ def _with_ones(blocks: Iterator[Block]) -> set[On]:
 
 def _new_gaps(setup: Setup, source: Source) -> list[str]:
     """The columns that have gaps in these rows, and as yet no noise level for them."""
-    known = getattr(setup.noise.part(GAPS), "columns", ())
+    known = GapNoise.within(setup.noise).columns
     if not (columns := [column for column in setup.fillable if column not in known]):
         return []
     found = source.reduce(2**16, _with_ones, operator.or_, True)
@@ -68,9 +67,8 @@ def _new_gaps(setup: Setup, source: Source) -> list[str]:
 
 def _extended(setup: Setup, columns: Sequence[str], ratios: Sequence[float], learning: bool) -> Setup:
     """With an effect and a noise level for the gaps of each of these columns."""
-    basis, old = setup.basis, setup.noise.part(GAPS)
+    basis, before = setup.basis, GapNoise.within(setup.noise)
     names = [gap_of(column) for column in columns if gap_of(column) not in basis.names]
-    before = old if isinstance(old, GapNoise) else GapNoise((), np.empty(0))
     part = GapNoise((*before.columns, *columns), np.append(before.ratios, ratios), learning=learning)
     return replace(
         setup,
@@ -95,7 +93,8 @@ def ready_for_gaps(state: State, source: Source) -> State:
     # The new columns are zero in the earlier rows. An intercept is a term of no width, from which they grow.
     old = state.setup.basis.terms
     padded = Sum((*old, *[Intercept()] * (len(setup.basis.terms) - len(old))), setup.basis.names)
-    solver = "dense" if state.plan.holds_rows else state.plan.solver
-    tally = moved(state.tally, padded, setup, make_plan(setup, solver, rows_in([state.tally])))
+    n_rows = rows_in([state.tally])
+    plan = make_plan(setup, choose_solver(setup, n_rows, [state.tally]), n_rows)
+    tally = moved(state.tally, padded, setup, plan)
     tally = replace(tally, standard=tally.standard or tally.sums).rooted()
     return following(state, State.infer(setup, tally, state.point_by_name, hold_noise=True))

@@ -117,9 +117,8 @@ def continuing(state: State, source: Source) -> tuple[Setup, Source]:
 
 def following(earlier: State, state: State) -> State:
     """The state, with what was chosen for the earlier one and what that cost."""
-    return state.but(
-        chosen=earlier.chosen, log_occam=earlier.log_occam, notes=earlier.notes, unchosen=earlier.unchosen
-    )
+    kept = ("chosen", "log_occam", "notes", "unchosen", "search_dof")
+    return state.but(**{name: getattr(earlier, name) for name in kept})
 
 
 def covered(setup: Setup, source: Source) -> tuple[Setup, Source, Survey | None]:

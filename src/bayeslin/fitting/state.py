@@ -71,7 +71,9 @@ class State:
     known_evidence: float | None = field(default=None, compare=False)
     # Sentences for the summary about how the model was chosen.
     notes: tuple[str, ...] = ()
+    # For a model that was searched for: its rivals, and the degrees of freedom that the search has spent.
     rivals: Rivals | None = None
+    search_dof: float = 0.0
     # The basis as it was written, if the evidence then chose any of its orders or bandwidths.
     unchosen: Sum | None = None
 

@@ -11,7 +11,7 @@ from bayeslin.data.block import Block, Input
 from bayeslin.data.compiler import gap_of
 from bayeslin.data.source import Source
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import GAPS, NoiseModel, Query
+from bayeslin.fitting.noise import GAPS, Noise, NoiseModel, Query
 from bayeslin.fitting.state import State
 from bayeslin.posterior.errors import errors_of
 from bayeslin.posterior.gaps import effect_of
@@ -42,6 +42,11 @@ class GapNoise(NoiseModel):
     def __post_init__(self) -> None:
         if self.ratios.shape != (len(self.columns),) or (self.ratios < 0).any():
             raise InputError("Each column with gaps needs a variance that is not negative.")
+
+    @staticmethod
+    def within(noise: Noise) -> "GapNoise":
+        """That of this noise, which has no columns if the noise has no such part."""
+        return next((part for part in noise.parts if isinstance(part, GapNoise)), GapNoise((), np.empty(0)))
 
     @property
     def inputs(self) -> tuple[Input, ...]:

@@ -26,6 +26,9 @@ _MOST_COPIED = 2**22
 def observation(state: State, block: Block, function: Query, noise: Noise) -> Query:
     """New observations at these rows, given the function there."""
     variance = 1 / (state.new_weight if block.weights is None else block.weights)
+    if state.search_dof:
+        # What a search spends makes σ² look that much smaller, and adds as much to a new row's error.
+        variance = variance * (1 + state.search_dof / max(state.tally.census.n_rows, 1)) ** 2
     query = noise.observed(state, block, function._replace(noise_variance=variance))
     return query._replace(noise_variance=query.noise_variance + function.noise_variance)
 

@@ -20,6 +20,13 @@ def log_variances(predictions: Distribution) -> Array:
         return np.asarray(np.log1p((predictions.sd / predictions.mean) ** 2))
 
 
+def after_search(state: State, search_dof: float) -> State:
+    """The fit and its rivals, each knowing the degrees of freedom that were spent in finding it."""
+    rivals = state.rivals
+    rivals = rivals and rivals._replace(states=tuple(own.but(search_dof=search_dof) for own in rivals.states))
+    return state.but(search_dof=search_dof, rivals=rivals)
+
+
 def with_rivals(state: State, predict: Callable[[State, bool], Distribution], noise: bool) -> Distribution:
     """`predict` for this fit, mixed with the same for its rivals.
 

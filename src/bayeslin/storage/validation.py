@@ -39,6 +39,7 @@ def consistent(state: object, columns: object) -> State:
         require(state.setup.basis.size == columns, "its basis does not have the columns that it declares")
         _check_reading(state.setup)
         _check_noise(state.setup, state.tally)
+        require(0 <= state.search_dof < 1e9, "its search has spent no possible degrees of freedom")
         if state.rivals is not None:
             others, shares, limits = state.rivals
             for values in (shares, limits):

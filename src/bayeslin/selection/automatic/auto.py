@@ -13,12 +13,14 @@ from bayeslin.data.source import Source
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup
+from bayeslin.posterior.rivals import after_search
 from bayeslin.priors.stated import Shrink
 from bayeslin.readers.tables import open_table
 from bayeslin.selection.automatic.columns import listed, sample_of
 from bayeslin.selection.automatic.search import Choice, search
 from bayeslin.selection.automatic.series import search_series
 from bayeslin.selection.automatic.stacking import stacked
+from bayeslin.selection.automatic.terms import search_dof
 from bayeslin.text import printable
 from bayeslin.threads import serial_blas
 
@@ -81,7 +83,8 @@ def auto(
         lines = [choice.formula, *([f"noise: {choice.noise}"] if choice.noise else []), *notes]
         print("\n".join(map(printable, lines)))
     noise = f", with noise={choice.noise!r}" if choice.noise else ""
-    return Posterior(state.but(notes=(f"The evidence chose this formula{noise}.", _SHRUNK, *notes)))
+    state = state.but(notes=(f"The evidence chose this formula{noise}.", _SHRUNK, *notes))
+    return Posterior(after_search(state, search_dof(len(sample.columns), len(unused))))
 
 
 def _names(option: str, given: Any, table: Table) -> list[str]:

@@ -31,8 +31,8 @@ from bayeslin.selection.automatic.terms import Menu, Term, Terms
 # With fewer rows than this, neither a noise model nor a Gaussian process can be told from chance.
 _FEWEST_ROWS = 30
 # Log prior odds against each term of the noise, against heavy tails, against logging the skewed columns of a
-# model of y, and against a column that only a Gaussian process has a use for.
-_NOISE_COST, _TAILS_COST, _LOGS_COST, _KERNEL_COST = 1.5, 2.0, 4.0, 3.0
+# model of y, against a Gaussian process, and against a column that only that has a use for.
+_NOISE_COST, _TAILS_COST, _LOGS_COST, _KERNEL_COST, _KERNEL_COLUMN_COST = 1.5, 2.0, 4.0, 1.0, 5.0
 # A scale of the target is not pursued if it trails the other by this many nats a row.
 _HOPELESS = 0.5
 # How many columns the mean may have beyond its main effects, and how many the noise may have.
@@ -230,7 +230,8 @@ def _kernel_columns(model: _Model, used: set[str]) -> list[Column]:
     return [
         column
         for column in stepper.menu.columns
-        if column in matter and found.gain > _KERNEL_COST * (_source(column.text) not in used)
+        if column in matter
+        and found.gain > (_KERNEL_COST if _source(column.text) in used else _KERNEL_COLUMN_COST)
     ]
 
 

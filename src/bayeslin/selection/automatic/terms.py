@@ -20,6 +20,8 @@ _MOST_INTERACTION_COLUMNS = 150
 _LEAST_PROMISE, _MOST_PAIRS = 2.0, 10
 # The log prior odds against reading numbers as the codes of groups, and against gaps that tell of the target.
 _CODES_COST, _GAPS_COST = 6.0, 2.0
+# Those against a curve. Without them, one table of pure noise in four would get one.
+_CURVE_COST = 2.0
 # Those against a column that must be kept, which no evidence could outweigh.
 _KEPT_COST = -1e6
 _SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
@@ -44,6 +46,20 @@ class Term:
 
 
 Terms: TypeAlias = dict[Slot, Term]
+
+
+def _crowding(n_columns: int) -> float:
+    """The log prior odds against each column, which rise once there are many."""
+    return math.log(max(1, n_columns / 10))
+
+
+def search_dof(n_columns: int, n_left_out: int) -> float:
+    """The degrees of freedom that choosing among useless columns spends, judged by how many were left out.
+
+    A column stays if |z| is over about t, and each then costs 2tφ(t) (R. J. Tibshirani, 2015).
+    """
+    t = math.sqrt(2 * (1 + _crowding(n_columns)))
+    return n_left_out / math.erf(t / math.sqrt(2)) * t * math.sqrt(2 / math.pi) * math.exp(-t * t / 2)
 
 
 def _may_be_coded(column: Column) -> bool:
@@ -85,13 +101,13 @@ class Menu:
         """With skewed columns replaced by their logarithms."""
         return replace(self, columns=[_logged(column) for column in self.columns])
 
-    @property
-    def _crowding(self) -> float:
-        return math.log(max(1, len(self.columns) / 10))
-
     def main(self, column: Column) -> Term:
         """A column's simplest term. A doubtful one is kept, since its prior shrinks it anyway."""
-        cost = _KEPT_COST if column.kept else self._crowding - self.lenience + _GAPS_COST * column.marks_gaps
+        cost = (
+            _KEPT_COST
+            if column.kept
+            else _crowding(len(self.columns)) - self.lenience + _GAPS_COST * column.marks_gaps
+        )
         return _group(column, cost) if _is_pooled(column) else Term(column.text, (column.text,), cost)
 
     @cached_property
@@ -121,12 +137,12 @@ class Menu:
             yield main
             if _bends(column):
                 size = "" if column.distinct >= 17 else f", k={column.distinct + 2}"
-                smooth = Term(f"s({x}{size})", main.slot, main.cost, main, rank=1)
+                smooth = Term(f"s({x}{size})", main.slot, main.cost + _CURVE_COST, main, rank=1)
                 yield smooth
                 if column.distinct >= 100:
                     yield replace(smooth, text=f"s({x}, k=50)", cost=smooth.cost + 3, rank=2)
             if _may_be_coded(column) and column.distinct <= _MOST_LEVELS:
-                yield _group(column, self._crowding + _CODES_COST)
+                yield _group(column, _crowding(len(self.columns)) + _CODES_COST)
             if column.kind == "date":
                 times = np.unique(column.values)
                 for period, days in _SEASONS.items():
