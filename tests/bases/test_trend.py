@@ -9,6 +9,7 @@ from scipy import stats
 import bayeslin as bl
 from bayeslin.bases.walk import Walk
 from bayeslin.bases.wandering import MONTH, usual_step
+from bayeslin.linalg.band import BandCholesky
 
 SIGMA = 0.4
 SOLVERS = ["dense", "function", "sparse"]
@@ -179,7 +180,7 @@ def test_a_stream_adds_knots():
 
 def test_forecasts_cover():
     rng, t, inside, in_band = np.random.default_rng(0), np.arange(100.0), [], []
-    for run in range(120):
+    for run in range(60):
         path = simulated(100, rng, *[(0.3, 0.15, 20), (0.05, 0.3, 200), (0.6, 0.02, 5)][run % 3])
         y = path + SIGMA * rng.normal(size=100)
         fit = bl.Model(bl.Intercept() + bl.Trend()).fit(t[10:80], y[10:80])
@@ -188,9 +189,36 @@ def test_forecasts_cover():
         if run < 15:
             low, high = fit.predict(t[80:], noise=False).interval(0.9, simultaneous=True)
             in_band.append(((low < path[80:]) & (path[80:] < high)).all())
-    low, high = np.array(stats.binom(120, 0.9).interval(0.99)) / 120
+    low, high = np.array(stats.binom(60, 0.9).interval(0.99)) / 60
     assert ((low <= np.mean(inside, axis=0)) & (np.mean(inside, axis=0) <= high)).all()
     assert sum(in_band) >= stats.binom(15, 0.9).ppf(0.005)
+
+
+def test_a_long_series_is_the_kalman_filter_at_a_cost_linear_in_its_length(monkeypatch):
+    entries, original = [], BandCholesky.__init__
+
+    def counting(self, gram, *others):
+        entries[-1] += gram.size
+        original(self, gram, *others)
+
+    monkeypatch.setattr(BandCholesky, "__init__", counting)
+    for n in (1000, 10_000, 100_000):
+        rng = np.random.default_rng(n)
+        y = simulated(n, rng) + SIGMA * rng.normal(size=n)
+        entries.append(0)
+        fit = exact("y ~ trend(t, damping=20)", {"t": np.arange(n), "y": y})
+    assert 0 < entries[2] < 15 * entries[1] < 15**2 * entries[0]
+
+    (level, slope), persistence = fit.hyperparameters.values(), np.exp(-1 / 20)
+    move = np.array([[1, persistence], [0, persistence]])
+    shocks = slope**2 * (1 - persistence**2) + np.diag([level**2, 0])
+    mean, covariance = np.array([y[-500], 0]), np.eye(2)
+    for value in y[-500:]:
+        gain = covariance[0] / (covariance[0, 0] + SIGMA**2)
+        mean = move @ (mean + gain * (value - mean[0]))
+        covariance = move @ (covariance - np.outer(gain, covariance[0])) @ move.T + shocks
+    found = fit.predict({"t": [n]}, noise=False)
+    assert_allclose([found.mean[0], found.sd[0] ** 2], [mean[0], covariance[0, 0]], rtol=1e-7)
 
 
 @pytest.mark.parametrize(

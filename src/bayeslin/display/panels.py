@@ -11,6 +11,7 @@ from bayeslin.api.effects import effect_at
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of, is_pooled
 from bayeslin.bases.linear import Linear
+from bayeslin.bases.wandering import wandering_factor
 from bayeslin.data.block import Block, Input
 from bayeslin.data.expression import Expression
 from bayeslin.display.sample import Sample, Variable
@@ -141,7 +142,7 @@ def _views(sample: Sample, centres: Array, terms: Sequence[int], strands: Sequen
     periods = {p for term in bases for v, p in _strands(sample, term) or () if [v] == numbers}
     cycles = periods - {None}
     period = cycles.pop() if len(cycles) == 1 else None
-    if period and None in periods:
+    if period and (None in periods or any(map(wandering_factor, bases))):
         # Only over several periods, and for one curve, can the first be set against the last.
         if len(variables) == 1 and variables[0].high - variables[0].low >= 3 * period:
             return [Panel(sample, terms, variables, centres, period, drifts=True)]

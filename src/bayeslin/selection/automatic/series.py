@@ -21,13 +21,15 @@ from bayeslin.data.block import Block
 from bayeslin.data.source import read_all
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
+from bayeslin.fitting.noise import CORRELATION
+from bayeslin.noise.ar1 import AR1
 from bayeslin.posterior.errors import errors_of
 from bayeslin.posterior.functions import function_at, moments_of
 from bayeslin.priors.stated import Shrink
 from bayeslin.readers.tables import open_table
 from bayeslin.selection.automatic.columns import Sample, sample_of
 from bayeslin.selection.automatic.search import Choice, search
-from bayeslin.selection.automatic.series_form import Form, seasons_of
+from bayeslin.selection.automatic.series_form import MOST_ROWS, Form, seasons_of
 from bayeslin.selection.automatic.series_layout import Layout, layout_of
 
 # Models are compared on about this many rows: the latest of a series, or of this many groups of a panel.
@@ -128,10 +130,13 @@ def search_series(sample: Sample, missing: Missing) -> Choice | None:
         and not best.fit.state.at_rounding_level
     ):
         best = _with_noise(own, best, frequent)
-    noise, finished = (
-        list(best.form.noise),
-        whole and missing == "keep" and sample.block.total_weights is None,
-    )
+    noise: list[Any] = list(best.form.noise)
+    ar1 = best.fit.state.setup.noise.part(CORRELATION)
+    if not whole and isinstance(ar1, AR1) and (ar1.correlation or 0) > 0:
+        # The trial's rows have settled it, and learning it again would take a hundred passes over the rest.
+        correlation, nugget = (min(round(own or 0, 3), 0.999) for own in (ar1.correlation, ar1.nugget))
+        noise = [AR1(ar1.on, correlation, nugget=nugget or None)]
+    finished = whole and missing == "keep" and sample.block.total_weights is None
     return Choice(
         best.form.formula, noise[0] if len(noise) == 1 else noise or None, best.fit if finished else None
     )
@@ -240,12 +245,13 @@ def _with_covariates(own: _Search, best: _Trial) -> _Trial:
 def _with_noise(own: _Search, best: _Trial, frequent: bool) -> _Trial:
     """A noise level for each group of a panel, or correlation in a series; and heavy tails."""
     form, independent = best.form, best
-    if form.groups:
+    by_turns = own.layout.block.n_rows <= MOST_ROWS
+    if form.groups and by_turns:
         best = independent = own.better(best, replace(form, noise=(f"~ (1 | {form.groups})",)))
-    elif frequent and own.sample.block.counts is None:
+    elif frequent and not form.groups and own.sample.block.counts is None:
         best = own.better(best, replace(form, noise=(f"ar1({own.layout.clock.text})",)))
     state = independent.fit.state
     squares = errors_of(state, state.at_mode, independent.rows).studentised()[0]
-    if squares.max() > _OUTLYING**2 * squares.mean():
+    if by_turns and squares.max() > _OUTLYING**2 * squares.mean():
         best = own.better(best, replace(form, noise=(*independent.form.noise, "t")))
     return best

@@ -16,6 +16,9 @@ _MOST_HARMONICS = 26
 _MOST_KNOTS, _FEWEST_KNOTS = 200_000, 100
 # A season drifts from each period to the next, but on no more knots than this.
 _MOST_SEASON_KNOTS = 400
+# Drift costs the square of the harmonics for each row, and a noise that is learned by turns costs many fits.
+# So neither is tried beyond this many rows, nor drift with more than the usual harmonics.
+MOST_ROWS = 100_000
 
 
 class Season(NamedTuple):
@@ -82,7 +85,9 @@ class Form:
         terms, own = [f"I({clock.text})" if clock.parts else clock.text] * self.line + [trend], [trend]
         for period, n, _ in self.seasons:
             start = f"season({clock.text}, {duration_text(period, clock)}"
-            terms.append(f"{start}{_harmonics(n)}, drift=TRUE{self._step(period, _MOST_SEASON_KNOTS)})")
+            drifts = n <= Fourier.n and layout.block.n_rows <= MOST_ROWS
+            drift = f", drift=TRUE{self._step(period, _MOST_SEASON_KNOTS)}" * drifts
+            terms.append(f"{start}{_harmonics(n)}{drift})")
             own.append(f"{start}{_harmonics(min(n, Fourier.n))})")
         terms += [f"({' + '.join(own)} | {self.groups})"] * bool(self.groups)
         return (
