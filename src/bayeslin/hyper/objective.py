@@ -61,6 +61,7 @@ class Objective:
             start,
         )
         self._strata, self.use_priors = strata, use_priors
+        self.has_walks = any(own.of_walk for own in hyperparameters)
         self.n_penalty = sum(own.kind != "noise" for own in hyperparameters)
         self.absolute = hyperparameters.index(ABSOLUTE) if ABSOLUTE in hyperparameters else None
         learns_noise = [self.absolute] if self.absolute is not None and level.known is None else []
@@ -145,7 +146,7 @@ class Objective:
 
     def _step(self, entry: int) -> float:
         """The penalty's entries take one difference, of an exact gradient, so theirs can be shorter."""
-        step = _WALK_STEP if any(own.of_walk for own in self.hyperparameters) else STEP
+        step = _WALK_STEP if self.has_walks else STEP
         return step / 4 if entry < self.n_penalty else step
 
     def _beside(self, at: Evaluation, entry: int) -> list[tuple[float, Array]]:

@@ -34,12 +34,15 @@ from bayeslin.selection.automatic.series_layout import Layout, layout_of
 
 # Models are compared on about this many rows: the latest of a series, or of this many groups of a panel.
 _TRIAL_ROWS, _TRIAL_GROUPS = 2500, 12
+# Up to this many rows, a drift in each group's seasons is affordable.
+_DRIFTING_ROWS = 1000
 # Log prior odds against each addition to the model.
 _COST = 2.0
 # The same in favour of a short damping for a slope that leads a series, which in business series seldom lasts.
 _FICKLE_ODDS = 4.0
-# A line is tried if the fitted trend's correlation with time is over this.
-_STRAIGHT = 0.98
+# A line is tried if the fitted trend's correlation with time is over this. Months and coarser steps need the
+# second, since their damping carries a slope far already.
+_STRAIGHT, _VERY_STRAIGHT = 0.98, 0.995
 # The most variance that a forecast of log y may have a year and a half ahead, or 18 steps if that is sooner.
 # Beyond it, a forecast's mean would lie far above its median, by a tail that the rows cannot vouch for.
 _MOST_LOG_VARIANCE = 0.2
@@ -69,6 +72,12 @@ class _Trial:
     def trend(self) -> int:
         """The position of the common trend among the terms."""
         return [type(term) for term in self.fit.state.setup.basis.terms].index(Trend)
+
+    @cached_property
+    def sds(self) -> tuple[float, float]:
+        """Those of the common trend's level and slope."""
+        name, values = self.fit.state.setup.basis.names[self.trend], self.fit.hyperparameters
+        return values[f"{name}[level]"], values[f"{name}[slope]"]
 
     def effect(self, term: int) -> Array:
         """A term's value at each row, up to a constant."""
@@ -114,13 +123,15 @@ def search_series(sample: Sample, missing: Missing) -> Choice | None:
         best = _with_covariates(own, best)
     if sample.positive and (frequent or best.form.covariates):
         best = own.better(best, replace(best.form, log=not log), 0.0)
-    if best.form.log and not layout.groups and _forecast_variance(own, best) > _MOST_LOG_VARIANCE:
+    if best.form.log and not layout.groups and _is_wild(own, best):
         best = own.fit(replace(best.form, log=False))
     if not frequent and _is_led_by_slope(best):
         best = own.better(best, replace(best.form, damping=DAMPINGS[0] * layout.step), -_FICKLE_ODDS)
     if frequent:
         best = _with_seasons(own, best)
-    if _is_straight(own, best):
+    if layout.groups and best.form.seasons and layout.block.n_rows <= _DRIFTING_ROWS:
+        best = own.better(best, replace(best.form, own_drift=True))
+    if _straightness(own, best) > (_STRAIGHT if frequent else _VERY_STRAIGHT):
         best = own.better(best, replace(best.form, line=True))
     if frequent:
         best = _with_damping(own, best)
@@ -129,7 +140,7 @@ def search_series(sample: Sample, missing: Missing) -> Choice | None:
         and block.n_rows >= _FEWEST_FOR_NOISE
         and not best.fit.state.at_rounding_level
     ):
-        best = _with_noise(own, best, frequent)
+        best = _with_noise(own, best)
     noise: list[Any] = list(best.form.noise)
     ar1 = best.fit.state.setup.noise.part(CORRELATION)
     if not whole and isinstance(ar1, AR1) and (ar1.correlation or 0) > 0:
@@ -174,24 +185,30 @@ def _is_multiplicative(layout: Layout) -> bool:
     return bool(logged < plain)
 
 
-def _forecast_variance(own: _Search, trial: _Trial) -> float:
-    """That of the function, some way after the last row."""
-    state, layout, rows = trial.fit.state, own.layout, trial.rows
+def _is_wild(own: _Search, trial: _Trial) -> bool:
+    """Whether a forecast of log y, some way after the last row, has too large a variance."""
+    state, layout = trial.fit.state, own.layout
+    steps = min(max(1.5 * layout.clock.year / layout.step, 1), 18)
+    level, slope = trial.sds
+    # The walks' own share of that variance spares most series the forecast itself.
+    if level**2 * steps + (slope * steps) ** 2 < _MOST_LOG_VARIANCE / 6:
+        return False
     on = state.setup.basis.terms[trial.trend].inputs[0].on
-    last = rows.take(rows.vector(on).argmax(axis=0, keepdims=True))
-    last.numbers[on] = last.vector(on) + layout.step * np.clip(1.5 * layout.clock.year / layout.step, 1, 18)
-    return float(moments_of(state, state.at_mean_scales, function_at(state, last))[1][0] * state.noise_sd**2)
+    last = trial.rows.take(trial.rows.vector(on).argmax(axis=0, keepdims=True))
+    last.numbers[on] = last.vector(on) + steps * layout.step
+    variances = moments_of(state, state.at_mean_scales, function_at(state, last))[1]
+    return bool(variances[0] * state.noise_sd**2 > _MOST_LOG_VARIANCE)
 
 
 def _is_led_by_slope(trial: _Trial) -> bool:
     """Whether the slope moves the series more in a step than the level and the noise do."""
-    name, sds = trial.fit.state.setup.basis.names[trial.trend], trial.fit.hyperparameters
-    return sds[f"{name}[slope]"] > math.hypot(sds[f"{name}[level]"], trial.fit.noise_sd)
+    level, slope = trial.sds
+    return slope > math.hypot(level, trial.fit.noise_sd)
 
 
-def _is_straight(own: _Search, trial: _Trial) -> bool:
+def _straightness(own: _Search, trial: _Trial) -> float:
     trend, times = (v - v.mean() for v in (trial.effect(trial.trend), own.layout.clock.times(own.block)))
-    return bool(abs(trend @ times) > _STRAIGHT * math.sqrt((trend @ trend) * (times @ times)))
+    return float(abs(trend @ times) / (math.sqrt((trend @ trend) * (times @ times)) or 1))
 
 
 def _with_seasons(own: _Search, best: _Trial) -> _Trial:
@@ -242,16 +259,14 @@ def _with_covariates(own: _Search, best: _Trial) -> _Trial:
     return own.better(best, replace(best.form, covariates=(terms,)), -math.inf if kept else 0.0)
 
 
-def _with_noise(own: _Search, best: _Trial, frequent: bool) -> _Trial:
-    """A noise level for each group of a panel, or correlation in a series; and heavy tails."""
-    form, independent = best.form, best
-    by_turns = own.layout.block.n_rows <= MOST_ROWS
-    if form.groups and by_turns:
-        best = independent = own.better(best, replace(form, noise=(f"~ (1 | {form.groups})",)))
-    elif frequent and not form.groups and own.sample.block.counts is None:
+def _with_noise(own: _Search, best: _Trial) -> _Trial:
+    """A noise level for each group of a panel; correlation or heavy tails for a series."""
+    form, state, by_turns = best.form, best.fit.state, own.layout.block.n_rows <= MOST_ROWS
+    if form.groups:
+        return own.better(best, replace(form, noise=(f"~ (1 | {form.groups})",))) if by_turns else best
+    squares = errors_of(state, state.at_mode, best.rows).studentised()[0]
+    if own.sample.block.counts is None:
         best = own.better(best, replace(form, noise=(f"ar1({own.layout.clock.text})",)))
-    state = independent.fit.state
-    squares = errors_of(state, state.at_mode, independent.rows).studentised()[0]
     if by_turns and squares.max() > _OUTLYING**2 * squares.mean():
-        best = own.better(best, replace(form, noise=(*independent.form.noise, "t")))
+        best = own.better(best, replace(form, noise=("t",)))
     return best

@@ -61,6 +61,8 @@ class Form:
     seasons: tuple[Season, ...]
     # Whether the slope is damped toward a learned constant, and not toward zero.
     line: bool = False
+    # Whether each group's seasons drift too.
+    own_drift: bool = False
     covariates: tuple[str, ...] = ()
     noise: tuple[str, ...] = ()
 
@@ -88,8 +90,12 @@ class Form:
             drifts = n <= Fourier.n and layout.block.n_rows <= MOST_ROWS
             drift = f", drift=TRUE{self._step(period, _MOST_SEASON_KNOTS)}" * drifts
             terms.append(f"{start}{_harmonics(n)}{drift})")
-            own.append(f"{start}{_harmonics(min(n, Fourier.n))})")
-        terms += [f"({' + '.join(own)} | {self.groups})"] * bool(self.groups)
+            own.append(terms[-1] if self.own_drift else f"{start}{_harmonics(min(n, Fourier.n))})")
+        if self.groups:
+            # What all groups share at one time need not last, and would otherwise pass for the common level.
+            terms += [f"(1 | {':'.join(clock.columns)})"] * (not step) + [
+                f"({' + '.join(own)} | {self.groups})"
+            ]
         return (
             f"{f'log({self.target})' if self.log else self.target} ~ {' + '.join([*terms, *self.covariates])}"
         )
