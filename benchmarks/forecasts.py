@@ -105,6 +105,8 @@ def _panels():
         rows = data("fpp3", name)
         rows["date"] = pd.PeriodIndex(rows[quarter].str.replace(" ", ""), freq="Q").start_time
         yield name, rows[[group, "date", target]], 4, 4
+    prisons = data("fpp2", "prisonLF").groupby(["state", "t"], as_index=False)["count"].sum()
+    yield "prisonLF", prisons.rename(columns={"t": "date"}), 4, 4
 
 
 def panels():

@@ -166,13 +166,15 @@ def _newton_step(precision: Array, gradient: Array) -> Array:
 def _climb(objective: Objective, at: Evaluation, settled: float, polished: bool = False) -> Mode:
     """Newton's method. After a short step, the last Hessian is brought up to date by the rule of BFGS."""
     free, last, short = objective.free, np.full(len(objective.free), math.inf), 0.0
+    # Beside a walk, a Hessian costs several factorisations, and a long series' rounding hides any finer gain.
+    settled, near = (max(settled, 1e-8), 0.5) if objective.has_walks else (settled, 0.02)
     precision, gradient, gain = np.empty((0, 0)), np.empty(0), math.inf
     for number in range(_MOST_STEPS):
         before, gradient = gradient, objective.gradient(at, free)
         if abs(last).max() > short or (before - gradient) @ last <= 0:
             hessian, exact = objective.hessian(at, free, effort=int(number > 0 or not polished))
             # An estimate has more to gain by the rule. For the noise, the gradient has paid for the Hessian.
-            precision, short = -hessian, 0.3 if not exact else 0.02 * (free[-1] < objective.n_penalty)
+            precision, short = -hessian, 0.3 if not exact else near * (free[-1] < objective.n_penalty)
             short *= number > 0 or not polished
         else:
             expected, found = precision @ last, before - gradient
