@@ -38,5 +38,6 @@ nav:
       - maths.md
       - model-files.md
       - limits.md
+      - costs.md
       - benchmarks.md
       - architecture.md

@@ -99,7 +99,7 @@ def command(*arguments):
 
 
 def fitting(formula, **options):
-    return lambda n: lambda: bl.fit(formula, frame(n), **options)
+    return lambda n: partial(bl.fit, formula, frame(n), **options)
 
 
 def bases():
@@ -164,7 +164,7 @@ def noises():
         measure(f"{name}, arrays", on_arrays, gram(21), MEDIUM)
         measure(f"{name}, estimator", estimator, gram(21), MEDIUM)
         measure(
-            f"{name}, CSV", lambda n: lambda: bl.fit(formula, saved(n, "csv"), noise=text), READ_CSV, MEDIUM
+            f"{name}, CSV", lambda n: partial(bl.fit, formula, saved(n, "csv"), noise=text), READ_CSV, MEDIUM
         )
         measure(f"`bayeslin fit`, {name}", command("fit", ..., formula, "--noise", text), READ_CSV, MEDIUM)
 
@@ -273,5 +273,7 @@ def uses():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(hardware())
+    # So that no line pays for loading the compiled loops.
+    fitted(FORMULA, LARGE)
     header("Feature", "1,000 rows", "Large", "Its time", "Floor", "Peak memory")
     run([bases, priors, noises, interfaces, commands, questions, uses])
