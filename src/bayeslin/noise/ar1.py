@@ -15,9 +15,10 @@ from bayeslin.checking import finite_array, settle
 from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.source import Source, read_all
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import CORRELATION, NoiseModel, Query, WorkingRows
+from bayeslin.fitting.noise import CORRELATION, NoiseModel, Query
 from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.state import State
+from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
 from bayeslin.linalg.chain import Chain, Operator, recurrence, scaled
 from bayeslin.noise.nugget import mode_for_residuals, rough_log_factor

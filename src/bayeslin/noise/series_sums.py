@@ -18,9 +18,10 @@ import numpy as np
 from bayeslin.arrays import Array, Sparse
 from bayeslin.caching import cached_property
 from bayeslin.data.block import Block
-from bayeslin.fitting.noise import Noise, WorkingRows
+from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.plan import Plan
 from bayeslin.fitting.replay import Replay
+from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.linalg.chain import scaled
 from bayeslin.linalg.factors import triangle
 from bayeslin.linalg.moments import Moments

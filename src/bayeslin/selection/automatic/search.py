@@ -96,7 +96,7 @@ def search(sample: Sample) -> Choice:
     first, *others = sorted(models, key=lambda model: -model.score)
     leader = _completed(first, graded)
     used = _columns_of([*leader.terms, *leader.noise_terms])
-    kernel = _kernel_columns(leader, used)
+    kernel = _kernel_columns(first, used)
     used |= {_source(column.text) for column in kernel}
 
     choices = [_written(leader, sample, used)]
@@ -213,7 +213,7 @@ def _restricted(model: _Model, used: set[str]) -> _Model:
 
 
 def _kernel_columns(model: _Model, used: set[str]) -> list[Column]:
-    """The columns in which a Gaussian process finds more than the model has. None if it finds nothing."""
+    """The columns, if any, in which a Gaussian process finds more than this additive model."""
     stepper, state = model.stepper, model.mean.state
     columns = [c for c in stepper.menu.narrow if c.kind != "date" and not c.marks_gaps]
     columns = sorted(columns, key=lambda column: _source(column.text) not in used)[:_KERNEL_COLUMNS]
@@ -246,10 +246,13 @@ def _with_kernel(model: _Model, sample: Sample, used: set[str], columns: list[Co
     most = min(Matern.n, int(round((_KERNEL_WORK / max(sample.table.n_rows, 1)) ** 0.5, -2)))
     # The finer one's noise is left plain: much of what the search saw of it was lack of fit.
     finer = _written(
-        replace(model, noise_terms=(), heavy_tails=False), sample, used, _kernel_term(columns, most)
+        replace(model, noise_terms=(), heavy_tails=False),
+        sample,
+        used,
+        _kernel_term(columns, max(most, _FIRST_CENTRES)),
     )
     first = _written(model, sample, used, _kernel_term(columns, _FIRST_CENTRES))
-    return first._replace(finer=finer if most > _FIRST_CENTRES else None)
+    return first._replace(finer=finer)
 
 
 def _written(model: _Model, sample: Sample, used: set[str], *kernel: Term) -> Choice:
