@@ -96,15 +96,19 @@ class Labels:
 def union(*lists: Array) -> Array:
     """The distinct levels, sorted: as int64 if all are whole numbers, and otherwise as text."""
     if all(levels.dtype.kind == "i" for levels in lists):
-        # The lists are mostly sorted already, and `np.unique` would hash them.
-        every = np.sort(np.concatenate(lists), kind="stable")
-        return np.asarray(every[np.diff(every, prepend=every[:1] - 1) != 0])
-    names = np.unique(np.concatenate([levels.astype(str) for levels in lists]))
+        return _distinct(lists)
+    names = _distinct([levels.astype(str) for levels in lists])
     try:
         numbers = names.astype(np.int64)
     except (ValueError, OverflowError):
         return names
     return np.sort(numbers) if (numbers.astype(str) == names).all() else names
+
+
+def _distinct(lists: Sequence[Array]) -> Array:
+    """The lists are mostly sorted already, which a stable sort makes use of and `np.unique` does not."""
+    every = np.sort(np.concatenate(lists), kind="stable")
+    return np.concatenate([every[:1], every[1:][every[1:] != every[:-1]]])
 
 
 def joint_codes(positions: Sequence[Array], sizes: Sequence[int]) -> Array:
