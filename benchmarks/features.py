@@ -267,7 +267,7 @@ def uses():
         "`save` and `load`": lambda fit, _, data: (bl.save(fit, path), bl.load(path)),
         "`report`": lambda fit, _, data: bl.report(fit, data, SCRATCH / "report.html"),
     }.items():
-        measure(name, using(work), gram(48))
+        measure(name, using(work), gram(48), MEDIUM if name in ("`auto`", "`report`") else LARGE)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def rows(rng, count, size):
 
 
 def factored(rng, size, scales):
-    """The factor at a point, and a function from a point to A⁻¹, the mean, log_det and rss by dense algebra."""
+    """A factor; a function from a point to the dense A⁻¹, mean, log_det and rss; and the origin."""
     design, y = rows(rng, N_ROWS, size), rng.normal(5, 2, N_ROWS)
     builder = SparseBuilder(np.arange(design.width) >= 2, None, precise=False)
     builder.add(design, y, None)
@@ -55,7 +55,9 @@ def curves():
 
 def test_curvatures_are_the_differences_of_the_slopes(curves):
     factor = curves[0]
-    expected = differences(lambda point: np.array(factor._system.factor(point).slopes()), factor.penalty.point)
+    expected = differences(
+        lambda point: np.array(factor._system.factor(point).slopes()), factor.penalty.point
+    )
     assert_allclose(factor.curvatures()[:2], expected.transpose(1, 0, 2), atol=1e-6)
 
 
@@ -63,7 +65,9 @@ def test_curvatures_are_the_differences_of_the_slopes(curves):
 def test_predictions_and_their_slopes(curves, shifted):
     (factor, exact, origin), rng = curves, np.random.default_rng(1)
     dense, local = rows(rng, 9, 3).parts
-    new = Design([dense, Shifted(local, rng.normal(size=local.width)) if shifted else local], 9).take(np.arange(1, 8))
+    new = Design([dense, Shifted(local, rng.normal(size=local.width)) if shifted else local], 9).take(
+        np.arange(1, 8)
+    )
     x, wanted = np.column_stack([new.ones(), new.dense(origin)]), np.arange(0, N_LEVELS, 2)
 
     def predicted(point):
@@ -77,7 +81,9 @@ def test_predictions_and_their_slopes(curves, shifted):
 
 @pytest.mark.parametrize("size", [1, 3])
 def test_profiles(size):
-    scales = np.repeat(np.arange(1, N_LEVELS + 1), 3) if size == 3 else np.append([2] * 4, [1] * (N_LEVELS - 4))
+    scales = (
+        np.repeat(np.arange(1, N_LEVELS + 1), 3) if size == 3 else np.append([2] * 4, [1] * (N_LEVELS - 4))
+    )
     factor, exact, _ = factored(np.random.default_rng(2), size, scales)
     values, others = np.array([-9.0, -1.0, 2.5, 20.0]), factor.penalty.point
     expected = [exact(np.where(np.arange(len(others)) == 1, value, others))[2:] for value in values]

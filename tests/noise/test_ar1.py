@@ -330,7 +330,9 @@ def test_even_steps_read_the_rows_again_only_for_a_nugget(correlation, most, mon
 
 @pytest.mark.parametrize("solver", ["dense", "sparse"])
 @pytest.mark.parametrize("n_rows", [300, 24_000])
-@pytest.mark.parametrize("steps", [(0.1,), (1, 1, 1, 3), np.geomspace(1, 9, 40)], ids=["even", "two", "many"])
+@pytest.mark.parametrize(
+    "steps", [(0.1,), (1, 1, 1, 3), np.geomspace(1, 9, 40)], ids=["even", "two", "forty"]
+)
 def test_each_way_to_the_sums_gives_those_of_the_working_rows(solver, n_rows, steps):
     rng = np.random.default_rng(2)
     x, weights = rng.uniform(0.5, 2, (2, n_rows))

@@ -22,8 +22,8 @@ Operator: TypeAlias = Callable[[Array | Sparse], Array | Sparse]
 
 # A row's influence on another is followed until it has fallen by this many nats, to rounding.
 _FORGOTTEN = 37.0
-# From this many rows, a compiled recurrence repays loading it.
-_COMPILED_ROWS = 20_000
+# From this many entries, the passes of a search repay loading a compiled recurrence.
+_COMPILED_ENTRIES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +86,14 @@ class Chain:
         low, last, last_innovation = 0, 0.0, 0.0
         for values in pieces:
             own, result = slice(low, low := low + len(values)), np.empty_like(values)
+            many = len(self.variances) * values.shape[1] > _COMPILED_ENTRIES
             correlations, multipliers = self.correlations[own, None], self.multipliers[own]
             np.multiply(values[:-1], correlations[1:], out=result[1:])
             result[0] = correlations[0] * last + multipliers[0] * last_innovation
             result = recurrence(
                 multipliers,
                 np.subtract(values, result, out=result),
-                many=len(self.variances) > _COMPILED_ROWS,
+                many=many,
             )
             last, last_innovation = values[-1], result[-1].copy()
             result *= self.variances[own, None] ** -0.5

@@ -9,8 +9,8 @@ between each and its predecessor r′, the whitened rows have the sums of square
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,8 @@ from bayeslin.linalg.factors import triangle
 from bayeslin.linalg.moments import Moments
 from bayeslin.linalg.sparse_moments import SparseMoments, combination
 
-# Each length of gap takes two sets of sums. Working days have two lengths, and months have four.
-_MOST_GAPS = 12
+# Each length of gap takes two sets of sums. That takes this many rows to repay, and at most this much room.
+_ROWS_A_LENGTH, _FIXED_ENTRIES = 200, 2**24
 # Dense rows are whitened this many entries at a time, which stay in cache, and up to this many are kept.
 _PIECE_ENTRIES, _KEPT_ENTRIES = 2**16, 2**22
 
@@ -46,18 +46,18 @@ class SeriesSums(Replay):
         is_dense = isinstance(self.original.sums, Moments)
         few = is_dense and self._n_entries <= _PIECE_ENTRIES
         if not (few or part.nugget or self.plan.precise) and self._lengths is not None:
-            return self._from_fixed_sums(part.over(self._lengths[0]), self._lengths[1])
+            return self._from_fixed_sums(part.over(self._lengths[0]), list(map(len, self._lengths[1])))
         if not is_dense:
             return super().sums(part)
-        chain, size = part.chain(self.gaps), len(self._origin) + 1
+        series, size = part.chain(self.gaps), len(self._origin) + 1
         matrix, pieces = (
             np.zeros((size, size)),
             self._kept if self._n_entries <= _KEPT_ENTRIES else self._pieces(),
         )
-        for white in chain.standardised(pieces):
+        for white in series.standardised(pieces):
             matrix = triangle(white, matrix) if self.plan.precise else matrix + white.T.dot(white)
         return Moments(self._origin, matrix, self.plan.precise), self._log_weights - np.log(
-            chain.variances
+            series.variances
         ).sum()
 
     def _pieces(self) -> Iterator[Array]:
@@ -74,32 +74,42 @@ class SeriesSums(Replay):
         return list(self._pieces())
 
     @cached_property
-    def _lengths(self) -> tuple[Array, Array, list[Array]] | None:
-        """If the gaps have few lengths: those, how many rows have each, and which. The commonest is first."""
-        # Gaps that differ only by the rounding of the times count as one.
-        rounded = (self.gaps / self.gaps.min()).astype(np.float32) if 0 < self.gaps.min() < np.inf else None
-        if rounded is None or len(kinds := np.unique(rounded[rounded < np.inf])) > _MOST_GAPS:
+    def _lengths(self) -> tuple[Array, list[Array]] | None:
+        """If the gaps have few lengths: those, and the rows that have each. The commonest is first."""
+        if not 0 < self.gaps.min() < np.inf:
             return None
-        masks = sorted((rounded == kind for kind in kinds), key=np.count_nonzero, reverse=True)
-        counts = np.array([np.count_nonzero(mask) for mask in masks])
-        return np.array([self.gaps.sum(where=mask) for mask in masks]) / counts, counts, masks
+        # Gaps that differ only by the rounding of the times count as one.
+        rounded = (self.gaps / self.gaps.min()).astype(np.float32)
+        kinds, room = (
+            np.unique(rounded[rounded < np.inf]),
+            _FIXED_ENTRIES / len(self._origin) / max(self.plan.row_entries, 1),
+        )
+        if len(kinds) > max(min(self.rows.n_rows / _ROWS_A_LENGTH, room / 2, 256), 4):
+            return None
+        members = sorted((np.flatnonzero(rounded == kind) for kind in kinds), key=len, reverse=True)
+        return np.array([self.gaps[own].mean() for own in members]), members
 
-    def _from_fixed_sums(self, correlations: Array, counts: Array) -> tuple[Moments | SparseMoments, float]:
+    def _from_fixed_sums(
+        self, correlations: Array, counts: list[int]
+    ) -> tuple[Moments | SparseMoments, float]:
         variances, shares = 1 - correlations**2, correlations / (1 + correlations)
         # Each row has two ends. Those at the commonest gap are not summed: they are all, less the others.
         multiples = [1 - 2 * shares[0], shares[0], *(shares[0] - shares[1:]), *(correlations / variances)]
-        return combination(multiples, self._fixed_sums), self._log_weights - counts @ np.log(variances)
+        return combination(multiples, self._fixed_sums), self._log_weights - np.log(variances) @ counts
 
     @cached_property
     def _fixed_sums(self) -> list[Moments | SparseMoments]:
         """Σ r², then that of the ends of series and of all gaps but the commonest, then each Σ (r − r′)²."""
         assert self._lengths is not None
-        masks, plan = self._lengths[2], self.plan.unmixed(self.setup, self.rows.n_rows)
-        ends = [mask + 1.0 * np.roll(mask, -1) for mask in (self.gaps == np.inf, *masks[1:])]
-        blocks = [self.rows, *(_counted(self.rows, counts) for counts in ends)]
-        plain = [Noise().working_rows(block, plan.design_rows) for block in blocks]
+        members, plan = self._lengths[1], self.plan.unmixed(self.setup, self.rows.n_rows)
+        # The row before a series' first is the last of another, or of all.
+        ends = (
+            self.rows.take(np.append(own, own - 1))
+            for own in (np.flatnonzero(self.gaps == np.inf), *members[1:])
+        )
+        plain = (Noise().working_rows(block, plan.design_rows) for block in chain([self.rows], ends))
         return [self._summed(plan, rows) for rows in plain] + [
-            self._summed(self.plan, self._differences(mask)) for mask in masks
+            self._summed(self.plan, self._differences(own)) for own in members
         ]
 
     def _summed(self, plan: Plan, pieces: Iterable[WorkingRows]) -> Moments | SparseMoments:
@@ -109,23 +119,17 @@ class SeriesSums(Replay):
             builder.add(rows.design(self.setup.basis), rows.y, rows.total_precision)
         return builder.build()
 
-    def _differences(self, mask: Array) -> Iterator[WorkingRows]:
+    def _differences(self, members: Array) -> Iterator[WorkingRows]:
         """r − r′ for these rows."""
-        for low in range(0, len(mask) - 1, size := self.plan.design_rows):
-            linked = mask[low : low + size + 1].copy()
-            linked[0] = False
-            if not linked.any():
-                continue
-            (window,) = (linked | np.roll(linked, -1)).nonzero()
-            rows, linked = self.rows.take(run(low + window)), linked[window]
-            (later,) = linked.nonzero()
+        for low in range(0, len(members), size := self.plan.design_rows):
+            # The window has each row after its predecessor, which is added unless it is there already.
+            some = members[low : low + size]
+            later = np.cumsum(1 + (np.diff(some, prepend=-2) > 1)) - 1
+            window, linked = np.empty(later[-1] + 1, int), np.zeros(later[-1] + 1, bool)
+            window[later - 1], window[later], linked[later] = some - 1, some, True
+            rows = self.rows.take(run(window))
             mix = partial(_difference, run(later), run(later - 1), rows.weights)
             yield WorkingRows(rows, slice(None), mix(rows.target), None, None, mix, (run(later), linked))
-
-
-def _counted(rows: Block, counts: Array) -> Block:
-    (some,) = counts.nonzero()
-    return replace(rows.take(some), counts=counts[some])
 
 
 def _difference(
