@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from bayeslin.api.to_arviz import to_arviz
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis
 from bayeslin.bases.sum import Sum
+from bayeslin.caching import cached_property
 from bayeslin.checking import whole_number
 from bayeslin.errors import InputError
 from bayeslin.fitting import conditioning

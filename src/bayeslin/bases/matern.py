@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, Component, Unseen, checked_on, matrix_of
 from bayeslin.bases.categorical import Categorical
+from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array, settle, whole_number
 from bayeslin.data.block import Block, Input, On
 from bayeslin.data.labels import Labels, union

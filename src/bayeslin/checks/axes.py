@@ -1,12 +1,12 @@
 """What residuals are examined along: predictors, dates, levels and the fitted values."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks.scores import Scores
 from bayeslin.data.block import Block, On
 from bayeslin.data.expression import Expression, quote

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks import dispersion, remedies, values, wording
 from bayeslin.checks.remedies import Proposal
 from bayeslin.checks.sample import STRETCH

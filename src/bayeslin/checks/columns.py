@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayeslin.api.rows import columns_of
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks.axes import Axis
 from bayeslin.data.cells import Cells
 from bayeslin.data.expression import Expression, quote

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks.axes import Axis
 from bayeslin.checks.scores import Scores, Signal
 from bayeslin.checks.tails import log_f_tail, log_normal_tail

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks import deletion
 from bayeslin.checks.deletion import Forecast
 from bayeslin.checks.residuals import state_of

@@ -1,7 +1,6 @@
 """Residuals, row by row."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.special import ndtri, stdtr
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks import deletion
 from bayeslin.checks.deletion import Forecast
 from bayeslin.data.block import Block

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks.residuals import Residuals
 
 

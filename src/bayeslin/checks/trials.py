@@ -3,13 +3,13 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from bayeslin.api.fit import fit
 from bayeslin.api.rows import columns_of, training_rows
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checks.axes import Axis, predictors
 from bayeslin.checks.columns import Columns
 from bayeslin.checks.recipe import Recipe

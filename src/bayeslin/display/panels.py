@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from bayeslin.api.effects import effect_at
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of, is_pooled
 from bayeslin.bases.linear import Linear
+from bayeslin.caching import cached_property
 from bayeslin.data.block import Block, Input
 from bayeslin.data.expression import Expression
 from bayeslin.display.sample import Sample, Variable

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayeslin.api.rows import training_rows
 from bayeslin.api.summary import name_of
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import matrix_of
+from bayeslin.caching import cached_property
 from bayeslin.checks.residuals import Residuals, residuals_of, state_of
 from bayeslin.data.block import Block, Input, On, concatenate
 from bayeslin.data.compiler import gap_of

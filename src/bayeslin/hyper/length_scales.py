@@ -7,13 +7,13 @@ as the curvature.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.bases.matern import matern, squared_distances
+from bayeslin.caching import cached_property
 from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
 
 # The prior sds of the log length scales about their mean, of that mean, and of log τ and log σ.

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import cached_property
 
+from bayeslin.caching import cached_property
 from bayeslin.data.cells import INVISIBLE
 from bayeslin.errors import InputError
 

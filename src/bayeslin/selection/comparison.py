@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayeslin.api.model import Posterior
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array
 from bayeslin.errors import InputError
 from bayeslin.posterior.distribution import Distribution, Mixture

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from bayeslin.api.fit import fit
 from bayeslin.api.model import Model, Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array
 from bayeslin.errors import InputError
 from bayeslin.fitting.tally import Census

@@ -7,11 +7,11 @@ Bayes factor against that model is (1 + q)^(n/2) · t^(k/2) · (1 + qt)^(−n/2)
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.priors.g_priors import MixedG
 
 # Sizes that share one pass over the quadrature's nodes. More would underflow.

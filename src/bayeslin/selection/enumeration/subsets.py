@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from bayeslin.api.fit import fit
 from bayeslin.api.rows import input_rows, training_rows
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array, whole_number
 from bayeslin.data.block import Block
 from bayeslin.data.source import Source, read_all
