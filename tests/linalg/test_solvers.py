@@ -203,7 +203,7 @@ def test_average_information(case):
 
 def test_prediction_slopes(case):
     found = case.system.factor(case.point).prediction_slopes(case.new, np.arange(len(case.point)))
-    if case.name.startswith(("band", "function")):
+    if case.name == "band":
         assert found is None
         return
     expected = case.differences(lambda point: np.array(case.system.factor(point).predict(case.new)))
