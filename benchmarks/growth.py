@@ -21,13 +21,13 @@ MODEL = "y ~ s(x0) + x1 * g"
 
 
 @cache
-def table(rows=5000, columns=3, levels=5, groups=50):
+def table(rows=5000, columns=3, levels=5, groups=50, correlation=0.0):
     """Correlated columns x0, x1, …; a factor g; groups h and k that cross; and a time t."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 1)) / 2
     g, (h, k) = rng.integers(0, levels, rows), rng.integers(0, groups, (2, rows))
     curves = np.sin(x[:, 0] * (1 + g % 3) / 2) + np.tanh(x) @ rng.normal(size=columns) / columns**0.5
-    noise = lfilter([0.5], [1, -0.5], rng.normal(size=rows))
+    noise = lfilter([0.5], [1, -correlation], rng.normal(size=rows))
     y = 10 + curves + np.cos(g) + np.sin(h) + np.cos(3 * h) * x[:, 1] / 3 + np.cos(k) / 2 + noise
     text = np.char.add("level ", g.astype(str))
     return pd.DataFrame(x).add_prefix("x").assign(y=y, g=text, h=h, k=k, t=np.arange(rows, dtype=float))
@@ -52,7 +52,9 @@ def fitting(formula, dimension, sizes=(), **options):
     """A fit, its evidence and some intervals. `formula` may be a function of the size."""
 
     def prepare(size):
-        data = table(**{**dict(sizes), dimension: size})
+        data = table(
+            **{**dict(sizes), dimension: size}, correlation=0.5 * ("ar1" in options.get("noise", ""))
+        )
 
         def work():
             fit = bl.fit(formula(size) if callable(formula) else formula, data, **options)
@@ -86,7 +88,8 @@ QUESTIONS = {
     "`check`": bl.check,
 }
 OF_THE_FIT = {
-    "`summary`": lambda fit, _: str(fit.update(_[:1])),
+    # A fit keeps its evidence, so each run takes a new one.
+    "`summary`": lambda fit, data: str(fit.update(data[:1])),
     "`anova`": lambda fit, _: bl.anova(fit),
     "`sensitivity`": lambda fit, _: bl.sensitivity(fit),
 }
