@@ -147,7 +147,11 @@ def many_searches():
     short = series(1, 60).assign(y=lambda frame: frame.y + np.sin(2 * frame.x))
     x, g = rng.uniform(size=10_000), rng.integers(0, 100, 10_000)
     curves = pd.DataFrame(
-        {"x": x, "g": g.astype(str), "y": np.sin(x * (g % 9) + g) + rng.normal(0, 0.3, 10_000)}
+        {
+            "x": x,
+            "g": np.char.add("level ", g.astype(str)),
+            "y": np.sin(x * (g % 9) + g) + rng.normal(0, 0.3, 10_000),
+        }
     )
     for name, formula, frame, noise, goal in [
         ("`rbf(x)` under `ar1(t)`, 60 rows", "y ~ rbf(x)", short, "ar1(t)", 0.3),

@@ -256,7 +256,7 @@ class Mixture(Distribution):
         """With a probability for each part, or a row of them. Parts that have none are left out."""
         probabilities = probabilities[:, None] if probabilities.ndim == 1 else probabilities
         kept = ~(probabilities == 0).all(axis=1) | (probabilities.size == 0)
-        parts = [parts[i] for i in np.flatnonzero(kept)]
+        parts = [parts[i] for i in np.flatnonzero(kept).tolist()]
         return Mixture(parts, probabilities[kept], partial(_draw_from_parts, parts, probabilities[kept]))
 
     def _stacked(self, read: Callable[[Distribution], Array]) -> Array:
