@@ -35,7 +35,7 @@ def column_ranges(values: Array | Sparse) -> Range:
         return np.full(values.shape[1:], np.inf), np.full(values.shape[1:], -np.inf)
     if not isinstance(values, np.ndarray):
         return values.min(axis=0).toarray().ravel(), values.max(axis=0).toarray().ravel()
-    if values.ndim == 2 and len(values) >= 1024 and values.shape[1] < 128 and values.flags.c_contiguous:
+    if values.ndim == 2 and len(values) >= 1024 and values.shape[1] < 512 and values.flags.c_contiguous:
         # NumPy is slow along short rows, so lay many side by side.
         whole, width = len(values) // 64 * 64, values.shape[1]
         wide, rest = values[:whole].reshape(-1, 64 * width), values[whole:]
