@@ -16,6 +16,9 @@ _MOST_HARMONICS = 26
 _MOST_KNOTS, _FEWEST_KNOTS = 200_000, 100
 # A season drifts from each period to the next, but on no more knots than this.
 _MOST_SEASON_KNOTS = 400
+# Drift costs the square of the harmonics for each row, and a noise that is learned by turns costs many fits.
+# So neither is tried beyond this many rows, nor drift with more than the usual harmonics.
+MOST_ROWS = 100_000
 
 
 class Season(NamedTuple):
@@ -58,6 +61,8 @@ class Form:
     seasons: tuple[Season, ...]
     # Whether the slope is damped toward a learned constant, and not toward zero.
     line: bool = False
+    # Whether each group's seasons drift too.
+    own_drift: bool = False
     covariates: tuple[str, ...] = ()
     noise: tuple[str, ...] = ()
 
@@ -82,9 +87,15 @@ class Form:
         terms, own = [f"I({clock.text})" if clock.parts else clock.text] * self.line + [trend], [trend]
         for period, n, _ in self.seasons:
             start = f"season({clock.text}, {duration_text(period, clock)}"
-            terms.append(f"{start}{_harmonics(n)}, drift=TRUE{self._step(period, _MOST_SEASON_KNOTS)})")
-            own.append(f"{start}{_harmonics(min(n, Fourier.n))})")
-        terms += [f"({' + '.join(own)} | {self.groups})"] * bool(self.groups)
+            drifts = n <= Fourier.n and layout.block.n_rows <= MOST_ROWS
+            drift = f", drift=TRUE{self._step(period, _MOST_SEASON_KNOTS)}" * drifts
+            terms.append(f"{start}{_harmonics(n)}{drift})")
+            own.append(terms[-1] if self.own_drift else f"{start}{_harmonics(min(n, Fourier.n))})")
+        if self.groups:
+            # What all groups share at one time need not last, and would otherwise pass for the common level.
+            terms += [f"(1 | {':'.join(clock.columns)})"] * (not step) + [
+                f"({' + '.join(own)} | {self.groups})"
+            ]
         return (
             f"{f'log({self.target})' if self.log else self.target} ~ {' + '.join([*terms, *self.covariates])}"
         )
