@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 # A matrix is held as a band if that takes at most this many times its own entries.
 _BAND_WASTE = 6
-# The same where the prior links columns. Walks with knots at different spacings fill in far less than a band.
-_LINKED_BAND_WASTE = 2
 # With this many scales, a solve or a factorisation for each costs more than a `SplitInverse`.
 _MANY_SCALES = 8
+# The same where the prior links columns. Walks with knots at different spacings fill in far less than a band.
+_LINKED_BAND_WASTE = 2
 
 
 class SparseCholesky(Protocol):
