@@ -35,6 +35,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/calibration.py --peers
+	$(BIN)/python benchmarks/forecasts.py
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/faults.py
 

@@ -19,7 +19,7 @@ from bayeslin.priors.stated import Prior
 
 Hyper: TypeAlias = Literal["auto", "laplace", "maximise", "integrate"]
 Solver: TypeAlias = Literal["auto", "dense", "function", "sparse"]
-# One prior for all terms but the intercept, groups and trends, or priors by a term's name or by several names.
+# One prior for all terms but the intercept, groups and trends, or priors by one or more terms' names.
 PriorChoice: TypeAlias = Prior | Mapping[str, Prior] | Mapping[str | tuple[str, ...], Prior] | None
 
 

@@ -38,7 +38,7 @@ _TRIAL_ROWS, _TRIAL_GROUPS = 2500, 12
 _DRIFTING_ROWS = 1000
 # Log prior odds against each addition to the model.
 _COST = 2.0
-# The same in favour of a short damping for a slope that leads a series, which in business series seldom lasts.
+# The same in favour of a short damping for a slope that leads a business series. That seldom lasts.
 _FICKLE_ODDS = 4.0
 # A line is tried if the fitted trend's correlation with time is over this. Months and coarser steps need the
 # second, since their damping carries a slope far already.
@@ -60,7 +60,7 @@ class _Trial:
 
     @property
     def score(self) -> float:
-        """The density at the scales' mode. The evidence itself needs a Hessian, which would double the cost."""
+        """The density at the scales' mode. The evidence needs a Hessian, which would double the cost."""
         state, census = self.fit.state, self.fit.state.tally.census
         return state.best.value + state.log_occam - census.log_jacobians * (1 - 1 / census.n_rows)
 

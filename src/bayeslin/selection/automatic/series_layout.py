@@ -93,7 +93,7 @@ def _clocks(sample: Sample) -> list[Clock]:
     for column in sample.columns:
         if column.kind == "date" or (column.kind == "number" and _are_years(column.values)):
             found.append((column.distinct, Clock(column.text, column.kind == "date", (column.text,))))
-    for (count, year), other in itertools.product(list(found), sample.columns):
+    for (_, year), other in itertools.product(list(found), sample.columns):
         for names, parts in _PARTS_OF_YEAR.items():
             named = other.kind == "number" and re.fullmatch(names, other.text, re.IGNORECASE)
             if named and not year.dated and set(other.values.tolist()) == set(range(1, parts + 1)):
