@@ -27,6 +27,8 @@ _STALLED = 1e-2
 _MOST_STEPS, _MOST_RESTARTS = 200, 30
 # Another peak is climbed if it is at most this many nats lower while the other hyperparameters stand still.
 _CONTENDER = 2.0
+# From this many coordinates, walks are climbed faster by estimates of the Hessian than by exact ones.
+_LONG_WALK = 500
 
 
 class Mode(NamedTuple):
@@ -168,11 +170,12 @@ def _climb(objective: Objective, at: Evaluation, settled: float, polished: bool 
     free, last, short = objective.free, np.full(len(objective.free), math.inf), 0.0
     # Beside a walk, a Hessian costs several factorisations, and a long series' rounding hides any finer gain.
     settled, near = (max(settled, 1e-8), 0.5) if objective.has_walks else (settled, 0.02)
+    cheap = not objective.has_walks or len(at.factor.problem.scale_index) < _LONG_WALK
     precision, gradient, gain = np.empty((0, 0)), np.empty(0), math.inf
     for number in range(_MOST_STEPS):
         before, gradient = gradient, objective.gradient(at, free)
         if abs(last).max() > short or (before - gradient) @ last <= 0:
-            hessian, exact = objective.hessian(at, free, effort=int(number > 0 or not polished))
+            hessian, exact = objective.hessian(at, free, effort=int((number > 0 or not polished) and cheap))
             # An estimate has more to gain by the rule. For the noise, the gradient has paid for the Hessian.
             precision, short = -hessian, 0.3 if not exact else near * (free[-1] < objective.n_penalty)
             short *= number > 0 or not polished
