@@ -36,6 +36,8 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/calibration.py --peers
 	$(BIN)/python benchmarks/forecasts.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/bands.py
 	$(BIN)/python benchmarks/faults.py
 

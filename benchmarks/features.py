@@ -116,6 +116,7 @@ def bases():
     ]:
         measure(f"`{term}`", fitting(f"y ~ {term}"), gram(width))
     measure("`rbf(x0, x1, bandwidth=0.2)`", fitting("y ~ rbf(x0, x1, bandwidth=0.2)"), gram(100))
+    measure("`gp(x0, x1, g, n=200)`", fitting("y ~ gp(x0, x1, g, n=200)"), gram(200), MEDIUM)
     measure("`rbf(x0)`, bandwidth learned", fitting("y ~ rbf(x0)"), gram(50), MEDIUM)
     measure("`poly(x0)`, order learned", fitting("y ~ poly(x0)"), gram(11))
 

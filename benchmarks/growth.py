@@ -74,6 +74,15 @@ def asking(question, dimension, formula=MODEL, **sizes):
     return prepare
 
 
+def keeping_gaps(size):
+    data = table(size).assign(x1=lambda own: own.x1.mask(own.t % 5 == 0))
+    return lambda: bl.fit(MODEL, data, missing="keep").predict(data[:100]).interval()
+
+
+def choosing(data):
+    return lambda: bl.auto(data, "y", exclude=["h", "k", "t"], quiet=True)
+
+
 QUESTIONS = {
     "`predict`": lambda fit, data: fit.predict(data).interval(),
     "`predict`, `noise=False`": lambda fit, data: fit.predict(data, noise=False).interval(),
@@ -110,6 +119,10 @@ def rows():
         measure(f"`{term}`", "rows", 20_000 if term == "rbf(x0)" else 100_000, fitting(f"y ~ {term}", "rows"))
     for noise in ("t", "~ s(x0)", "ar1(t)", "ar1(t | h)"):
         measure(f'`noise="{noise}"`', "rows", 20_000, fitting("y ~ s(x0) + x1", "rows", noise=noise))
+    for term in ("gp(x0, x1, n=200)", "trend(t, damping=36)", "season(t, 24, n=3, drift=TRUE)"):
+        measure(f"`{term}`", "rows", 5000, fitting(f"y ~ {term}", "rows"))
+    measure('`missing="keep"`', "rows", 20_000, keeping_gaps)
+    measure("`auto`", "rows", 10_000, lambda size: choosing(table(size)))
     for name, question in QUESTIONS.items():
         measure(name, "rows", 20_000, asking(question, "rows"))
 
@@ -121,6 +134,13 @@ def columns():
         measure(name, "columns", 40, fitting(slopes, "columns", prior=prior), CUBIC)
     for noise in ("t", "~ x0", "ar1(t)"):
         measure(f'`noise="{noise}"`', "columns", 20, fitting(slopes, "columns", noise=noise), CUBIC)
+    measure(
+        "`gp`",
+        "columns",
+        3,
+        fitting(lambda count: f"y ~ gp({terms('x{}', count)[4:].replace(' +', ',')}, n=200)", "columns"),
+    )
+    measure("`auto`", "columns", 5, lambda size: choosing(table(1000, size)), CUBIC)
     measure("`s(x0, k=…)`", "columns", 40, lambda k: fitting(f"y ~ s(x0, k={k})", "rows")(5000), CUBIC)
     for name, question in QUESTIONS.items():
         measure(
@@ -156,6 +176,13 @@ def groups():
         measure(f"`{term}`", "groups", 1000, fitting(f"y ~ x1 + {term}", "groups", many))
     measure(
         "`(1 | h) + (1 | k)`", "groups", 100, fitting("y ~ x1 + (1 | h) + (1 | k)", "groups", many), CUBIC
+    )
+    pooled = "trend(floor(t/1000), damping=36)"
+    measure(
+        "`(trend(t) | h)`",
+        "groups",
+        30,
+        fitting(f"y ~ {pooled} + ({pooled} | h)", "groups", {"rows": 30_000}),
     )
     for noise in ("t", "~ (1 | h)", "ar1(t | h)"):
         measure(

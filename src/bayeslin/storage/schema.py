@@ -49,7 +49,8 @@ from bayeslin.priors.stated import ARD, Flat, GPrior, Normal, NormalInverseGamma
 SCHEMA: dict[str, tuple[type, str]] = {
     "state": (
         State,
-        "setup tally mode converged nodes chosen log_occam log_evidence=known_evidence notes rivals search_dof unchosen",
+        "setup tally mode converged nodes chosen"
+        " log_occam log_evidence=known_evidence notes rivals search_dof unchosen",
     ),
     "setup": (Setup, "basis prior noise_sd hyper solver noise reading features held"),
     "reading": (Reading, "kinds formula target log_target weights counts zone fills"),

@@ -87,6 +87,9 @@ MODELS = {
     "aliased": formula("y ~ x + I(2 * x) + z"),
     "from_r": beyond("y ~ C(g, ref='ç') + ns(x, 2) + ti(x, z, k=3) + I(scale(z) * (g == 'a')) + offset(w)"),
     "gp": beyond("y ~ gp(x, z, g)"),
+    "trend": formula(
+        "y ~ trend(date) + season(date, '10w', n=2, drift=TRUE) + (trend(date, damping='9w') | g)"
+    ),
     "gaps": (with_gaps, beyond("")[1]),
     "rivals": (lambda rows: bl.auto(rows, "y", exclude=["date", "many", "id"], quiet=True), beyond("")[1]),
     "textbook": arrays(bl.Model(bl.Polynomial(3, on=0), bl.Normal([1, 0, 0, 0], cov=np.eye(4) + 1), 0.3)),

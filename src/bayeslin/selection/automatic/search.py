@@ -3,7 +3,7 @@
 One for y and one for log y are found stepwise, and a third leaves the shape to a Gaussian process.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from bayeslin.bases.sum import Sum
 from bayeslin.data.expression import Expression
 from bayeslin.data.sampler import sample_rows
 from bayeslin.fitting.kernels import FIRST_ROWS, length_scales
-from bayeslin.fitting.noise import Noise
+from bayeslin.fitting.noise import Noise, NoiseModel
 from bayeslin.fitting.setup import Setup
 from bayeslin.noise.heavy_tails import log_bayes_factor
 from bayeslin.noise.log_scale import LogScale
@@ -48,7 +48,7 @@ class Choice(NamedTuple):
     """A model as `fit` takes it."""
 
     formula: str
-    noise: str | list[str] | None
+    noise: str | NoiseModel | Sequence[str | NoiseModel] | None
     # The fit to the whole table, if the search has made it already.
     fitted: Posterior | None = None
     # Other models of the same columns, and a costlier form of this one that is worth trying if this one wins.

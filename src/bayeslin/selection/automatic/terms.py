@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate, combinations
 from typing import TypeAlias
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.caching import cached_property
 from bayeslin.data.expression import Expression, number_text
 from bayeslin.selection.automatic.columns import Column, ranks_of
 
