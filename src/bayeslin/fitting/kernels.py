@@ -44,18 +44,28 @@ def _is_open(term: Basis) -> bool:
 
 
 def with_kernels(setup: Setup, source: Source, fit: Callable[[Setup], State]) -> Placed:
-    """Each kernel in turn is placed on what a pilot fit of the terms that are ready leaves unexplained."""
+    """Each kernel in turn is placed on what a pilot fit of the terms that are ready leaves unexplained.
+
+    The pilot's noise neither varies nor is correlated, or it would take the very misfit that the kernel is for.
+    """
     terms, names = list(setup.basis.terms), setup.basis.names
     if any(map(_is_open, set(setup.basis.factors) - set(terms))):
         raise InputError("gp() cannot be part of an interaction. Give it the other column too: gp(x, z, g).")
     if not (places := [i for i, term in enumerate(terms) if _is_open(term)]):
         return Placed(setup, {}, 0.0)
     sample, chosen, log_occam = sample_rows(source.blocks(2**15), _CANDIDATES), dict[str, Scan](), 0.0
-    # Sampled rows have no neighbours, and a correlated noise would take the kernel's share in the pilot.
-    noise = setup.noise.scale if setup.noise.is_correlated else setup.noise
     for i in places:
         ready = Sum.of(Intercept(), *(term for term in terms if term.inputs and not _is_open(term)))
-        pilot = fit(replace(setup, basis=ready, prior=Shrink(), noise=noise, hyper="laplace", solver="auto"))
+        pilot = fit(
+            replace(
+                setup,
+                basis=ready,
+                prior=Shrink(),
+                noise=setup.noise.resistant,
+                hyper="laplace",
+                solver="auto",
+            )
+        )
         kernel = terms[i]
         assert isinstance(kernel, Matern)
         terms[i], found = placed(kernel, pilot, sample)

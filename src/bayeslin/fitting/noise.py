@@ -242,6 +242,11 @@ class Noise:
         return Noise(tuple(part for part in self.parts if part.stage != TAILS))
 
     @property
+    def resistant(self) -> "Noise":
+        """Only the scale and the tails: what it takes to resist outliers."""
+        return Noise(tuple(part for part in self.parts if part.stage in (SCALE, TAILS)))
+
+    @property
     def is_plain(self) -> bool:
         """Whether the working rows have the caller's own columns and weights."""
         return not self.shape.parts

@@ -183,7 +183,7 @@ def _noise_terms(own: Stepper, mean: Found, start: Terms, known: Array | float) 
     rows, sd = variance_scores(mean.state, own.rows(mean.state.setup.basis))
     setup, menu = (
         Setup(own.setup.basis, Shrink(), sd, "laplace", "dense"),
-        replace(own.menu, lenience=-_NOISE_COST),
+        replace(own.menu, lenience=-_NOISE_COST, curve_cost=0.0),
     )
     stepper = Stepper(own.cache, menu, setup, replace(rows, y=rows.target + known), _MOST_NOISE_COLUMNS)
     found = stepper.prune(stepper.fit(start)) if start else stepper.improve(stepper.fit({}), pairs=False)

@@ -22,6 +22,8 @@ from bayeslin.selection.automatic.search import Choice
 
 # The candidates are compared on this many rows.
 _COMPARED_ROWS = 10_000
+# A candidate with over this share is at least as good as any other.
+_FAIR_SHARE = 0.4
 # The prior on the shares is even, and counts for two rows and for this part of the others.
 _PRIOR_WEIGHT = 0.02
 # A rival is not worth its cost with less than this share, or than this if it has yet to read all the rows.
@@ -71,13 +73,15 @@ def stacked(choice: Choice, prepared: Callable[[Choice], tuple[Setup, Source]]) 
     if not choice.rivals:
         return choice, _fitted(*prepared(choice))
     trials = [_trial(own, *prepared(own)) for own in (choice, *choice.rivals)]
-    best = max(trials, key=lambda trial: trial.state.log_evidence)
-    if best.choice.finer and (best.lacks_centres or best.choice.noise):
-        finer = _trial(best.choice.finer, *prepared(best.choice.finer))
-        if finer.state.log_evidence > best.state.log_evidence:
-            trials = [finer if trial is best else trial for trial in trials]
+    shares = _shares(trials)
+    # Only the last can have a finer form. It earns a trial by leading, in evidence or in its share.
+    last, leads = trials[-1], shares[-1] > _FAIR_SHARE
+    leads |= last is max(trials, key=lambda trial: trial.state.log_evidence)
+    if last.choice.finer and leads and (last.lacks_centres or last.choice.noise):
+        finer = _trial(last.choice.finer, *prepared(last.choice.finer))
+        if finer.state.log_evidence > last.state.log_evidence:
+            shares = _shares(trials := [*trials[:-1], finer])
 
-    shares = stacking_shares(np.array([trial.log_densities for trial in trials]), trials[0].counts)
     # The formula that is printed must speak for a good part of the predictions.
     order = np.lexsort(([-trial.state.log_evidence for trial in trials], shares < shares.max() / 3))
     trials, shares = [trials[i] for i in order], shares[order]
@@ -92,8 +96,9 @@ def stacked(choice: Choice, prepared: Callable[[Choice], tuple[Setup, Source]]) 
     return trials[0].choice, state.but(rivals=rivals if others else None)
 
 
-def stacking_shares(log_densities: Array, counts: Array) -> Array:
-    """By EM: the mixture of the models, one a row, that gives the held-out rows the most density."""
+def _shares(trials: list[_Trial]) -> Array:
+    """By EM: the mixture of the models that gives the held-out rows the most density."""
+    log_densities, counts = np.array([trial.log_densities for trial in trials]), trials[0].counts
     scored = np.isfinite(log_densities).all(axis=0)
     densities, counts = (
         np.exp(log_densities[:, scored] - log_densities[:, scored].max(axis=0)),

@@ -20,8 +20,6 @@ _MOST_INTERACTION_COLUMNS = 150
 _LEAST_PROMISE, _MOST_PAIRS = 2.0, 10
 # The log prior odds against reading numbers as the codes of groups, and against gaps that tell of the target.
 _CODES_COST, _GAPS_COST = 6.0, 2.0
-# Those against a curve. Without them, one table of pure noise in four would get one.
-_CURVE_COST = 2.0
 # Those against a column that must be kept, which no evidence could outweigh.
 _KEPT_COST = -1e6
 _SEASONS = {"1y": 365.2425, "1w": 7.0, "24h": 1.0}
@@ -96,6 +94,8 @@ class Menu:
     columns: Sequence[Column]
     # The log prior odds on a column's simplest term.
     lenience: float = 0.25
+    # Those against a curve. Without them, one table of pure noise in four would get one.
+    curve_cost: float = 2.0
 
     def logged(self) -> "Menu":
         """With skewed columns replaced by their logarithms."""
@@ -137,7 +137,7 @@ class Menu:
             yield main
             if _bends(column):
                 size = "" if column.distinct >= 17 else f", k={column.distinct + 2}"
-                smooth = Term(f"s({x}{size})", main.slot, main.cost + _CURVE_COST, main, rank=1)
+                smooth = Term(f"s({x}{size})", main.slot, main.cost + self.curve_cost, main, rank=1)
                 yield smooth
                 if column.distinct >= 100:
                     yield replace(smooth, text=f"s({x}, k=50)", cost=smooth.cost + 3, rank=2)
