@@ -46,7 +46,7 @@ def _is_open(term: Basis) -> bool:
 def with_kernels(setup: Setup, source: Source, fit: Callable[[Setup], State]) -> Placed:
     """Each kernel in turn is placed on what a pilot fit of the terms that are ready leaves unexplained.
 
-    The pilot's noise neither varies nor is correlated, or it would take the very misfit that the kernel is for.
+    The pilot's noise neither varies nor is correlated, or it would take the misfit that the kernel is for.
     """
     terms, names = list(setup.basis.terms), setup.basis.names
     if any(map(_is_open, set(setup.basis.factors) - set(terms))):
