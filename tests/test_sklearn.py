@@ -28,7 +28,9 @@ CURVE = 5 + np.sin(2 * X[:, 0]) + (FRAME["g"] == "b").to_numpy() + 0.1 * RNG.nor
 
 
 @parametrize_with_checks([BayesianRegressor(), BayesianRegressor(prior=bl.Normal(sd=30), noise_sd=0.5)])
-def test_the_estimator_contract(estimator, check):
+def test_the_estimator_contract(estimator, check, monkeypatch):
+    # Without this, scikit-learn skips its check of the array API.
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     check(estimator)
 
 
