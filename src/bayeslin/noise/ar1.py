@@ -15,7 +15,7 @@ from bayeslin.checking import finite_array, settle
 from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.source import Source, read_all
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import CORRELATION, NoiseModel, Query
+from bayeslin.fitting.noise import CORRELATION, Noise, NoiseModel, Query
 from bayeslin.fitting.replay import Replay
 from bayeslin.fitting.state import State
 from bayeslin.fitting.working_rows import WorkingRows
@@ -102,6 +102,15 @@ class AR1(NoiseModel):
         if self.step is not None:
             text += f", correlation {self.correlation:.3f} over a step of {self.step:.4g}"
         return text + f", {self.nugget or 0:.0%} independent" * bool(self.nugget)
+
+    @staticmethod
+    def as_learned(noise: Noise) -> "AR1 | None":
+        """The positive correlation that this fitted noise has, if any, stated to three digits."""
+        part = noise.part(CORRELATION)
+        if not (isinstance(part, AR1) and (part.correlation or 0) > 0):
+            return None
+        correlation, nugget = (min(round(own or 0, 3), 0.999) for own in (part.correlation, part.nugget))
+        return AR1(part.on, correlation, by=part.by, nugget=nugget or None)
 
     @property
     def text(self) -> str | None:

@@ -21,7 +21,6 @@ from bayeslin.data.block import Block
 from bayeslin.data.source import read_all
 from bayeslin.data.table import Table
 from bayeslin.errors import InputError
-from bayeslin.fitting.noise import CORRELATION
 from bayeslin.noise.ar1 import AR1
 from bayeslin.posterior.errors import errors_of
 from bayeslin.posterior.functions import function_at, moments_of
@@ -142,11 +141,9 @@ def search_series(sample: Sample, missing: Missing) -> Choice | None:
     ):
         best = _with_noise(own, best)
     noise: list[Any] = list(best.form.noise)
-    ar1 = best.fit.state.setup.noise.part(CORRELATION)
-    if not whole and isinstance(ar1, AR1) and (ar1.correlation or 0) > 0:
+    if not whole and (stated := AR1.as_learned(best.fit.state.setup.noise)):
         # The trial's rows have settled it, and learning it again would take a hundred passes over the rest.
-        correlation, nugget = (min(round(own or 0, 3), 0.999) for own in (ar1.correlation, ar1.nugget))
-        noise = [AR1(ar1.on, correlation, nugget=nugget or None)]
+        noise = [stated]
     finished = whole and missing == "keep" and sample.block.total_weights is None
     return Choice(
         best.form.formula, noise[0] if len(noise) == 1 else noise or None, best.fit if finished else None
