@@ -54,7 +54,7 @@ def _crowding(n_columns: int) -> float:
 def search_dof(n_columns: int, n_left_out: int) -> float:
     """The degrees of freedom that choosing among useless columns spends, judged by how many were left out.
 
-    A column stays if |z| is over about t, and choosing so costs E[z²; |z| > t] − P(|z| > t) = 2tφ(t) for each.
+    A column stays if |z| is over about t. That costs E[z²; |z| > t] − P(|z| > t) = 2tφ(t) for each.
     """
     t = math.sqrt(2 * (1 + _crowding(n_columns)))
     return n_left_out / math.erf(t / math.sqrt(2)) * t * math.sqrt(2 / math.pi) * math.exp(-t * t / 2)
