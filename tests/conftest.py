@@ -5,8 +5,7 @@ import pytest
 
 # Parallel test workers would otherwise each start a thread for every core.
 if os.environ.get("PYTEST_XDIST_WORKER"):
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "2")
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 
