@@ -9,6 +9,13 @@ validation:
 markdown_extensions:
   - tables
   - toc
+extra_css:
+  - tables.css
+hooks:
+  - docs/hooks.py
+exclude_docs: |
+  hooks.py
+  __pycache__/
 nav:
   - Home: index.md
   - Learn:
