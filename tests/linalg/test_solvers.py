@@ -175,12 +175,12 @@ def test_profiles(case):
 
 def test_slopes(case):
     expected = case.differences(lambda point: np.array(case.exact(point)[:2]))
-    assert_allclose(case.system.factor(case.point).slopes(), expected.T, rtol=1e-6, atol=1e-6)
+    assert_allclose(case.system.factor(case.point).slopes, expected.T, rtol=1e-6, atol=1e-6)
 
 
 def test_curvatures(case):
     *found, known = case.system.factor(case.point).curvatures()
-    expected = case.differences(lambda point: np.array(case.system.factor(point).slopes()))
+    expected = case.differences(lambda point: np.array(case.system.factor(point).slopes))
     assert known[0]
     for own, hessian in zip(found, expected.transpose(1, 0, 2), strict=True):
         assert_allclose(own[known][:, known], hessian[known][:, known], rtol=1e-5, atol=1e-6)

@@ -56,7 +56,7 @@ def curves():
 def test_curvatures_are_the_differences_of_the_slopes(curves):
     factor = curves[0]
     expected = differences(
-        lambda point: np.array(factor._system.factor(point).slopes()), factor.penalty.point
+        lambda point: np.array(factor._system.factor(point).slopes), factor.penalty.point
     )
     assert_allclose(factor.curvatures()[:2], expected.transpose(1, 0, 2), atol=1e-6)
 

@@ -340,7 +340,7 @@ def test_each_way_to_the_sums_gives_those_of_the_working_rows(solver, n_rows, st
     data["y"] = 1e3 + np.sin(3 * x) + rng.normal(size=n_rows)
     noise = bl.AR1("t", 0.5, by="g")
     state = bl.fit("y ~ s(x, k=6) + (1 | g)", data, noise=noise, weights=weights, solver=solver).state
-    quick, part = state.assembly.replay, state.setup.noise.holder
+    quick, part = state.assembly.replay, state.setup.noise.last
     assert isinstance(quick, SeriesSums)
     for correlation, nugget in [(0.999, 0), (0, 0), (0.7, 0.4), *[(-0.8, 0)] * part.signed]:
         other = replace(part, correlation=correlation, nugget=nugget)

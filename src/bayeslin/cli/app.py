@@ -96,19 +96,8 @@ def fit(
     from bayeslin.cli import fitting
 
     columns = {name: given for name, given in (("keep", keep), ("exclude", exclude)) if given}
-    fitting.fit(
-        [data, *(formula or [])],
-        target,
-        columns,
-        output,
-        report,
-        check,
-        as_json,
-        scheduler,
-        model,
-        rows,
-        files,
-    )
+    words = [data, *(formula or [])]
+    fitting.fit(words, target, columns, output, report, check, as_json, scheduler, model, rows, files)
 
 
 @_command(

@@ -37,17 +37,8 @@ def estimates(
         "probability_positive": found.probability_positive,
         "extrapolated": found.extrapolated,
     }
-    emit(
-        as_json_text(
-            {
-                "title": found.title,
-                "column": column,
-                "by": question.by,
-                "note": found.note,
-                "rows": records(columns),
-            }
-        )
-    )
+    about = {"title": found.title, "column": column, "by": question.by, "note": found.note}
+    emit(as_json_text({**about, "rows": records(columns)}))
 
 
 def anova(model: str, paths: Sequence[str] | None, as_json: bool, files: FileOptions) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from bayeslin.arrays import Array, Sparse
-from bayeslin.data.labels import Labels, union
+from bayeslin.data.labels import Labels
 
 # What a basis reads: the whole input array (None), one column of it, or an expression of a table's columns.
 On: TypeAlias = int | str | None
@@ -141,14 +141,10 @@ def concatenate(blocks: Sequence[Block]) -> Block:
             [np.ones(b.n_rows) if p is None else p for b, p in zip(blocks, parts, strict=True)]
         )
 
-    labels = {}
-    for on in first.labels:
-        levels = union(*(block.labels[on].present() for block in blocks))
-        labels[on] = Labels(np.concatenate([block.labels[on].positions(levels) for block in blocks]), levels)
     kept = np.concatenate([np.ones(b.n_rows, bool) if b.kept is None else b.kept for b in blocks])
     return Block(
         {on: stacked([block.numbers[on] for block in blocks]) for on in first.numbers},
-        labels,
+        {on: Labels.joined([block.labels[on] for block in blocks]) for on in first.labels},
         sum(block.n_rows for block in blocks),
         optional([block.y for block in blocks]),
         optional([block.weights for block in blocks]),

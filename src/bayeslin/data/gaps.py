@@ -78,13 +78,10 @@ class Fills:
             own, fill = labels[name], self.levels[name][[TYPICAL // 2]]
             numbers[gap_of(name)] = 1.0 * (gaps := own.codes < 0)
             if gaps.any():
-                alike = own.levels.dtype.kind == fill.dtype.kind
-                levels = (
-                    np.append(own.levels, fill)
-                    if alike
-                    else np.append(own.levels.astype(str), fill.astype(str))
-                )
-                labels[name] = Labels(np.where(gaps, len(own.levels), own.codes), levels)
+                levels = own.levels
+                if levels.dtype.kind != fill.dtype.kind:
+                    levels, fill = levels.astype(str), fill.astype(str)
+                labels[name] = Labels(np.where(gaps, len(levels), own.codes), np.append(levels, fill))
         return replace(chunk, numbers=numbers, labels=labels)
 
     def varying(self, column: str) -> Chunk:

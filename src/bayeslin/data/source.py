@@ -97,12 +97,7 @@ def screened(
 
 def _usable(low: Array, high: Array) -> bool:
     """Whether the least of `low` and the greatest of `high` are numbers that can be squared."""
-    if low.size > 1000:
-        return bool(low.min() > -LARGEST and high.max() < LARGEST)
-    if low.ndim:
-        # Both functions stop at a NaN, and are quicker to call than min and max.
-        return not low.size or bool(low[low.argmin()] > -LARGEST and high[high.argmax()] < LARGEST)
-    return bool(low > -LARGEST and high < LARGEST)
+    return not low.size or bool(low.min() > -LARGEST and high.max() < LARGEST)
 
 
 def _spelled(value: float) -> str:

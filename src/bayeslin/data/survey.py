@@ -41,15 +41,12 @@ class Survey:
         for on, (low, high) in self.ranges.items():
             if on in ranges:
                 least, most = ranges[on]
-                if low.ndim:
-                    if low.shape != least.shape:
-                        raise InputError(
-                            f"x has {least.size} columns, but the model has {low.size}. "
-                            "Give it the shape (rows, columns), with the same columns as before."
-                        )
-                    low, high = np.minimum(low, least), np.maximum(high, most)
-                else:
-                    low, high = least if least < low else low, most if most > high else high
+                if low.shape != least.shape:
+                    raise InputError(
+                        f"x has {least.size} columns, but the model has {low.size}. "
+                        "Give it the shape (rows, columns), with the same columns as before."
+                    )
+                low, high = np.minimum(low, least), np.maximum(high, most)
             ranges[on] = low, high
         for on, own in self.levels.items():
             levels[on] = union(own, levels[on]) if on in levels else own

@@ -50,11 +50,12 @@ def assemble(
     too_few_rows = bool(coordinates.expendable.any()) and coordinates.n_flat > 2 * n_rows + 10
     if not too_few_rows:
         coordinates, system = _solvable(setup, coordinates, statistics, n_rows)
-        too_few_rows = bool(coordinates.expendable.any()) and n_rows - coordinates.n_flat < LEAST_RESIDUAL_DOF
-    if too_few_rows := too_few_rows and (setup.held is None or coordinates.n_flat > 2 * n_rows + 10):
-        coordinates, system = _solvable(
-            setup, _coordinates(setup, standard, n_rows, "shrink"), statistics, n_rows
-        )
+        # A stream keeps the prior that it began with.
+        can_shrink = bool(coordinates.expendable.any()) and setup.held is None
+        too_few_rows = can_shrink and n_rows - coordinates.n_flat < LEAST_RESIDUAL_DOF
+    if too_few_rows:
+        shrunk = _coordinates(setup, standard, n_rows, "shrink")
+        coordinates, system = _solvable(setup, shrunk, statistics, n_rows)
 
     given, of_noise = {**(start or {}), **(setup.held or {})}, setup.noise.hyperparameters()
     # A start that is given is known to be good, so no others are tried.
@@ -65,7 +66,7 @@ def assemble(
     def system_at(values: tuple[float, ...]) -> tuple[System, float]:
         if values == present:
             return system, tally.census.log_precisions / 2
-        sums, log_precisions = replay.sums(setup.noise.holder.at(values))
+        sums, log_precisions = replay.sums(setup.noise.last.at(values))
         return sums.system(coordinates.problem), log_precisions / 2
 
     point = np.array([given.get(own.name, own.start) for own in hyperparameters])
@@ -73,10 +74,9 @@ def assemble(
     held += range(len(coordinates.hyperparameters), len(point)) if setup.held is not None else ()
     level = _noise_level(setup, coordinates, statistics, n_rows)
     if ABSOLUTE in hyperparameters:
-        unexplained = (
-            level.estimate(float(statistics.variances[-1]) * statistics.weight) if level.known is None else 1
-        )
-        point[hyperparameters.index(ABSOLUTE)] = math.log(unexplained) if level.known is None else level.known
+        total = float(statistics.variances[-1]) * statistics.weight
+        log_variance = math.log(level.estimate(total)) if level.known is None else level.known
+        point[hyperparameters.index(ABSOLUTE)] = log_variance
     if ALIASED in hyperparameters and ALIASED.name not in given:
         point[hyperparameters.index(ALIASED)] = math.log(n_rows)
     objective = Objective(
@@ -105,11 +105,11 @@ def _solvable(
         except Singular as error:
             aliased = error.coordinates[coordinates.expendable[error.coordinates]]
             if not len(aliased):
+                name = coordinate_name(setup, coordinates, int(error.coordinates[0]))
                 raise InputError(
-                    f"With a flat prior there is no posterior: in these rows "
-                    f"'{coordinate_name(setup, coordinates, int(error.coordinates[0]))}' "
-                    "is constant, a duplicate or a "
-                    "combination of other columns. Remove it, leave its prior at the default, or add rows."
+                    f"With a flat prior there is no posterior: in these rows '{name}' is constant, a "
+                    "duplicate or a combination of other columns. Remove it, leave its prior at the default, "
+                    "or add rows."
                 ) from None
             coordinates = coordinates.without(aliased)
     if not len(coordinates.aliased):

@@ -60,19 +60,14 @@ def settle_choices(
     def score(slot: int, learned: dict[float, _Learned], value: float) -> float:
         trial = with_values([*values[:slot], value, *values[slot + 1 :]])
         # Integrating would cost a hundred factorisations a trial, and hardly move the choice.
-        trial = replace(
-            trial, hyper="maximise" if setup.hyper == "maximise" else "laplace", for_evidence=True
-        )
+        trial = replace(trial, hyper=setup.quick_hyper, for_evidence=True)
         try:
             if near := _between(learned, value):
                 state = fit(trial, near.point).but(log_occam=near.log_occam)
             else:
                 state = fit(trial, None)
-            if (
-                slots[slot][1].continuous
-                and state.setup.noise.hyperparameters()
-                and not setup.noise.needs_turns
-            ):
+            searches_noise = state.setup.noise.hyperparameters() and not setup.noise.needs_turns
+            if slots[slot][1].continuous and searches_noise:
                 learned[value] = _Learned(state.point_by_name, state.log_occam)
             return state.log_evidence
         except InputError as refusal:
@@ -85,9 +80,8 @@ def settle_choices(
     for slot, (_, choice) in [*enumerate(slots)] * 2:
         if (given := (slot, *values[:slot], *values[slot + 1 :])) not in searched:
             searched.add(given)
-            scans[slot] = (best_between if choice.continuous else best_among)(
-                partial(score, slot, {}), choice.values
-            )
+            scan = best_between if choice.continuous else best_among
+            scans[slot] = scan(partial(score, slot, {}), choice.values)
             if scans[slot].scores.max() == NO_POSTERIOR:
                 raise refusals[0]
             values[slot] = scans[slot].best

@@ -74,13 +74,13 @@ def fit_placed(setup: Setup, source: Source, trial: bool = False) -> State:
     # The forms share the prior on the coefficients, so the one for estimates can weigh them.
     scores = [first.log_score + math.log(probability)]
     for noise, probability in others:
-        if (log_factor := noise.holder.ruled_out(first)) is not None:
+        if (log_factor := noise.last.ruled_out(first)) is not None:
             scores.append(first.log_score + log_factor + math.log(probability))
             continue
         # Forms differ only in their last part, so what the turns have learned serves them all.
-        shared = Noise((*first.setup.noise.parts[:-1], noise.parts[-1]))
+        shared = first.setup.noise.with_part(noise.last)
         start = dict(list(first.point_by_name.items())[: first.objective.n_penalty])
-        start |= noise.holder.start_after(first)
+        start |= noise.last.start_after(first)
         state = condition(replace(setup, noise=shared), source, trial=trial, start=start)
         state = state.but(log_occam=first.log_occam)
         scores.append(state.log_score + math.log(probability))
@@ -106,7 +106,7 @@ def learned_noise(setup: Setup, source: Source, earlier: State | None = None) ->
     few = source.n_rows <= SAMPLE_ROWS or setup.noise.is_correlated
     sample = read_all(source) if few else sample_rows(source.blocks(2**15), SAMPLE_ROWS // 3).block
     held = HeldSource(sample)
-    quick = replace(setup, hyper="maximise" if setup.hyper == "maximise" else "laplace")
+    quick = replace(setup, hyper=setup.quick_hyper)
     # A sample may lack a rare level, which a stated flat prior could not do without.
     early = quick if few or earlier else replace(quick, prior=None)
     noise, state = setup.noise, None
@@ -164,18 +164,15 @@ def condition(
 
     `start` and `climb` are as for `State.infer`.
     """
-    seen = (
-        replace(setup, noise=setup.noise.having_seen(read_all(source)))
-        if setup.noise.is_correlated
-        else setup
-    )
+    seen, settled = setup, _ROUGHLY if trial and setup.for_evidence else SETTLED
+    if setup.noise.is_correlated:
+        seen = replace(setup, noise=setup.noise.having_seen(read_all(source)))
     for plan, most in attempts(setup, source.n_rows, earlier.tally if earlier else None, trial):
         # The first rows of a correlated noise are summed as they are, and then replayed like any others.
         replayed = setup.noise.is_correlated and earlier is None
         if replayed:
-            tally = gather(
-                replace(setup, noise=setup.noise.scale), source, plan.unmixed(setup, source.n_rows)
-            )
+            independent = replace(setup, noise=setup.noise.scale)
+            tally = gather(independent, source, plan.unmixed(setup, source.n_rows))
         else:
             tally = gather(setup, source, plan)
         if not tally.census.n_rows:
@@ -184,16 +181,8 @@ def condition(
             tally = moved(earlier.tally, earlier.setup.basis, setup, plan).merge(tally)
         with suppress(Imprecise):
             replay = Replay.of(seen, replace(tally, standard=tally.sums)) if replayed else None
-            tally = replay.tally(seen.noise.holder) if replay else tally
-            state = State.infer(
-                seen,
-                tally,
-                start,
-                climb,
-                earlier is not None,
-                replay,
-                _ROUGHLY if trial and setup.for_evidence else SETTLED,
-            )
+            tally = replay.tally(seen.noise.last) if replay else tally
+            state = State.infer(seen, tally, start, climb, earlier is not None, replay, settled)
             if most == math.inf or is_accurate(state.amplification, most, len(state.objective.free) > 0):
                 return state
     raise _too_wide()

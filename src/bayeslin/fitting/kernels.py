@@ -56,17 +56,8 @@ def with_kernels(setup: Setup, source: Source, fit: Callable[[Setup], State]) ->
     sample, chosen, log_occam = sample_rows(source.blocks(2**15), _CANDIDATES), dict[str, Scan](), 0.0
     for i in places:
         ready = Sum.of(Intercept(), *(term for term in terms if term.inputs and not _is_open(term)))
-        pilot = fit(
-            replace(
-                setup,
-                basis=ready,
-                prior=Shrink(),
-                noise=setup.noise.resistant,
-                hyper="laplace",
-                solver="auto",
-            )
-        )
-        kernel = terms[i]
+        plain = replace(setup, noise=setup.noise.resistant, hyper="laplace", solver="auto")
+        pilot, kernel = fit(replace(plain, basis=ready, prior=Shrink())), terms[i]
         assert isinstance(kernel, Matern)
         terms[i], found = placed(kernel, pilot, sample)
         if kernel.length_scales is None:

@@ -6,7 +6,7 @@ are all that the solvers see, and turn a distribution of the function back into 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -252,18 +252,19 @@ class Noise:
         return not self.shape.parts
 
     @cached_property
-    def _last(self) -> NoiseModel:
+    def last(self) -> NoiseModel:
+        """The part that makes the working rows. Only it can hold rows, or have hyperparameters."""
         return self.part(CORRELATION) or self.part(TAILS) or _INDEPENDENT
 
     @property
     def is_correlated(self) -> bool:
         """Whether a working row depends on other rows, so that all must be read together."""
-        return self._last.stage == CORRELATION
+        return self.last.stage == CORRELATION
 
     @property
     def places(self) -> list[On]:
         """The inputs that place a row among its neighbours."""
-        return [on for on, _ in self._last.inputs]
+        return [on for on, _ in self.last.inputs]
 
     def describe(self) -> str:
         return "; ".join(part.describe() for part in self.shape.parts)
@@ -276,7 +277,7 @@ class Noise:
         return self.scale.reweighted(block).target
 
     def working_rows(self, block: Block, size: int, given_others: bool = False) -> Iterator[WorkingRows]:
-        return self._last.whitened(self.reweighted(block), size, given_others)
+        return self.last.whitened(self.reweighted(block), size, given_others)
 
     def about(self, fit: Any) -> "Noise":
         return self._each(lambda part: part.about(fit)) if self.parts else self
@@ -284,18 +285,18 @@ class Noise:
     def expecting(self, block: Block, forecast: Callable[[], tuple[float, float, float]]) -> "Noise":
         if not self.tail_doubt:
             return self
-        return Noise((*self.parts[:-1], self._last.expecting(self.reweighted(block), forecast)))
+        return self.with_part(self.last.expecting(self.reweighted(block), forecast))
 
     @property
     def tail_doubt(self) -> float:
-        return self._last.tail_doubt
+        return self.last.tail_doubt
 
     def observed(self, fit: Any, block: Block, query: Query) -> Query:
         """New observations, given the function with the variance that the rows' weights give their noise."""
         return reduce(lambda before, part: part.observed(fit, block, before), self.parts, query)
 
     def standard_draws(self, block: Block, normals: Array, rng: Any) -> Array:
-        return self._last.standard_draws(block, normals, rng)
+        return self.last.standard_draws(block, normals, rng)
 
     def on_target_scale(self, modelled: T) -> T:
         return (self.part(SCALE) or _INDEPENDENT).on_target_scale(modelled)
@@ -310,21 +311,13 @@ class Noise:
         return forms
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
-        """Only the last stage holds rows, so only it can have any."""
-        return self._last.hyperparameters()
+        return self.last.hyperparameters()
 
     def at(self, values: Sequence[float]) -> "Noise":
-        return (
-            self._each(lambda part: part.at(values) if part is self._last else part) if len(values) else self
-        )
+        return self.with_part(self.last.at(values)) if len(values) else self
 
     def reported(self) -> list[Reported]:
         return [one for part in self.parts for one in part.reported()]
-
-    @property
-    def holder(self) -> NoiseModel:
-        """The part that holds rows, if any does."""
-        return self._last
 
     @property
     def needs_turns(self) -> bool:
@@ -354,7 +347,7 @@ class Noise:
         return sum(part.doubt for part in self.parts)
 
     def having_seen(self, block: Block) -> "Noise":
-        return replace(self, parts=(*self.parts[:-1], self._last.having_seen(self.reweighted(block))))
+        return self.with_part(self.last.having_seen(self.reweighted(block)))
 
     def frozen(self) -> "Noise":
         return self._each(lambda part: part.frozen())

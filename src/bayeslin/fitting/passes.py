@@ -34,9 +34,8 @@ def survey_of(basis: Sum, source: Source) -> Survey:
     spans = {on: span for on in wanted if (span := survey.span(on, "Spline")) and span[0] < span[1]}
     if not spans:
         return survey
-    return replace(
-        survey, histograms=source.reduce(rows, partial(Histogram.fold, spans), Histogram.merge, True)
-    )
+    histograms = source.reduce(rows, partial(Histogram.fold, spans), Histogram.merge, threads=True)
+    return replace(survey, histograms=histograms)
 
 
 def _distinct(on: On, blocks: Iterable[Block]) -> Array:
@@ -71,9 +70,8 @@ def tally_of(setup: Setup, plan: Plan, blocks: Iterable[Block], standardise: boo
             block = block if (order := plan.order(block)) is None else block.take(order)
             if plain is not None:
                 _add(plain, basis, noise.scale.working_rows(block, plan.design_rows))
-            own = replace(
-                own, log_precisions=_add(builder, basis, noise.working_rows(block, plan.design_rows))
-            )
+            log_precisions = _add(builder, basis, noise.working_rows(block, plan.design_rows))
+            own = replace(own, log_precisions=log_precisions)
         census = census.merge(own)
     if builder is None:
         return Tally(census, None, concatenate(held) if held else None, plan.precise)

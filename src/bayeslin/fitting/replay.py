@@ -24,11 +24,11 @@ class Replay:
     @staticmethod
     def of(setup: Setup, tally: Tally) -> "Replay":
         replay = Replay(setup, tally)
-        return setup.noise.holder.replay(replay)  # type: ignore[no-any-return]
+        return setup.noise.last.replay(replay)  # type: ignore[no-any-return]
 
     @cached_property
     def plan(self) -> Plan:
-        rows, sums = self.setup.noise.holder.rows, self.original.sums
+        rows, sums = self.setup.noise.last.rows, self.original.sums
         assert rows is not None
         plan = make_plan(self.setup, solver_of(self.original), rows.n_rows)
         return plan.by_qr() if sums and sums.precise else plan

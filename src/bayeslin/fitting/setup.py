@@ -66,6 +66,11 @@ class Setup:
         """The time zone of its calendar."""
         return self.reading.zone if self.reading else "UTC"
 
+    @property
+    def quick_hyper(self) -> Hyper:
+        """For a fit on the way to another: the same objective, with no averaging over its mode."""
+        return "maximise" if self.hyper == "maximise" else "laplace"
+
     def term_index(self, name: str) -> int:
         """The position of the term with this name, whatever its spacing."""
         names = self.basis.names
@@ -94,17 +99,12 @@ class Setup:
         named = [i for _, indices in given for i in indices]
         if len(set(named)) < len(named):
             raise InputError(f"prior names the term {self.basis.names[max(named, key=named.count)]!r} twice.")
-        for i in (
-            i for prior, own in given for i in own if self.basis.terms[i].is_offset and not prior.shrinks
-        ):
-            raise InputError(
-                f"{self.basis.names[i]} has the coefficient 1. For a prior, take it out of offset()."
-            )
         for i in (i for prior, own in given for i in own if not prior.shrinks):
-            if wandering_factor(self.basis.terms[i]):
-                raise InputError(
-                    f"{self.basis.names[i]} is defined by its own prior. Leave it out of prior=."
-                )
+            name, term = self.basis.names[i], self.basis.terms[i]
+            if term.is_offset:
+                raise InputError(f"{name} has the coefficient 1. For a prior, take it out of offset().")
+            if wandering_factor(term):
+                raise InputError(f"{name} is defined by its own prior. Leave it out of prior=.")
         return sorted((pair for pair in given if pair[1]), key=lambda pair: pair[1])
 
     @cached_property

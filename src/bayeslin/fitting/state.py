@@ -100,19 +100,19 @@ class State:
         with serial_blas(setup.basis.width in SMALL_WIDTHS):
             assembly = assemble(setup, tally, start, replay)
             objective = assembly.objective
-            best, converged = find_mode(
-                objective.holding_noise() if hold_noise else objective, climb, settled
-            )
+            searched = objective.holding_noise() if hold_noise else objective
+            best, converged = find_mode(searched, climb, settled)
             evidence, nodes = 0.0, None
             if setup.hyper == "integrate" and len(objective.free):
                 evidence, nodes = integrate(objective, best)
         if len(values := best.point[objective.n_penalty :]) and not hold_noise and setup.held is None:
             setup = replace(setup, noise=setup.noise.at(values.tolist()))
-            tally = assembly.replay.tally(setup.noise.holder)
+            tally = assembly.replay.tally(setup.noise.last)
         state = State(setup, tally, best.point, converged, nodes)
-        vars(state).update(
-            assembly=assembly, best=best, **({} if nodes is None else {"_log_integral": evidence})
-        )
+        # What the search has worked out already need not be derived again.
+        vars(state).update(assembly=assembly, best=best)
+        if nodes is not None:
+            vars(state).update(_log_integral=evidence)
         return state._widened() if ALIASED in objective.hyperparameters and setup.held is None else state
 
     def _widened(self) -> "State":
@@ -173,9 +173,8 @@ class State:
 
     @property
     def point_by_name(self) -> dict[str, float]:
-        return {
-            own.name: at for own, at in zip(self.objective.hyperparameters, self.mode.tolist(), strict=True)
-        }
+        names = (own.name for own in self.objective.hyperparameters)
+        return dict(zip(names, self.mode.tolist(), strict=True))
 
     @property
     def noise_sd(self) -> float:
@@ -206,18 +205,13 @@ class State:
         if level.known is not None or level.prior is None or (averaged and level.rule == "given"):
             return math.inf
         smoothed = len(self.objective.learned) > 0 and not averaged
-        return (
-            residual_dof(n_rows, self.edf if smoothed else n_rows - level.count, smoothed)
-            + 2 * level.prior[0]
-        )
+        used = self.edf if smoothed else n_rows - level.count
+        return residual_dof(n_rows, used, smoothed) + 2 * level.prior[0]
 
     def conditional(self, point: Array, averaged: bool = True) -> Conditional:
-        at = self.best if point is self.mode else self.objective.at(point)
-        noise = (
-            self.setup.noise
-            if point is self.mode
-            else self.setup.noise.at(point[self.objective.n_penalty :].tolist())
-        )
+        at, noise = self.best, self.setup.noise
+        if point is not self.mode:
+            at, noise = self.objective.at(point), noise.at(point[self.objective.n_penalty :].tolist())
         noise_sd = self.setup.noise_sd or math.sqrt(self.objective.noise_variance(at))
         return Conditional(point, at.factor, noise_sd, self.dof(averaged), noise.about(self))
 
@@ -265,7 +259,7 @@ class State:
         objective, slopes = self.objective, np.zeros(len(self.mode))
         if objective.level.rule == "given":
             return np.asarray(1.0 * (np.arange(len(slopes)) == objective.absolute))
-        slopes[: objective.n_penalty] = self.factor.slopes()[1] / (objective.level.dof * self.noise_sd**2)
+        slopes[: objective.n_penalty] = self.factor.slopes[1] / (objective.level.dof * self.noise_sd**2)
         for entry in range(objective.n_penalty, len(slopes)):
             below, above = self.beside(entry)
             slopes[entry] = math.log(above.noise_sd / below.noise_sd) / STEP
@@ -274,9 +268,9 @@ class State:
     @cached_property
     def at_mean_scales(self) -> Conditional:
         """The posterior with each doubtful scale's variance at its mean, which lies above its mode."""
-        return (
-            self.conditional(self.doubt.mean_point(self.objective, self.mode)) if self.doubt else self.at_mode
-        )
+        if self.doubt is None:
+            return self.at_mode
+        return self.conditional(self.doubt.mean_point(self.objective, self.mode))
 
     # The evidence
 
@@ -288,9 +282,8 @@ class State:
         start, coordinates = self.point_by_name, self.coordinates
         # Each plain scale starts wide enough for the largest effect of its term.
         sizes = np.zeros(len(self.setup.basis.terms))
-        np.maximum.at(
-            sizes, coordinates.terms, (self.factor.mean / self.noise_sd) ** 2 * coordinates.expendable
-        )
+        effects = (self.factor.mean / self.noise_sd) ** 2 * coordinates.expendable
+        np.maximum.at(sizes, coordinates.terms, effects)
         start |= dict(zip(map(plain_scale_name, self.setup.basis.names), -np.log(sizes + 0.1), strict=True))
         setup = replace(self.setup, for_evidence=True)
         try:
@@ -305,8 +298,7 @@ class State:
         if not (objective.use_priors and len(objective.free)):
             return self.best.value
         hessian = objective.hessian(self.best, objective.free)[0]
-        # A plain scale's λ is nearly gamma. Laplace's method is then Stirling's formula, whose error is
-        # known.
+        # A plain scale's λ is nearly gamma, for which Laplace's method has the error of Stirling's formula.
         plain = list(map(is_plain_scale, objective.hyperparameters))
         a = np.maximum(-hessian.diagonal()[np.array(plain)[objective.free]], 0.5)
         error = np.sum(special.gammaln(a) - (a - 0.5) * np.log(a) + a - math.log(2 * math.pi) / 2)

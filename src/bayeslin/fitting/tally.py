@@ -39,16 +39,16 @@ class Census:
             return Census(n_dropped=block.n_dropped)
         bits, counts = (block.target + 0.0).view(np.uint64), block.counts
         bits ^= bits >> np.uint64(31)
-        odd = bits | np.uint64(1)
+        odd, count_digest = bits | np.uint64(1), 0.0
+        if counts is not None:
+            count_digest = float((counts - 1) @ (bits * odd * np.uint64(0x9E3779B97F4A7C15) / 2.0**64))
         return Census(
             float(block.n_rows if counts is None else counts.sum()),
             block.n_dropped,
             0.0 if block.weights is None else counted(np.log(block.weights), counts),
             counted(setup.noise.log_jacobians(block), counts),
             int(bits.dot(odd)),
-            0.0
-            if counts is None
-            else float((counts - 1) @ (bits * odd * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)),
+            count_digest,
             Survey(block.ranges),
         )
 
@@ -68,11 +68,8 @@ class Census:
         """Whether both have the same targets, each with the same count."""
         a, b = self.count_digest, other.count_digest
         same_counts = a is None or b is None or abs(a - b) <= 1e-12 * (self.n_rows + abs(a))
-        return (
-            self.digest == other.digest
-            and math.isclose(self.n_rows, other.n_rows, rel_tol=1e-9)
-            and same_counts
-        )
+        same_size = math.isclose(self.n_rows, other.n_rows, rel_tol=1e-9)
+        return self.digest == other.digest and same_size and same_counts
 
 
 def counted(values: Array | float, counts: Array | None) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy import special
 
 from bayeslin.arrays import Array
 from bayeslin.hyper.objective import Evaluation, Objective
-from bayeslin.linalg.factors import Imprecise
 
 # No peak counts as wider than the range of 200 that is searched.
 _LEAST_CURVATURE = 2 * math.pi / 200**2
@@ -98,13 +98,9 @@ class Doubt(NamedTuple):
         return Nodes(np.clip(points, objective.lowest, objective.highest), np.full(count, 1 / count))
 
 
-def _height(objective: Objective, point: Array) -> float:
-    if ((point < objective.lowest) | (point > objective.highest)).any():
-        return -math.inf
-    try:
-        return objective.at(point).value
-    except Imprecise:
-        return -math.inf
+def _height(objective: Objective, mode: Evaluation, point: Array) -> float:
+    at = objective.within_reach(point, mode.point)
+    return at.value if at else -math.inf
 
 
 def tabulate(
@@ -161,9 +157,8 @@ def integrate(objective: Objective, mode: Evaluation) -> tuple[float, Nodes]:
     points, log_weights = rule(objective, mode, axes)
     total, kept = special.logsumexp(log_weights), log_weights > log_weights.max() - 30
     probabilities = np.exp(log_weights[kept] - total)
-    return float(total + np.log(root.diagonal()).sum()), Nodes(
-        points[kept], probabilities / probabilities.sum()
-    )
+    nodes = Nodes(points[kept], probabilities / probabilities.sum())
+    return float(total + np.log(root.diagonal()).sum()), nodes
 
 
 def _lattice(objective: Objective, mode: Evaluation, axes: Array) -> tuple[Array, Array]:
@@ -175,7 +170,7 @@ def _lattice(objective: Objective, mode: Evaluation, axes: Array) -> tuple[Array
     while waiting:
         index = waiting.pop()
         point = mode.point + (lengths * index) @ axes
-        if (value := _height(objective, point)) < mode.value - depth:
+        if (value := _height(objective, mode, point)) < mode.value - depth:
             continue
         points.append(point)
         values.append(value)
@@ -192,12 +187,15 @@ def _importance_sample(objective: Objective, mode: Evaluation, axes: Array) -> t
 
     uniforms = qmc.Sobol(len(axes), rng=0).random(_SAMPLES).T
     places, log_proposal = np.empty((len(axes), _SAMPLES)), np.zeros(_SAMPLES)
+
+    def along(axis: Array, place: float) -> float:
+        return _height(objective, mode, mode.point + place * axis)
+
     for i, axis in enumerate(axes):
-        grid, heights = tabulate(lambda place, axis=axis: _height(objective, mode.point + place * axis))  # type: ignore[misc]
+        grid, heights = tabulate(partial(along, axis))
         heights = 0.85 * (heights - heights.max())
         places[i] = np.interp(uniforms[i], cumulative(heights), grid)
         log_proposal += np.interp(places[i], grid, heights) - math.log(np.trapezoid(np.exp(heights), grid))
     points = mode.point + places.T @ axes
-    return points, np.array([_height(objective, point) for point in points]) - log_proposal - math.log(
-        _SAMPLES
-    )
+    heights = np.array([_height(objective, mode, point) for point in points])
+    return points, heights - log_proposal - math.log(_SAMPLES)

@@ -83,10 +83,8 @@ class _Process:
     def slopes(self) -> tuple[Array, Array]:
         """The gradient of `value`, and the average information."""
         (kernel, rate), (signal, noise), x = self._kernel, np.exp(2 * self.theta[-2:]), self._inputs
-        inverse, members = (
-            self._half @ self._half.T,
-            self.rows.owners[:, None] == np.arange(len(self.theta) - 2),
-        )
+        inverse = self._half @ self._half.T
+        members = self.rows.owners[:, None] == np.arange(len(self.theta) - 2)
         alpha = inverse @ self.rows.y
 
         def by_lengths(matrix: Array, vector: Array) -> Array:
@@ -120,9 +118,7 @@ def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | No
     starts = [np.append(logs, [-0.5, -0.5]) for logs in lengths]
     if near is not None:
         starts = [np.log([*near.values, near.signal_sd, near.noise_sd])]
-    at = max(
-        (_Process(rows, start, centre, precision) for start in starts), key=lambda process: process.value
-    )
+    at = max((_Process(rows, start, centre, precision) for start in starts), key=lambda own: own.value)
     free = slice(0 if given is None else count, None)
     for _ in range(_MOST_STEPS):
         gradient, information = at.slopes()

@@ -11,6 +11,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.hyper.hyperparameter import ABSOLUTE, Hyperparameter, Hyperprior, Strata
 from bayeslin.hyper.noise_level import NoiseLevel
+from bayeslin.linalg.factors import Imprecise
 from bayeslin.linalg.solver import Factor, Profile, System
 
 # The step in θ of central differences, whose error is then about a millionth of a derivative.
@@ -54,13 +55,8 @@ class Objective:
         strata: Strata | None = None,
         use_priors: bool = True,
     ) -> None:
-        self.hyperparameters, self._system_at, self.level, self.start = (
-            hyperparameters,
-            system_at,
-            level,
-            start,
-        )
-        self._strata, self.use_priors = strata, use_priors
+        self.hyperparameters, self.level, self.start = hyperparameters, level, start
+        self._system_at, self._strata, self.use_priors = system_at, strata, use_priors
         self.has_walks = any(own.of_walk for own in hyperparameters)
         self.n_penalty = sum(own.kind != "noise" for own in hyperparameters)
         self.absolute = hyperparameters.index(ABSOLUTE) if ABSOLUTE in hyperparameters else None
@@ -71,9 +67,8 @@ class Objective:
         self._with_prior = np.array(with_prior if use_priors else [], int)
         self._priors = Hyperprior.stacked([own.prior for own in hyperparameters if own.prior and use_priors])
         centres = [start[i] if own is ABSOLUTE else own.start for i, own in enumerate(hyperparameters)]
-        self.lowest, self.highest = (
-            np.array([own.limits for own in hyperparameters]).reshape(-1, 2).T + centres
-        )
+        limits = np.array([own.limits for own in hyperparameters]).reshape(-1, 2)
+        self.lowest, self.highest = limits.T + centres
 
     def holding_noise(self) -> "Objective":
         """The same objective, for a search that leaves the noise's entries as they are."""
@@ -90,6 +85,15 @@ class Objective:
         factor = system.factor(point[: self.n_penalty])
         value = self.level.value(factor.rss, self.log_variance(point)) - factor.log_det / 2
         return Evaluation(point, factor, float(value + log_precisions + self.log_priors(point).sum()))
+
+    def within_reach(self, point: Array, centre: Array) -> Evaluation | None:
+        """None if the digits run out, or an entry that has moved from `centre` is beyond its limits."""
+        if (((point < self.lowest) | (point > self.highest)) & (point != centre)).any():
+            return None
+        try:
+            return self.at(point)
+        except Imprecise:
+            return None
 
     def log_variance(self, point: Array) -> float:
         """log σ², where it is not integrated out."""
@@ -126,15 +130,13 @@ class Objective:
     def along(self, entry: int, point: Array, profile: Profile, values: Array) -> Array:
         """The objective as one scale takes these values, without what the other entries add to it."""
         log_det, rss = profile(values)
-        total = (
-            self.level.value(rss, values if entry == self.absolute else self.log_variance(point))
-            - log_det / 2
-        )
+        log_variance = values if entry == self.absolute else self.log_variance(point)
+        total = self.level.value(rss, log_variance) - log_det / 2
         prior = self.hyperparameters[entry].prior
         return np.asarray(total + prior.log_density(values) if prior and self.use_priors else total)
 
     def _penalty_gradient(self, at: Evaluation) -> Array:
-        log_det, rss = at.factor.slopes()
+        log_det, rss = at.factor.slopes
         by_rss, _, by_variance, _, _ = self.level.slopes(at.factor.rss, self.log_variance(at.point))
         gradient = by_rss * rss - log_det / 2 + self.prior_gradient(at.point)[: self.n_penalty]
         if self.absolute is not None:
@@ -172,16 +174,15 @@ class Objective:
         """
         size, factor, own = self.n_penalty, at.factor, entries[entries < self.n_penalty]
         by_rss, second, _, by_variance, mixed = self.level.slopes(factor.rss, self.log_variance(at.point))
-        (log_det, rss), hessian = factor.slopes(), np.zeros((len(at.point), len(at.point)))
+        (log_det, rss), hessian = factor.slopes, np.zeros((len(at.point), len(at.point)))
         if effort and len(own) and (curvatures := factor.curvatures()):
             hessian[:size, :size], own = by_rss * curvatures[1] - curvatures[0] / 2, own[~curvatures[2][own]]
         if len(own) and effort < 2:
             hessian[own, :size] = rows = by_rss * factor.average_information(own)
             hessian[:size, own] = rows.T
             # The information is that about variances. In their logarithms, a slope adds to the curvature.
-            hessian[own, own] -= np.maximum(by_rss * rss - log_det / 2, 0)[own] * (
-                factor.problem.sizes[own] > 0
-            )
+            are_scales = factor.problem.sizes[own] > 0
+            hessian[own, own] -= np.maximum(by_rss * rss - log_det / 2, 0)[own] * are_scales
         hessian[:size, :size] += second * rss[:, None] * rss
         hessian += self._prior_hessian(at.point)
         if (i := self.absolute) is not None:
@@ -198,7 +199,6 @@ class Objective:
         for i, j in itertools.combinations(noise, 2):
             step = self._step(i)
             corner = self.moved(at.point + step * (np.arange(len(at.point)) == i), j, step).value
-            hessian[i, j] = hessian[j, i] = (
-                corner - at.beside[i][1][0] - at.beside[j][1][0] + at.value
-            ) / step**2
+            (above_i, _), (above_j, _) = at.beside[i][1], at.beside[j][1]
+            hessian[i, j] = hessian[j, i] = (corner - above_i - above_j + at.value) / step**2
         return hessian[entries[:, None], entries], effort == 2 or not len(own)

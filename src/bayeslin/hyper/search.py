@@ -52,24 +52,16 @@ def find_mode(objective: Objective, climb: bool = False, settled: float = SETTLE
         top, point[free] = _highest(partial(objective.along, free[0], point, profile), point[free[0]])
         at = objective.at(point)
         # Where the factor gives another height, the profile has lost digits or left something out.
-        return (
-            Mode(at)
-            if abs(at.value - top) < 1e-8 + 1e-14 * abs(top)
-            else _climb(objective, at, settled, True)
-        )
+        agrees = abs(at.value - top) < 1e-8 + 1e-14 * abs(top)
+        return Mode(at) if agrees else _climb(objective, at, settled, polished=True)
     trials = [(entry, value) for entry in free.tolist() for value in objective.hyperparameters[entry].trials]
-    starts = [objective.moved(point, entry, value - point[entry]) for entry, value in trials] or [
-        objective.at(point)
-    ]
-    best = max((_approach(objective, start) for start in starts), key=lambda at: at.value)
+    starts = [objective.moved(point, entry, value - point[entry]) for entry, value in trials]
+    best = max((_approach(objective, at) for at in starts or [objective.at(point)]), key=lambda at: at.value)
     mode, tried = _climb(objective, best, settled), set[tuple[int, int]]()
     for _ in range(_MOST_RESTARTS):
         others = (_climb(objective, start, settled) for start in _other_peaks(objective, mode.at, tried))
-        if (
-            better := next(
-                (other for other in others if other.at.value > mode.at.value + 1e-6 + settled), None
-            )
-        ) is None:
+        height = mode.at.value + 1e-6 + settled
+        if (better := next((other for other in others if other.at.value > height), None)) is None:
             break
         mode = better
     return mode
@@ -106,12 +98,10 @@ def _other_peaks(objective: Objective, at: Evaluation, tried: set[tuple[int, int
     problem, found = at.factor.problem, []
     for entry in objective.free[objective.free < objective.n_penalty].tolist():
         # A single coefficient gives its scale a single mode, near enough.
-        if (
-            not problem.uncoupled[entry]
-            or problem.sizes[entry] < 2
-            or objective.hyperparameters[entry].of_walk
-            or (profile := at.factor.profile(entry)) is None
-        ):
+        is_scanned = problem.uncoupled[entry] and problem.sizes[entry] > 1
+        if not is_scanned or objective.hyperparameters[entry].of_walk:
+            continue
+        if (profile := at.factor.profile(entry)) is None:
             continue
         values = np.append(objective.lowest[entry] - _GRID[0] + _GRID, at.point[entry])
         heights = objective.along(entry, at.point, profile, values)
@@ -136,7 +126,7 @@ def _approach(objective: Objective, at: Evaluation) -> Evaluation:
     # With many scales a Hessian costs many of these steps, so they go on for longer.
     most_steps, enough = (8, 1.0) if moving.sum() <= 16 else (30, 0.1)
     for _ in range(most_steps if moving.any() else 0):
-        (log_det, rss), prior = at.factor.slopes(), objective.prior_gradient(at.point)[:size]
+        (log_det, rss), prior = at.factor.slopes, objective.prior_gradient(at.point)[:size]
         by_rss = objective.level.slopes(at.factor.rss, objective.log_variance(at.point))[0]
         up, down = np.maximum(prior, 0) - log_det / 2, np.maximum(-prior, 0) - by_rss * rss
         step = np.zeros(len(at.point))
@@ -181,13 +171,11 @@ def _climb(objective: Objective, at: Evaluation, settled: float, polished: bool 
             short *= number > 0 or not polished
         else:
             expected, found = precision @ last, before - gradient
-            precision += found[:, None] * found / (found @ last) - expected[:, None] * expected / (
-                expected @ last
-            )
+            precision += np.outer(found, found) / (found @ last)
+            precision -= np.outer(expected, expected) / (expected @ last)
         # Entries that are at a bound, or so far out that they no longer matter, stay where they are.
-        moving = np.where(
-            gradient > 0, (at.point < objective.highest)[free], (at.point > objective.lowest)[free]
-        )
+        can_rise, can_fall = at.point < objective.highest, at.point > objective.lowest
+        moving = np.where(gradient > 0, can_rise[free], can_fall[free])
         moving &= (abs(gradient) > 1e-10) | (precision.diagonal() > 1e-6)
         if not moving.any():
             return Mode(at)

@@ -62,9 +62,8 @@ class BandCholesky:
         )
         (distant,) = (left_out > 1e-6 * result).nonzero()
         step = max(1, 2**23 // rows.shape[1])
-        for some in (
-            np.split(distant, range(step, len(distant), step)) if len(distant) and self._is_connected else ()
-        ):
+        for low in range(0, len(distant), step) if len(distant) and self._is_connected else ():
+            some = distant[low : low + step]
             columns = rows[some].toarray().T
             result[some] = np.einsum("ij,ij->j", columns, self.solve(columns))
         return result
@@ -194,13 +193,8 @@ def _invert(lower: Array, inverse: Array) -> None:
                 m0, m1, m2, m3 = factor[at], factor[at + _ONE], factor[at + _TWO], factor[at + _THREE]
                 t0 = t1 = t2 = t3 = 0.0
                 for j in range(end, reach):
-                    v0, v1, v2, v3, m = (
-                        known[p + j],
-                        known[q + j],
-                        known[r + j],
-                        known[s + j],
-                        factor[column + j],
-                    )
+                    v0, v1, v2, v3 = known[p + j], known[q + j], known[r + j], known[s + j]
+                    m = factor[column + j]
                     t0, t1, t2, t3 = t0 + v0 * m, t1 + v1 * m, t2 + v2 * m, t3 + v3 * m
                     own[j] += v0 * m0 + v1 * m1 + v2 * m2 + v3 * m3
                 own[first] += t0

@@ -60,22 +60,16 @@ class Chain:
         is_run = len(rows) > 2 and rows[-1] - rows[0] == len(rows) - 1
         rows = rows[[0, -1]] if is_run else rows
         low = np.maximum(np.searchsorted(forgetting, forgetting[rows] - _FORGOTTEN) - 1, 0)
-        high = (
-            np.searchsorted(forgetting, forgetting[np.minimum(rows + 1, last)] + _FORGOTTEN).clip(0, last)
-            if ahead
-            else rows
-        )
+        high = rows
+        if ahead:
+            high = np.searchsorted(forgetting, forgetting[np.minimum(rows + 1, last)] + _FORGOTTEN)
+            high = high.clip(0, last)
         low[1:] = high[:-1] + 1 if is_run else np.maximum(low[1:], high[:-1] + 1)
         counts = high + 1 - low
         window = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
         joined = np.diff(window, prepend=-2) == 1
-        own = (
-            self.correlations[window] * joined,
-            self.nugget,
-            self.multipliers[window] * joined,
-            self.variances[window],
-        )
-        return window, Chain(*own)
+        correlations, multipliers = self.correlations[window] * joined, self.multipliers[window] * joined
+        return window, Chain(correlations, self.nugget, multipliers, self.variances[window])
 
     def innovations(self, values: Array | Sparse) -> Array | Sparse:
         """M·values."""
@@ -90,20 +84,15 @@ class Chain:
             correlations, multipliers = self.correlations[own, None], self.multipliers[own]
             np.multiply(values[:-1], correlations[1:], out=result[1:])
             result[0] = correlations[0] * last + multipliers[0] * last_innovation
-            result = recurrence(
-                multipliers,
-                np.subtract(values, result, out=result),
-                many=many,
-            )
+            result = recurrence(multipliers, np.subtract(values, result, out=result), many=many)
             last, last_innovation = values[-1], result[-1].copy()
             result *= self.variances[own, None] ** -0.5
             yield result
 
     def precision_times(self, values: Array | Sparse) -> Array | Sparse:
         """MᵀΔ⁻¹M·values."""
-        back = recurrence(
-            self.multipliers, scaled(1 / self.variances, self.innovations(values)), transposed=True
-        )
+        weighted = scaled(1 / self.variances, self.innovations(values))
+        back = recurrence(self.multipliers, weighted, transposed=True)
         return back - _lagged(self.correlations, back, transposed=True)
 
     def given_earlier(self, rows: Array | slice) -> tuple[Operator, Array]:
@@ -147,24 +136,20 @@ class Chain:
 
 def scaled(factors: Array, values: Array | Sparse) -> Array | Sparse:
     """Each row of a vector or of a dense or sparse matrix, times its factor."""
-    return (
-        (values.T * factors).T
-        if isinstance(values, np.ndarray)
-        else values.multiply(factors[:, None]).tocsr()
-    )
+    if isinstance(values, np.ndarray):
+        return (values.T * factors).T
+    return values.multiply(factors[:, None]).tocsr()
 
 
 def _lagged(factors: Array, values: Array | Sparse, transposed: bool = False, lag: int = 1) -> Array | Sparse:
     """B·values or Bᵀ·values, where B has factors[i] at (i, i − lag). The first `lag` factors are 0."""
-    if isinstance(values, np.ndarray):
-        rolled = (
-            np.roll(scaled(factors, values), -lag, axis=0) if transposed else np.roll(values, lag, axis=0)
-        )
-        return rolled if transposed else scaled(factors, rolled)
-    rows = np.arange(len(factors))
-    if transposed:
-        return scaled(factors, values)[(rows + lag) % len(rows)]
-    return scaled(factors, values[(rows - lag) % len(rows)])
+
+    def rolled(rows: Array | Sparse, by: int) -> Array | Sparse:
+        if isinstance(rows, np.ndarray):
+            return np.roll(rows, by, axis=0)
+        return rows[np.roll(np.arange(len(factors)), by)]
+
+    return rolled(scaled(factors, values), -lag) if transposed else scaled(factors, rolled(values, lag))
 
 
 def recurrence(

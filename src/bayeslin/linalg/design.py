@@ -107,9 +107,8 @@ class Local:
         """These zeros, which may be any view with rising strides, after the entries are written into them."""
         down, across = (stride // zeros.itemsize for stride in zeros.strides)
         # One index into the memory is several times quicker than two.
-        flat = as_strided(
-            zeros, (max((len(zeros) - 1) * down + (self.width - 1) * across + 1, 0),), (zeros.itemsize,)
-        )
+        extent = max((len(zeros) - 1) * down + (self.width - 1) * across + 1, 0)
+        flat = as_strided(zeros, (extent,), (zeros.itemsize,))
         firsts = np.arange(len(zeros)) * down + self.start * across
         if self.values.flags.c_contiguous:
             flat[firsts[:, None] + self.offsets * across] = self.values
@@ -182,9 +181,8 @@ def row_products(left: Part, right: Part) -> Part:
     if isinstance(left, Compressed) or isinstance(right, Compressed):
         return Compressed(sparse_row_products(left.sparse(), right.sparse()))
     a, b = (part if isinstance(part, Local) else _as_local(part) for part in (left, right))
-    values = (a.values[:, :, None] * b.values[:, None, :]).reshape(
-        len(a.start), len(a.offsets) * len(b.offsets)
-    )
+    values = a.values[:, :, None] * b.values[:, None, :]
+    values = values.reshape(len(a.start), len(a.offsets) * len(b.offsets))
     if values.shape[1] == a.width * b.width:
         return Full(values)
     offsets = (a.offsets[:, None] * b.width + b.offsets).ravel()
@@ -211,13 +209,9 @@ def named_products(
     products.eliminate_zeros()
     used, columns = np.unique(products.indices, return_inverse=True)
     picks = np.unravel_index(used, [values.shape[1] for values, _ in sides])
-    names = zip(
-        *([own[j] for j in at.tolist()] for (_, own), at in zip(sides, picks, strict=True)), strict=True
-    )
-    features = compressed_rows(
-        (products.data, columns, products.indptr), shape=(products.shape[0], len(used))
-    )
-    return features, list(map(repr, names)), picks
+    names = [[own[j] for j in at.tolist()] for (_, own), at in zip(sides, picks, strict=True)]
+    features = compressed_rows((products.data, columns, products.indptr), (products.shape[0], len(used)))
+    return features, list(map(repr, zip(*names, strict=True))), picks
 
 
 def _as_local(part: Part) -> Local:
@@ -256,9 +250,8 @@ class Design:
                 return Deferred(lambda low, high: part.make(low, high)[rows], part.width)
             return Compressed(part.values[rows]) if isinstance(part, Compressed) else Full(part.dense()[rows])
 
-        return Design(
-            list(map(of, self.parts)), len(rows), None if self.constant is None else self.constant[rows]
-        )
+        constant = None if self.constant is None else self.constant[rows]
+        return Design(list(map(of, self.parts)), len(rows), constant)
 
     def minus(self, other: "Design") -> "Design":
         """The differences of the rows, for designs whose parts are alike in width."""
@@ -313,12 +306,9 @@ class Design:
         """φ as compressed rows, and a vector to add to each of them if any part is `Shifted`."""
         if not any(isinstance(part, Shifted) for part in self.parts):
             return self.sparse(), None
-        parts = [
-            part if isinstance(part, Shifted) else Shifted(part, np.zeros(part.width)) for part in self.parts
-        ]
-        return Design([part.own for part in parts], self.n_rows).sparse(), np.concatenate(
-            [part.common for part in parts]
-        )
+        parts = [p if isinstance(p, Shifted) else Shifted(p, np.zeros(p.width)) for p in self.parts]
+        common = np.concatenate([part.common for part in parts])
+        return Design([part.own for part in parts], self.n_rows).sparse(), common
 
     def times(self, weights: Array, origin: Array) -> Array:
         """[c, φ − c·origin] times a vector or matrix whose first row belongs to the constant."""

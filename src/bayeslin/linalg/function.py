@@ -77,9 +77,7 @@ class HeldRows:
     def variances(self) -> Array:
         return np.asarray(np.maximum(self._columns[2], 0))
 
-    @property
-    def resolution(self) -> float:
-        return EPSILON
+    resolution = EPSILON
 
     def spread(self, columns: Array) -> Array:
         runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
@@ -234,10 +232,6 @@ class FunctionFactor(Factor):
         """Each span of coordinates, with its columns of Z̃."""
         return ((span, self._system.training(span)) for span in self._system.spans)
 
-    def _prior_times(self, values: Array, span: slice) -> Array:
-        """P⁻¹·values, on a span."""
-        return self.penalty.coloured(self.penalty.coloured(values.T, span), span, transposed=True).T
-
     def _solve(self, right: Array) -> Array:
         return np.asarray(self._inverse @ (self._inverse.T @ right))
 
@@ -249,7 +243,7 @@ class FunctionFactor(Factor):
             dual = self._solve(target)
             target = target - dual
             for span, values in self._blocks():
-                step = self._prior_times(values.T @ dual, span)
+                step = self.penalty.inverse_times(values.T @ dual, span)
                 z[span] += step
                 target -= values @ step
         z[system.flat] = system.flat_inverse @ (flat_target - system.explained @ z)
@@ -264,7 +258,9 @@ class FunctionFactor(Factor):
         through_flat = system.flat_inverse.T @ right[system.flat]
         seen = np.zeros((len(system.target), right.shape[1]))
         for span, values in self._blocks():
-            z[span] = self._prior_times(right[span] - system.explained[:, span].T @ through_flat, span)
+            z[span] = self.penalty.inverse_times(
+                right[span] - system.explained[:, span].T @ through_flat, span
+            )
             seen += values @ z[span]
         return np.asarray(z - self._fitted(seen, system.explained @ z - through_flat))
 
@@ -277,15 +273,15 @@ class FunctionFactor(Factor):
         problem, (rows, columns, _) = self.problem, self.problem.pairs
         diagonal, on_pairs = np.zeros(len(problem.scale_index)), np.zeros(len(rows))
         for span in spans:
-            learned = self._prior_times(self._system.training(span).T @ self._inverse, span)
+            learned = self.penalty.inverse_times(self._system.training(span).T @ self._inverse, span)
             diagonal[span] = np.exp(-self.penalty.point)[problem.scale_index[span]] - row_squares(learned)
             if (inside := (span.start <= rows) & (rows < span.stop)).any():
-                covariance = self._prior_times(np.eye(len(learned)), span) - learned @ learned.T
+                covariance = self.penalty.inverse_times(np.eye(len(learned)), span) - learned @ learned.T
                 on_pairs[inside] = covariance[rows[inside] - span.start, columns[inside] - span.start]
         return diagonal, on_pairs
 
     @cached_property
-    def _slopes(self) -> tuple[Array, Array]:
+    def slopes(self) -> tuple[Array, Array]:
         system, penalty = self._system, self.penalty
         log_det, rss = np.zeros((2, len(penalty.point)))
         if system.direct:
@@ -311,7 +307,7 @@ class FunctionFactor(Factor):
             return super().curvatures()
         variances, among = 1 / self.penalty.values[own], np.ix_(own, own)
         shares, forces = system.kernels @ self._precision, system.kernels @ self._solve(system.target)
-        log_det, rss = (-np.diag(slopes) for slopes in self._slopes)
+        log_det, rss = (-np.diag(slopes) for slopes in self.slopes)
         traces = shares.reshape(len(shares), -1) @ shares.mT.reshape(len(shares), -1).T
         log_det[among] -= traces * variances * variances[:, None]
         rss[among] += 2 * forces @ self._precision @ forces.T * variances * variances[:, None]
@@ -335,10 +331,8 @@ class FunctionFactor(Factor):
 
         def sweep(dual: Array | None) -> tuple[Array, Array]:
             """‖Rᵀ(φ̃ − Z̃ᵀβ)‖² and Z̃P⁻¹(φ̃ − Z̃ᵀβ), where β is `dual`."""
-            total, cross = (
-                squares(np.empty((design.n_rows, 0))),
-                np.zeros((len(system.target), design.n_rows)),
-            )
+            total = squares(np.empty((design.n_rows, 0)))
+            cross = np.zeros((len(system.target), design.n_rows))
             for span in system.spans:
                 own = system.columns(design, span) - flat @ system.explained[:, span]
                 if dual is None and not own.any():
@@ -347,7 +341,7 @@ class FunctionFactor(Factor):
                 if dual is not None:
                     own -= dual.T @ values
                 total += squares(self.penalty.coloured(own, span))
-                cross += values @ self._prior_times(own.T, span)
+                cross += values @ self.penalty.inverse_times(own.T, span)
             return total, cross
 
         flat = system.flat_columns(design) @ system.flat_inverse

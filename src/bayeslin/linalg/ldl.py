@@ -31,13 +31,10 @@ class GeneralMatrix:
         links = np.hstack([entries.coords, pairs])
         links = links[:, links[0] > links[1]]
         graph = compressed_rows((np.ones(links.shape[1], bool), tuple(links)), shape=gram.shape)
-        key = hashlib.sha256(
-            b"".join(own.tobytes() for own in (graph.indptr, graph.indices, favoured))
-        ).digest()
-        self.pattern: Pattern = (
-            twin.pattern if (twin := _LIVE.get(key)) else analyse(graph + graph.T, favoured)
-        )
-        pattern, _LIVE[key] = self.pattern, self
+        key = hashlib.sha256(graph.indptr.tobytes() + graph.indices.tobytes() + favoured.tobytes()).digest()
+        pattern = twin.pattern if (twin := _LIVE.get(key)) else analyse(graph + graph.T, favoured)
+        self.pattern: Pattern = pattern
+        _LIVE[key] = self
         self.rank, self.runs, self.n_factored = np.argsort(pattern.order), pattern.runs(_MOMENT), 0
         lower = entries.row >= entries.col
         self.places = _places(*pattern[1:], self.rank[entries.row[lower]], self.rank[entries.col[lower]])

@@ -29,9 +29,8 @@ def _routine(library: str, name: str) -> Callable[..., None] | None:
     signature = name_of(capsule)
     if b"int *, int *," not in signature:
         return None
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * signature.count(b" *"))(
-        address_of(capsule, signature)
-    )
+    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * signature.count(b" *"))
+    function = prototype(address_of(capsule, signature))
 
     def call(*arguments: int | float | bytes | Array) -> None:
         function(*map(_pointer, arguments))
@@ -64,11 +63,8 @@ def triangle_with(upper: Array, rows: Array) -> Array:
     if reflect is None:
         return triangle(rows, upper)
     size, panel = len(upper), min(len(upper), _PANEL * (1 + len(upper) // 500))
-    upper, scratch, step = (
-        np.array(upper, float, order="F"),
-        np.empty((2, size * panel)),
-        max(256, 2**15 // size),
-    )
+    upper, scratch = np.array(upper, float, order="F"), np.empty((2, size * panel))
+    step = max(256, 2**15 // size)
     for low in range(0, len(rows), step):
         some = np.array(rows[low : low + step], float, order="F")
         reflect(len(some), size, 0, panel, upper, size, some, len(some), scratch[0], panel, scratch[1], 0)

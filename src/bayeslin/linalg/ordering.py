@@ -44,10 +44,8 @@ class Pattern(NamedTuple):
     def solves_per_factor(self) -> int:
         """How many columns can be solved for in the time of a factorisation, or of two milliseconds."""
         work = self.n_dense**3 + SPARSE_COST * np.sum(np.diff(self.starts[: self.n_sparse + 1]) ** 2.0)
-        return int(
-            max(float(work), 2e8)
-            / (2 * self.n_dense**2 + SPARSE_COST * (len(self.rows) + 8 * len(self.order)))
-        )
+        solve = 2 * self.n_dense**2 + SPARSE_COST * (len(self.rows) + 8 * len(self.order))
+        return int(max(float(work), 2e8) / solve)
 
     def runs(self, most: float) -> list[tuple[int, int, float]]:
         """The sparse columns in runs of about this much work: the first column, the end, and the work."""
@@ -107,11 +105,8 @@ def _minimum_degree(
     """
     size = len(kinds)
     near, ends, degrees = links.copy(), starts[1:].copy(), starts[1:] - starts[:-1]
-    order, pointers, members = (
-        np.empty(size, np.int64),
-        np.zeros(size + 1, np.int64),
-        np.empty(size, np.int64),
-    )
+    order, members = np.empty(size, np.int64), np.empty(size, np.int64)
+    pointers = np.zeros(size + 1, np.int64)
     # By column: its step, the last step that met it, and as a clique its size and part outside the newest.
     steps, met, sizes, outside = np.full((4, size), -1)
     # A ring of columns for each degree d, through the extra entry size + d.
@@ -139,10 +134,8 @@ def _minimum_degree(
             other = near[at]
             found = near[at : at + 1]
             if kinds[other] == _CLIQUE:
-                found, kinds[other] = (
-                    members[pointers[steps[other]] + 1 : pointers[steps[other] + 1]],
-                    _ABSORBED,
-                )
+                found = members[pointers[steps[other]] + 1 : pointers[steps[other] + 1]]
+                kinds[other] = _ABSORBED
             for column in found:
                 if met[column] != step:
                     members[end], met[column] = column, step
@@ -172,13 +165,8 @@ def _minimum_degree(
             degrees[column] = min(degree, degrees[column] + end - first, size - step - 1)
             _file(after, before, column, size + (degrees[column] >> shifts[column]))
             lowest = min(lowest, degrees[column] >> shifts[column])
-        order[step], pointers[step + 1], steps[pivot], sizes[pivot], kinds[pivot] = (
-            pivot,
-            end,
-            step,
-            count,
-            _CLIQUE,
-        )
+        order[step], pointers[step + 1] = pivot, end
+        steps[pivot], sizes[pivot], kinds[pivot] = step, count, _CLIQUE
         work += SPARSE_COST * float(end - first) ** 2
         step += 1
     return order[:step], pointers[: step + 1], members[: pointers[step]], work + float(size - step) ** 3

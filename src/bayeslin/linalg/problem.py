@@ -163,14 +163,16 @@ class Penalty:
         result = values * np.exp(-self.point / 2)[self.problem.scale_index[span]]
         for coupling in self.problem.couplings:
             if span.start <= coupling.coordinates[0, 0] < span.stop:
-                at, root = (
-                    coupling.coordinates - span.start,
-                    coupling.covariance_root(self.point[coupling.entries]),
-                )
+                at = coupling.coordinates - span.start
+                root = coupling.covariance_root(self.point[coupling.entries])
                 runs = values.take(at, axis=-1)
                 mixed = runs.reshape(-1, len(root)) @ (root.T if transposed else root)
                 result.T[at.ravel()] = mixed.reshape(*values.shape[:-1], at.size).T
         return np.asarray(result)
+
+    def inverse_times(self, values: Array, span: slice) -> Array:
+        """P⁻¹·values, on such a span."""
+        return self.coloured(self.coloured(values.T, span), span, transposed=True).T
 
     def uncoupled(self) -> tuple[Problem, Array]:
         """The same prior in coordinates that are all independent, and the point that gives it there."""
@@ -189,10 +191,8 @@ class Penalty:
         for coordinates, entries in self.problem.couplings:
             runs, at = len(coordinates), entries[coordinates.shape[1] :]
             value += 2 * runs * float(np.log(np.cosh(self.point[at])).sum())
-            first[at], second[at] = (
-                2 * runs * np.tanh(self.point[at]),
-                2 * runs / np.cosh(self.point[at]) ** 2,
-            )
+            first[at] = 2 * runs * np.tanh(self.point[at])
+            second[at] = 2 * runs / np.cosh(self.point[at]) ** 2
         return value, first, second
 
     @cached_property

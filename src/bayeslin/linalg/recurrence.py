@@ -142,16 +142,9 @@ class _WalkSystem(System):
         links, self.products = _row_products(self.differences, problem.pairs.shape[1])
         # Any other tile gives a walk's coordinates only zeros: sparse columns are measured from zero.
         transform = BlockMap(problem.transform.shape, tiles)
-        own = _LinkedProblem(
-            transform,
-            problem.start,
-            problem.scale_index,
-            problem.n_hyperparameters,
-            problem.couplings,
-            problem.expendable,
-            links=np.hstack([problem.pairs, links]),
-        )
-        self._inner = make(own)
+        rest = problem.start, problem.scale_index, problem.n_hyperparameters, problem.couplings
+        links = np.hstack([problem.pairs, links])
+        self._inner = make(_LinkedProblem(transform, *rest, problem.expendable, links=links))
 
     def factor(self, point: Array) -> Factor:
         penalty, size = Penalty(self.problem, point), len(self.problem.scale_index)
@@ -197,9 +190,8 @@ class _WalkFactor(Factor):
     @cached_property
     def inverse_entries(self) -> tuple[Array, Array]:
         diagonal, on_pairs = self._inner.inverse_entries
-        return self._system.products @ np.append(diagonal, 2 * on_pairs), on_pairs[
-            : self.problem.pairs.shape[1]
-        ]
+        n_pairs = self.problem.pairs.shape[1]
+        return self._system.products @ np.append(diagonal, 2 * on_pairs), on_pairs[:n_pairs]
 
     def solve(self, right: Array) -> Array:
         return np.asarray(self._system.differences @ self._inner.solve(self._system.differences.T @ right))

@@ -111,14 +111,10 @@ class Factor(ABC):
         return self.problem.totals(z * z, z[rows] * z[columns])
 
     @cached_property
-    def _slopes(self) -> tuple[Array, Array]:
-        return self.penalty.chained(self._traces) - self.penalty.log_det[1], self.penalty.chained(
-            self._squares
-        )
-
     def slopes(self) -> tuple[Array, Array]:
         """The gradients of `log_det` and of `rss` by the point."""
-        return self._slopes
+        penalty = self.penalty
+        return penalty.chained(self._traces) - penalty.log_det[1], penalty.chained(self._squares)
 
     def curvatures(self) -> tuple[Array, Array, Array] | None:
         """Their Hessians among those entries of the point for which that is cheap, and a mask of the entries.
@@ -154,9 +150,7 @@ class Factor(ABC):
         """
         z, everything, (rows, columns, _) = self.mean, slice(0, len(self.mean)), self.problem.pairs
         forces, penalty = self.penalty.forces(z, wanted), self.penalty
-        moves = (
-            penalty.coloured(penalty.coloured(forces.T, everything), everything, True) - self.solve(forces).T
-        )
+        moves = (penalty.inverse_times(forces, everything) - self.solve(forces)).T
         totals = [
             self.problem.totals(z * u, (z[rows] * u[columns] + z[columns] * u[rows]) / 2) for u in moves
         ]

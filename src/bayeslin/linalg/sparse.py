@@ -65,8 +65,10 @@ class Splitter:
         return border, rest
 
 
-def band_to_sparse(band: Array) -> Sparse:
-    """The symmetric SciPy matrix whose entry (i + d, i) is band[i, d]."""
+def band_to_sparse(band: Array | Sparse) -> Sparse:
+    """The symmetric SciPy matrix whose entry (i + d, i) is band[i, d]. A SciPy matrix stays as it is."""
+    if not isinstance(band, np.ndarray):
+        return band
     columns, below = band.nonzero()
     rows, values, off = columns + below, band[columns, below], below > 0
     where = np.append(rows, columns[off]), np.append(columns, rows[off])
@@ -98,7 +100,7 @@ class SparseSystem(System):
         border, cross, start = border.copy(), cross.copy(), problem.start[self.is_sparse]
         if start.any():
             # The prior mean of the sparse coefficients moves into the target.
-            product = (band_to_sparse(gram) if isinstance(gram, np.ndarray) else gram) @ start
+            product = band_to_sparse(gram) @ start
             border[-1] -= start @ cross
             border[:, -1] -= start @ cross
             border[-1, -1] += start @ product
@@ -121,9 +123,7 @@ class SparseSystem(System):
         if isinstance(gram, np.ndarray) and diagonal and not self.problem.couplings:
             self._gram, self._scales, self.pairs = gram, transform.data, self.problem.pairs[:2]
             return
-        gram = (
-            transform.T @ (band_to_sparse(gram) if isinstance(gram, np.ndarray) else gram) @ transform
-        ).tocoo()
+        gram = (transform.T @ band_to_sparse(gram) @ transform).tocoo()
         pairs = np.searchsorted(self.coordinates, self.problem.pairs[:2])
         links = np.hstack([gram.coords, pairs, pairs[::-1]])
 
@@ -140,11 +140,8 @@ class SparseSystem(System):
             self._gram, self.pairs = gram.tocsr(), pairs
             return
         order, (rows, columns) = np.argsort(rank), rank[np.array(gram.coords)]
-        self.coordinates, self.transform, self.pairs = (
-            self.coordinates[order],
-            transform[:, order],
-            rank[pairs],
-        )
+        self.coordinates, self.transform = self.coordinates[order], transform[:, order]
+        self.pairs = rank[pairs]
         self._gram, lower = np.zeros((size, depth)), rows >= columns
         self._gram[columns[lower], (rows - columns)[lower]] = gram.data[lower]
 
@@ -165,11 +162,8 @@ class SparseSystem(System):
         own, in_border = flat[self.coordinates], flat[self.in_border]
         border = self.border.matrix[:-1, :-1][in_border][:, in_border]
         # A column of pure rounding is told by the size that it was meant to have.
-        sizes = (
-            np.zeros(len(flat))
-            if self.problem.expendable is None
-            else self.problem.expendable**2 * self.border.squares[0]
-        )
+        expendable = self.problem.expendable
+        sizes = np.zeros(len(flat)) if expendable is None else expendable**2 * self.border.squares[0]
         sizes[self.coordinates] = np.maximum(sizes[self.coordinates], self.squares)
         sizes[self.in_border] = np.maximum(sizes[self.in_border], self.border.matrix.diagonal()[:-1])
         sizes[sizes <= 0] = 1
@@ -182,12 +176,7 @@ class SparseSystem(System):
         squares = sizes[self.in_border][in_border]
         pivots = cholesky(border + np.diag(trace * squares)).diagonal() ** 2
         blamed = self.in_border[in_border][pivots < 1e-9 * squares]
-        if (
-            own.any()
-            and len(blamed)
-            and self.problem.expendable is not None
-            and not self.problem.expendable[blamed].any()
-        ):
+        if own.any() and len(blamed) and expendable is not None and not expendable[blamed].any():
             # The constant must stay, so one of the sparse columns that add up to it gives way.
             shares = abs(block.solve(cross[:, pivots < 1e-9 * squares])[:, 0]) * np.sqrt(self.squares)
             blamed = self.coordinates[np.flatnonzero(shares >= 1e-3 * shares.max())[-1:]]
@@ -283,19 +272,13 @@ class SparseFactor(Factor):
     @cached_property
     def _split(self) -> SplitInverse | None:
         problem, own, size = self.problem, self._system.coordinates, len(self.mean)
-        if (
-            problem.n_hyperparameters < _MANY_SCALES
-            or problem.couplings
-            or size * (size - len(own)) ** 2 > 2**25
-        ):
-            return None
-        if (band := self._block.whole_inverse()) is None:
+        repays = problem.n_hyperparameters >= _MANY_SCALES and size * (size - len(own)) ** 2 <= 2**25
+        if not repays or problem.couplings or (band := self._block.whole_inverse()) is None:
             return None
         placed = selection(own, size)
         border = self._joined(self._border.inverse, -self._through_border)
-        return SplitInverse(
-            compressed_rows(placed.T @ band_to_sparse(band) @ placed), border, self.penalty, self.mean
-        )
+        blocks = compressed_rows(placed.T @ band_to_sparse(band) @ placed)
+        return SplitInverse(blocks, border, self.penalty, self.mean)
 
     def _inverse_block(self, coordinates: Array) -> Array:
         return self._split.inverse_block(coordinates) if self._split else super()._inverse_block(coordinates)
@@ -303,10 +286,8 @@ class SparseFactor(Factor):
     def profile(self, scale: int) -> Profile | None:
         system, border = self._system, self._border
         own = self.problem.scale_index[system.coordinates] == scale
-        if not (
-            system.is_diagonal
-            and 5 * len(border.mean) < own.sum() == self.problem.sizes[scale] <= MOST_PROFILED
-        ):
+        repays = 5 * len(border.mean) < own.sum() == self.problem.sizes[scale] <= MOST_PROFILED
+        if not (system.is_diagonal and repays):
             return super().profile(scale)
         cross = system.cross[own]
         residuals = cross[:, -1] - cross[:, :-1] @ border.mean

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
-from operator import add
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -47,9 +47,8 @@ class SparseMoments:
         was, inside = (np.concatenate([[False], mask, [False]]) for mask in (self.is_sparse, is_sparse))
         blocks = [[own.border.gram(), own.cross.T], [own.cross, own._compressed]]
         order = np.argsort(np.argsort(was, kind="stable"))
-        matrix = block_array([list(map(compressed_rows, row)) for row in blocks], format="csr")[order][
-            :, order
-        ]
+        matrix = block_array([list(map(compressed_rows, row)) for row in blocks], format="csr")
+        matrix = matrix[order][:, order]
         border = Moments(own.origin[~inside[1:]], matrix[~inside][:, ~inside].toarray(), False)
         cross, gram = matrix[inside][:, ~inside].toarray(), _held_as(matrix[inside][:, inside], reach)
         return SparseMoments(is_sparse, border, cross, gram)
@@ -104,7 +103,7 @@ class SparseMoments:
     @cached_property
     def _compressed(self) -> Sparse:
         """SᵀWS as a SciPy matrix, whichever way it is held."""
-        return band_to_sparse(self.gram) if isinstance(self.gram, np.ndarray) else self.gram
+        return band_to_sparse(self.gram)
 
     def covariances(self, rows: Array, columns: Array) -> Array:
         """For columns that are all sparse, or all in the border."""
@@ -179,9 +178,7 @@ def combination(multiples: Sequence[float], parts: Sequence[Any]) -> Moments | S
     """Σ multiple·part, for sums of squares that have one origin and one layout."""
 
     def total(name: str) -> Any:
-        return reduce(
-            add, (multiple * getattr(part, name) for multiple, part in zip(multiples, parts, strict=True))
-        )
+        return reduce(add, map(mul, multiples, (getattr(part, name) for part in parts)))
 
     if isinstance(first := parts[0], Moments):
         return Moments(first.origin, total("matrix"), False)

@@ -80,19 +80,17 @@ def _equal(a: Any, b: Any) -> bool:
 class TargetMoments(Moments):
     """One target's sums of squares. Those among the columns are `shared`, and copied only when needed."""
 
-    def __init__(self, shared: Moments, origin: float, column: Array, spectra: list[Spectrum]) -> None:
-        """`column` is the matrix's last. `spectra` is one list for all targets, and holds what is found."""
-        vars(self).update(origin=np.append(shared.origin[:-1], origin), precise=False)
-        vars(self).update(_shared=shared, _column=column, _spectra=spectra)
-        offset = column[0] / shared.weight
-        vars(self)["offsets"] = np.append(shared.offsets[:-1], offset)
-        vars(self)["variances"] = np.append(
-            shared.variances[:-1], abs(column[-1] / shared.weight - offset**2)
-        )
-
     _shared: Moments
     _column: Array
     _spectra: list[Spectrum]
+
+    def __init__(self, shared: Moments, origin: float, column: Array, spectra: list[Spectrum]) -> None:
+        """`column` is the matrix's last. `spectra` is one list for all targets, and holds what is found."""
+        offset = column[0] / shared.weight
+        variances = np.append(shared.variances[:-1], abs(column[-1] / shared.weight - offset**2))
+        vars(self).update(origin=np.append(shared.origin[:-1], origin), precise=False)
+        vars(self).update(offsets=np.append(shared.offsets[:-1], offset), variances=variances)
+        vars(self).update(_shared=shared, _column=column, _spectra=spectra)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Moments, (self.origin, self.matrix, False)
@@ -182,7 +180,7 @@ class SpectralFactor(DenseFactor):
         return self._spectrum.squared_vectors @ self._variances, np.empty(0)
 
     @cached_property
-    def _slopes(self) -> tuple[Array, Array]:
+    def slopes(self) -> tuple[Array, Array]:
         shares, count = self._shares[self._spectrum.n_flat :], len(self.penalty.point)
         rss = self._own.projections @ (self._means * self._shares)
         return np.full(count, np.sum(shares - 1)), np.full(count, rss)
@@ -190,11 +188,8 @@ class SpectralFactor(DenseFactor):
     def curvatures(self) -> tuple[Array, Array, Array]:
         shares, count = self._shares, len(self.penalty.point)
         rss = self._own.projections @ (self._means * shares * (1 - 2 * shares))
-        return (
-            np.full((count, count), shares @ (1 - shares)),
-            np.full((count, count), rss),
-            np.ones(count, bool),
-        )
+        log_det = shares @ (1 - shares)
+        return np.full((count, count), log_det), np.full((count, count), rss), np.ones(count, bool)
 
     def average_information(self, wanted: Array) -> Array:
         information = self._own.projections @ (self._means * self._shares * (1 - self._shares))

@@ -67,9 +67,8 @@ def diagonal_profile(factor: Factor, scale: int, squares: Array, cross: Array, r
     def at(log_penalties: Array) -> tuple[Array, Array]:
         # Further down than this, rounding would decide the result.
         penalties = np.maximum(np.exp(log_penalties), 1e-11 * max(penalty, squares.max()))[:, None]
-        changes = ((1 / (squares + penalty) - 1 / (squares + penalties)) @ products).reshape(
-            -1, size + 1, size + 1
-        )
+        changes = (1 / (squares + penalty) - 1 / (squares + penalties)) @ products
+        changes = changes.reshape(-1, size + 1, size + 1)
         border, pulls = np.eye(size) + changes[:, :-1, :-1], changes[:, :-1, -1:]
         rss = factor.rss + changes[:, -1, -1] - (pulls * np.linalg.solve(border, pulls)).sum(axis=(1, 2))
         own = np.log1p(squares / penalties).sum(axis=1) - np.log1p(squares / penalty).sum()

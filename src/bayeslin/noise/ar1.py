@@ -161,11 +161,8 @@ class AR1(NoiseModel):
         _, series, times, _ = self._merged(read_all(source), with_history=False)
         gaps = np.sort(_gaps(series, times))
         positive = gaps[gaps.searchsorted(0, "right") : gaps.searchsorted(np.inf)]
-        step = self.step or (
-            float(np.median(positive[(len(positive) - 1) // 2 : len(positive) // 2 + 1]))
-            if len(positive)
-            else 1.0
-        )
+        middle = positive[(len(positive) - 1) // 2 : len(positive) // 2 + 1]
+        step = self.step or (float(middle.mean()) if len(positive) else 1.0)
         steps = np.unique(positive) / step
         signed = bool((abs(steps - steps.round()) <= 1e-6).all())
         if (self.correlation or 0) < 0 and not signed:
@@ -190,11 +187,8 @@ class AR1(NoiseModel):
         return mode_for_residuals(fit, self)
 
     def _value(self, name: str, theta: Sequence[float] | Array) -> float:
-        return (
-            math.tanh(theta[0] / 2)
-            if name == "correlation" and self.signed
-            else float(special.expit(theta[0]))
-        )
+        is_signed = name == "correlation" and self.signed
+        return math.tanh(theta[0] / 2) if is_signed else float(special.expit(theta[0]))
 
     def hyperparameters(self) -> Sequence[Hyperparameter]:
         found = []
@@ -266,9 +260,8 @@ class AR1(NoiseModel):
         before = np.maximum.accumulate(np.where(fitted, np.arange(count), -1))
         after = np.minimum.accumulate(np.where(fitted, np.arange(count), count)[::-1])[::-1]
         series = np.append(merged.series, -1)
-        return np.where(series[before] == merged.series, before, -1), np.where(
-            series[after] == merged.series, after, -1
-        )
+        before, after = (np.where(series[own] == merged.series, own, -1) for own in (before, after))
+        return before, after
 
     def _follows(self, merged: _Merged) -> Array:
         """Which sorted rows are fitted ones, or come after all of those in their series."""
@@ -339,11 +332,11 @@ class AR1(NoiseModel):
         variance = (1 - nugget) * (1 - left**2) * (1 - right**2) / whole + nugget * (1 + unknown)
         window, near = chain.around(np.union1d(before, after), ahead=True)
 
+        earlier, later = np.searchsorted(window, before), np.searchsorted(window, after)
+
         def expected(values: Array | Sparse) -> Array | Sparse:
             process = values - nugget * near.precision_times(values) if nugget else values
-            return scaled(a, process[np.searchsorted(window, before)]) + scaled(
-                b, process[np.searchsorted(window, after)]
-            )
+            return scaled(a, process[earlier]) + scaled(b, process[later])
 
         return window, expected, variance
 
@@ -362,11 +355,8 @@ class AR1(NoiseModel):
     def standard_draws(self, block: Block, normals: Array, rng: np.random.Generator) -> Array:
         """Matheron's rule: draw all the noise afresh, less what the fitted rows' part of it would tell."""
         merged, nugget = self._merged(block), self.nugget or 0.0
-        window, expected, variance = (self.history is not None and self._told(block)) or (
-            np.empty(0, int),
-            None,
-            1.0,
-        )
+        told = None if self.history is None else self._told(block)
+        window, expected, variance = told or (np.empty(0, int), None, 1.0)
         (used,) = ((merged.order >= merged.n_fitted) | np.isin(merged.order, window)).nonzero()
         series = 2 * merged.series[used] + self._fresh(merged)[used]
         used, series = used[np.argsort(series, kind="stable")], np.sort(series)
@@ -374,9 +364,8 @@ class AR1(NoiseModel):
         shocks = rng.standard_normal((len(used), normals.shape[1]))
         process = recurrence(-correlations, scaled(np.sqrt((1 - nugget) * (1 - correlations**2)), shocks))
         noise = process[np.argsort(merged.order[used])]
-        noise += math.sqrt(nugget) * np.vstack(
-            [rng.standard_normal((len(window), normals.shape[1])), normals]
-        )
+        independent = np.vstack([rng.standard_normal((len(window), normals.shape[1])), normals])
+        noise += math.sqrt(nugget) * independent
         own = noise[len(window) :] - (0 if expected is None else expected(noise[: len(window)]))
         return np.asarray(own / np.sqrt(np.reshape(variance, (-1, 1))))
 

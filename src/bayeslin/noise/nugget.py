@@ -24,7 +24,7 @@ _MANY_ENTRIES = 2**16
 
 def rough_log_factor(fit: State) -> float | None:
     """By a score test, where the rows are enough for it, no two are close in time, and it finds no nugget."""
-    plain: Any = fit.setup.noise.holder
+    plain: Any = fit.setup.noise.last
     replay = fit.assembly.replay
     assert isinstance(replay, SeriesSums)
     gaps = replay.gaps[replay.gaps < np.inf]
@@ -57,7 +57,7 @@ def mode_for_residuals(fit: State, part: NoiseModel) -> dict[str, float]:
 
     They cannot where a term reads the time or the series, since a long memory might take that term's place.
     """
-    rows, basis = fit.setup.noise.holder.rows, fit.setup.basis
+    rows, basis = fit.setup.noise.last.rows, fit.setup.basis
     if rows is None or basis.width < 6 or rows.n_rows * basis.width < _MANY_ENTRIES:
         return {}
     if rows.n_rows < 100 * fit.edf or {own.on for own in part.inputs} & {own.on for own in basis.inputs}:

@@ -50,15 +50,10 @@ class SeriesSums(Replay):
         if not is_dense:
             return super().sums(part)
         series, size = part.chain(self.gaps), len(self._origin) + 1
-        matrix, pieces = (
-            np.zeros((size, size)),
-            self._kept if self._n_entries <= _KEPT_ENTRIES else self._pieces(),
-        )
-        for white in series.standardised(pieces):
-            matrix = triangle(white, matrix) if self.plan.precise else matrix + white.T.dot(white)
-        return Moments(self._origin, matrix, self.plan.precise), self._log_weights - np.log(
-            series.variances
-        ).sum()
+        matrix, precise = np.zeros((size, size)), self.plan.precise
+        for white in series.standardised(self._kept if self._n_entries <= _KEPT_ENTRIES else self._pieces()):
+            matrix = triangle(white, matrix) if precise else matrix + white.T.dot(white)
+        return Moments(self._origin, matrix, precise), self._log_weights - np.log(series.variances).sum()
 
     def _pieces(self) -> Iterator[Array]:
         """The rows [1, φ − origin, y − origin], each times the root of its weight."""
@@ -80,10 +75,8 @@ class SeriesSums(Replay):
             return None
         # Gaps that differ only by the rounding of the times count as one.
         rounded = (self.gaps / self.gaps.min()).astype(np.float32)
-        kinds, room = (
-            np.unique(rounded[rounded < np.inf]),
-            _FIXED_ENTRIES / len(self._origin) / max(self.plan.row_entries, 1),
-        )
+        kinds = np.unique(rounded[rounded < np.inf])
+        room = _FIXED_ENTRIES / len(self._origin) / max(self.plan.row_entries, 1)
         if len(kinds) > max(min(self.rows.n_rows / _ROWS_A_LENGTH, room / 2, 256), 4):
             return None
         members = sorted((np.flatnonzero(rounded == kind) for kind in kinds), key=len, reverse=True)
@@ -103,14 +96,11 @@ class SeriesSums(Replay):
         assert self._lengths is not None
         members, plan = self._lengths[1], self.plan.unmixed(self.setup, self.rows.n_rows)
         # The row before a series' first is the last of another, or of all.
-        ends = (
-            self.rows.take(np.append(own, own - 1))
-            for own in (np.flatnonzero(self.gaps == np.inf), *members[1:])
-        )
+        firsts = np.flatnonzero(self.gaps == np.inf)
+        ends = (self.rows.take(np.append(own, own - 1)) for own in (firsts, *members[1:]))
         plain = (Noise().working_rows(block, plan.design_rows) for block in chain([self.rows], ends))
-        return [self._summed(plan, rows) for rows in plain] + [
-            self._summed(self.plan, self._differences(own)) for own in members
-        ]
+        squares = [self._summed(plan, rows) for rows in plain]
+        return squares + [self._summed(self.plan, self._differences(own)) for own in members]
 
     def _summed(self, plan: Plan, pieces: Iterable[WorkingRows]) -> Moments | SparseMoments:
         builder = plan.builder(self.setup.basis.width, self._origin)

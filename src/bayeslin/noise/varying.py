@@ -136,7 +136,7 @@ class Varying(NoiseModel):
         if self.fitted is None or not self.learning:
             return 0.0
         state, factor = self.fitted, self.fitted.factor
-        misfit = factor.rss - float(factor.slopes()[1].sum())
+        misfit = factor.rss - float(factor.slopes[1].sum())
         constant = state.objective.level.value(misfit, 2 * math.log(state.noise_sd))
         weight = state.tally.statistics(state.setup).weight
         return float(

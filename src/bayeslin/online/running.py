@@ -61,30 +61,28 @@ class Running:
         work[steps.ROW, 0], work[steps.LOW], work[steps.HIGH] = 1, math.inf, -math.inf
         for on, limits in self._census.survey.ranges.items():
             work[steps.LOW, self._places[on]], work[steps.HIGH, self._places[on]] = limits
-        self._independent: Any = start.factor
+        factor = start.factor
         if start.coordinates.problem.couplings:
             # Forgetting restores the prior one coordinate at a time, so the triangle's must be independent.
             problem, point = start.factor.penalty.uncoupled()
-            self._independent = start.tally.sums.system(problem).factor(point)
-        self._pack_coordinates(width, size)
-        self._pack_factor(size)
+            factor = start.tally.sums.system(problem).factor(point)
+        self._pack_coordinates(factor.problem.transform.dense, width, size)
+        self._pack_factor(factor, size)
         self._pack_noise()
         self._make_views()
-        del self._independent
 
-    def _pack_coordinates(self, width: int, size: int) -> None:
+    def _pack_coordinates(self, matrix: Array, width: int, size: int) -> None:
         work, coordinates = self.work, self.start.coordinates
         transform = work[steps.TOP + size : self._first_waiting, :size]
-        transform[:, : len(coordinates.terms)] = self._independent.problem.transform.dense
+        transform[:, : len(coordinates.terms)] = matrix
         used = transform[:, 1:] != 0
         work[steps.FROM, :width] = 1 + used.argmax(axis=1)
         work[steps.TO, :width] = np.where(used.any(axis=1), size - used[:, ::-1].argmax(axis=1), 1)
         work[steps.ORIGIN, 1 : width + 1] = coordinates.origin
         work[steps.START, :width] = coordinates.problem.start
 
-    def _pack_factor(self, size: int) -> None:
-        work, factor = self.work, self._independent
-        count, pivots = len(factor.mean), factor.upper.diagonal()
+    def _pack_factor(self, factor: Any, size: int) -> None:
+        work, count, pivots = self.work, len(factor.mean), factor.upper.diagonal()
         triangle, unit = work[steps.TOP : steps.TOP + size], factor.upper / pivots[:, None]
         triangle[:count, :count], triangle[:count, size] = unit, unit @ factor.mean
         # The padding is coordinates that no row touches, with a prior of their own.

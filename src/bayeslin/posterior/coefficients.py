@@ -38,9 +38,8 @@ class Readout:
         self.compacted = [i for i, term in enumerate(basis.terms) if compacted_ones(term) is not None]
         readouts = [term.readout() or BlockMap.of(np.ones(term.width)) for term in basis.terms]
         tiles: list[Tile] = []
-        for i, (term, columns, public) in enumerate(
-            zip(basis.terms, basis.columns, basis.public_columns, strict=True)
-        ):
+        for i, term in enumerate(basis.terms):
+            columns, public = basis.columns[i], basis.public_columns[i]
             tiles += [tile.moved(public.start, columns.start) for tile in readouts[i].tiles]
             if isinstance(term, Categorical) and term.contrasts:
                 self.baseline[columns.start] = 1
@@ -173,10 +172,8 @@ class Coefficients(Delegating):
         """These coefficients of drawn functions, of shape (draws, coefficients)."""
         values = self.readout.apply(draws.coefficients)
         for term, where, rows in self.readout.overlaps(0, len(values)):
-            prior, normals = (
-                self._state.coordinates.unseen[term],
-                draws.normals(term, "lacking", (rows.shape[0],)).T,
-            )
+            prior = self._state.coordinates.unseen[term]
+            normals = draws.normals(term, "lacking", (rows.shape[0],)).T
             sds = prior.sds[0] * np.exp(-draws.points[draws.picks, prior.scales[0]] / 2) * draws.noise_sds
             values[where] += (normals - rows.times(rows.transposed().times(normals))) * sds
         return values[self.span.start : self.span.stop].T

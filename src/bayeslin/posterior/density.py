@@ -32,11 +32,8 @@ def log_density(state: State, source: Source) -> float:
         raise InputError(
             f"{block.n_dropped:,} of the rows have a missing value, so no density. Leave them out."
         )
-    block = replace(
-        block,
-        kept=None,
-        weights=np.full(block.n_rows, state.new_weight) if block.weights is None else block.weights,
-    )
+    weights = np.full(block.n_rows, state.new_weight) if block.weights is None else block.weights
+    block = replace(block, kept=None, weights=weights)
     if block.n_rows <= 1 and block.counts is None:
         return float(predict(state, HeldSource(block), noise=True).logpdf(block.target).sum())
     if setup.noise.resumed(state).needs_turns:
@@ -60,13 +57,10 @@ def log_density(state: State, source: Source) -> float:
             own = _direct(state, conditional._replace(factor=after, noise=setup.noise), block.take(direct))
             squares, log_det = squares + own[0], log_det + own[1]
         variance = conditional.noise_sd**2
-        totals.append(
-            log_t_density(squares / variance, n_rows, conditional.dof)
-            - (log_det + n_rows * math.log(variance)) / 2
-        )
-    return float(special.logsumexp(totals, b=probabilities)) - counted(
-        setup.noise.log_jacobians(block), block.counts
-    )
+        log_det += n_rows * math.log(variance)
+        totals.append(log_t_density(squares / variance, n_rows, conditional.dof) - log_det / 2)
+    log_jacobians = counted(setup.noise.log_jacobians(block), block.counts)
+    return float(special.logsumexp(totals, b=probabilities)) - log_jacobians
 
 
 def _joined(state: State, setup: Setup, block: Block) -> tuple[System, float]:

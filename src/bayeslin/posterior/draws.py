@@ -54,12 +54,9 @@ class Draws:
         picks = rng.choice(len(points), count, p=probabilities)
         coefficients, noise_sds = np.empty((len(problem.start), count)), np.empty(count)
         for index in np.unique(picks).tolist():
-            own, size = (
-                (picks == index, int((picks == index).sum())) if len(points) > 1 else (slice(None), count)
-            )
-            _, factor, noise_sd, dof, _ = (
-                state.conditional(points[index]) if len(points) > 1 else state.at_mode
-            )
+            own, size = picks == index if len(points) > 1 else slice(None), int((picks == index).sum())
+            conditional = state.conditional(points[index]) if len(points) > 1 else state.at_mode
+            _, factor, noise_sd, dof, _ = conditional
             noise_sds[own] = noise_sd * t_multipliers(2 / dof, (size,), rng)
             sds = noise_sds[own] * t_multipliers(function_doubt(state, dof) - 2 / dof, (size,), rng)
             centres = factor.coefficients[:, None]
@@ -87,8 +84,7 @@ class Draws:
         ]
         for index in np.unique(self.picks).tolist() if normals else ():
             own = self.picks == index
-            for features, drawn in zip(
-                standardised_unseen(self.state, self.points[index], query), normals, strict=True
-            ):
+            by_term = standardised_unseen(self.state, self.points[index], query)
+            for features, drawn in zip(by_term, normals, strict=True):
                 values[:, own] += features @ drawn[:, own]
         return np.asarray(values + np.reshape(known_part(self.state, query), (-1, 1)))

@@ -14,7 +14,6 @@ from bayeslin.fitting.state import State
 from bayeslin.hyper.hyperparameter import Reported
 from bayeslin.hyper.integration import NEGLIGIBLE_VARIANCE, cumulative, tabulate
 from bayeslin.hyper.scan import Scan
-from bayeslin.linalg.factors import Imprecise
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.posterior.draws import Draws
 
@@ -80,11 +79,8 @@ def drawn_values(draws: Draws, rng: np.random.Generator) -> dict[str, Array]:
             name in quantities and np.ptp(draws.points[:, quantities[name].entries], axis=0).any()
         )
         ranks = np.argsort(np.lexsort((rng.random(count), own * varies)))
-        found[name] = (
-            own
-            if name == NOISE_SD
-            else distribution_of(state, name)._quantile((ranks + rng.random(count)) / count)
-        )
+        levels = (ranks + rng.random(count)) / count if name != NOISE_SD else None
+        found[name] = own if levels is None else distribution_of(state, name)._quantile(levels)
     return found
 
 
@@ -188,13 +184,7 @@ def _marginal(state: State, quantity: Reported) -> Distribution:
             excess = point[-1] - mode[-1] - step * follows @ direction[:-1]
             own = count / 2 * (excess / step if step else 0) ** 2
             return float(-count / 2 * (excess + math.exp(-excess)) - (1 - own) * step**2 / 2)
-        if (
-            ((point[:-1] < objective.lowest) | (point[:-1] > objective.highest)) & (point != mode)[:-1]
-        ).any():
-            return -math.inf
-        try:
-            at = objective.at(point[:-1])
-        except Imprecise:
+        if (at := objective.within_reach(point[:-1], state.mode)) is None:
             return -math.inf
         excess = (point[-1] - math.log(objective.noise_variance(at))) * integrated
         return float(at.value - count / 2 * (excess + math.exp(-excess)))

@@ -34,9 +34,9 @@ def notes_of(state: State) -> list[str]:
         )
     if state.assembly.too_few_rows:
         notes.append(
-            "The rows are too few to estimate the plain terms freely, so those are "
-            "shrunk toward zero together, "
-            "as by prior=bl.Shrink(). The coefficients serve for prediction, and understate the effects."
+            "The rows are too few to estimate the plain terms freely, so those are shrunk toward zero "
+            "together, as by prior=bl.Shrink(). The coefficients serve for prediction, and understate the "
+            "effects."
         )
     notes += _inseparable(state)
     if (gain := _gain_from_shrinking(state)) > _STRONG:
@@ -60,14 +60,10 @@ def _inseparable(state: State) -> list[str]:
         involved = coordinates.inseparable[at]
         firsts = involved[np.unique(coordinates.terms[involved], return_index=True)[1]]
         some = np.union1d(firsts, involved[:50])
-        others = [
-            name
-            for name in dict.fromkeys(coordinate_name(state.setup, coordinates, i) for i in some.tolist())
-            if name != own
-        ]
-        others = [name for name in others if name != "Intercept"] or ["the intercept"] * (
-            coordinates.constant is not None
-        )
+        names = dict.fromkeys(coordinate_name(state.setup, coordinates, i) for i in some.tolist())
+        others = [name for name in names if name not in (own, "Intercept")]
+        if not others and coordinates.constant is not None:
+            others = ["the intercept"]
         listed = ", ".join(others[:_MOST_NAMED]) + ", …" * (len(others) > _MOST_NAMED)
         notes.append(
             f"In these rows, {'part of ' * _is_part(state, at, own)}{own} cannot be told "
@@ -85,15 +81,10 @@ def _is_part(state: State, coordinate: int, name: str) -> bool:
 
 
 def _gain_from_shrinking(state: State) -> float:
-    setup, gain = state.setup, 0.0
+    setup = state.setup
     if setup.prior is None and setup.held is None and state.coordinates.expendable.sum() >= _FEWEST_SHRUNK:
         with suppress(Imprecise):
-            shrunk = replace(
-                setup, prior=Shrink(), hyper="maximise" if setup.hyper == "maximise" else "laplace"
-            )
-            gain = (
-                State.infer(shrunk, state.tally, state.point_by_name).log_score
-                + state.log_occam
-                - state.log_evidence
-            )
-    return gain
+            shrunk = replace(setup, prior=Shrink(), hyper=setup.quick_hyper)
+            score = State.infer(shrunk, state.tally, state.point_by_name).log_score
+            return score + state.log_occam - state.log_evidence
+    return 0.0

@@ -118,16 +118,12 @@ def add_by_level(
         known = known / sizes[:, None] * (sizes > 1e-100)[:, None]
         gross = np.einsum("lij,lij->j", matrix, moments @ matrix)
         if known.shape[2]:
-            matrix -= (
-                known
-                @ np.linalg.pinv(known.mT @ moments @ known, 1e-10, True)
-                @ (known.mT @ moments @ matrix)
-            )
+            inverse = np.linalg.pinv(known.mT @ moments @ known, 1e-10, hermitian=True)
+            matrix -= known @ inverse @ (known.mT @ moments @ matrix)
         variances = np.einsum("lij,lij->j", matrix, moments @ matrix)
         variances = np.where(variances > 1e-13 * gross, variances, np.where(gross > 0, gross, 1))
-        matrix *= (
-            sd := builder.unit / np.sqrt(variances if component.each else variances.sum(keepdims=True))
-        )
+        sd = builder.unit / np.sqrt(variances if component.each else variances.sum(keepdims=True))
+        matrix *= sd
         if component.role == "penalised":
             share = sum(one.role == "penalised" for one in components) ** -0.5
             labels = [
@@ -145,11 +141,8 @@ def add_by_level(
         if component.role == "constant" and main is not None:
             continue
         # Under a flat prior, a simpler term that holds the sum over the levels stands for the first level.
-        has_sum = (
-            builder.constant
-            if component.role == "constant"
-            else any(t.powers() == inner for t in basis.terms)
-        )
+        has_inner = any(term.powers() == inner for term in basis.terms)
+        has_sum = builder.constant if component.role == "constant" else has_inner
         first = int(scales.purposes[i] == "estimates" and (contrasts or bool(has_sum)))
         tile = _tile(columns[first:], matrix[first:], basis.width)
         scales.add_plain(i, [tile], tile.values.shape[1], component._replace(each=False))

@@ -103,11 +103,7 @@ class Coordinates:
     @property
     def aliased(self) -> Array:
         """The positions of the coordinates that were given up by `without`."""
-        entry = (
-            self.hyperparameters.index(ALIASED)
-            if ALIASED in self.hyperparameters
-            else len(self.hyperparameters)
-        )
+        entry = [*self.hyperparameters, ALIASED].index(ALIASED)
         return np.flatnonzero(self.problem.scale_index == entry)
 
     def evenly_shared(self, factor: Factor, sparse: Array) -> "Coordinates":

@@ -79,10 +79,8 @@ class Covered:
         root = np.hstack(
             [embedding.after(part) for embedding, part in zip(self.embeddings, parts, strict=True)]
         )
-        if (
-            not builder.statistics.precise
-            and (triangle(root).diagonal() ** 2 < 1e-5 * self.variances()).any()
-        ):
+        precise = builder.statistics.precise
+        if not precise and (triangle(root).diagonal() ** 2 < 1e-5 * self.variances()).any():
             raise Imprecise
         return root
 
@@ -148,12 +146,8 @@ def _add_independent(
                     builder.centres.append((builder.size, (means.pop(i) / sds)[order] @ rotation))
         entries = _entries(builder, scale, len(sds))
         builder.add([tile.moved(builder.first_row(i), 0) for tile in tiles], entries, i)
-        if (
-            common_mean is not None
-            and isinstance(scale, Hyperparameter)
-            and len(sds)
-            and tiles[0].values.ndim == 1
-        ):
+        is_diagonal = len(sds) > 0 and tiles[0].values.ndim == 1
+        if is_diagonal and common_mean is not None and isinstance(scale, Hyperparameter):
             builder.unseen[i] = UnseenPrior(entries[:1], sds[:1], common_mean)
 
 

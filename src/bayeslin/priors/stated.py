@@ -175,13 +175,9 @@ class Normal(Prior):
         if np.ndim(self.sd) > 1:
             raise InputError("sd must be a number or a list of numbers. Give a matrix as cov=.")
         spreads = {name: _symmetric(name, getattr(self, name)) for name in given}
-        mean, dimensions = (
-            finite_array("mean", self.mean, (0, 1)),
-            max((v.ndim for v in spreads.values()), default=0),
-        )
-        settle(
-            self, mean=mean, independent=dimensions < 2, isotropic=not dimensions and not mean.ndim, **spreads
-        )
+        mean = finite_array("mean", self.mean, (0, 1))
+        dimensions = max((values.ndim for values in spreads.values()), default=0)
+        settle(self, mean=mean, independent=dimensions < 2, isotropic=dimensions == mean.ndim == 0, **spreads)
         fixed = bool(given) and self.penalty is None
         settle(self, complete=fixed, absolute=fixed, searched=not fixed)
 

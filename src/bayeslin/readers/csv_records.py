@@ -101,9 +101,8 @@ def _trimmed(block: bytes, dialect: Dialect) -> bytes:
     if dialect.comments and b"# " in block:
         block = re.sub(rb"(?<![^\r\n])# [^\r\n]*", b"", block)
     if dialect.separator == " ":
-        if any(_count(block, run) for run in (b"  ", b" \n", b" \r", b"\n ", b"\r ")) or block.startswith(
-            b" "
-        ):
+        spare = (b"  ", b" \n", b" \r", b"\n ", b"\r ")
+        if block.startswith(b" ") or any(_count(block, run) for run in spare):
             return re.sub(dialect.quoted_field() + rb"|(?<![^\r\n]) +| +(?=[ \r\n])", rb"\1", block)
     elif _count(block, f" {dialect.quote}".encode()):
         return re.sub(dialect.quoted_field(), rb"\1", block)
