@@ -55,9 +55,7 @@ def curves():
 
 def test_curvatures_are_the_differences_of_the_slopes(curves):
     factor = curves[0]
-    expected = differences(
-        lambda point: np.array(factor._system.factor(point).slopes), factor.penalty.point
-    )
+    expected = differences(lambda point: np.array(factor._system.factor(point).slopes), factor.penalty.point)
     assert_allclose(factor.curvatures()[:2], expected.transpose(1, 0, 2), atol=1e-6)
 
 
