@@ -30,3 +30,8 @@ def require_memory(n_floats: float, what: str, remedy: str) -> None:
             f"{what} would need {8 * n_floats / 1e9:,.0f} GB, and this machine has "
             f"{available_bytes() / 1e9:,.0f} GB. {remedy}"
         )
+
+
+def require_room_for_draws(copies: int, count: int, n_rows: int) -> None:
+    """`copies` is how many arrays of that shape are held at once."""
+    require_memory(copies * count * n_rows, f"{count:,} draws at {n_rows:,} rows", "Ask for fewer.")

@@ -2,7 +2,9 @@
 
 import html
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 
 def printable(text: str) -> str:
@@ -16,27 +18,67 @@ def _cells(text: str) -> int:
     return sum((unicodedata.east_asian_width(c) in "WF") + (not unicodedata.combining(c)) for c in text)
 
 
-def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
-    """Aligned columns: those in `left` to the left, and the others to the right."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_cells, column)) for column in zip(*lines, strict=True)]
+class TextTable(NamedTuple):
+    """Cells under a header, which may be empty. The columns in `left` hold words, and the others numbers."""
 
-    def padded(i: int, cell: str) -> str:
-        room = " " * (widths[i] - _cells(cell))
-        return cell + room if i in left else room + cell
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Sequence[int] = (0,)
 
-    return "\n".join("  ".join(padded(i, cell) for i, cell in enumerate(line)).rstrip() for line in lines)
+    def text(self) -> str:
+        lines = [[printable(cell) for cell in row] for row in (self.header, *self.rows) if row]
+        widths = [max(map(_cells, column)) for column in zip(*lines, strict=True)]
+
+        def padded(i: int, cell: str) -> str:
+            room = " " * (widths[i] - _cells(cell))
+            return cell + room if i in self.left else room + cell
+
+        return "\n".join("  ".join(map(padded, range(len(line)), line)).rstrip() for line in lines)
+
+    def html(self) -> str:
+        def cell(tag: str, i: int, text: str) -> str:
+            side = "left" if i in self.left else "right"
+            return f'<{tag} style="text-align:{side}">{html.escape(text)}</{tag}>'
+
+        def line(tag: str, cells: Sequence[str]) -> str:
+            return f"<tr>{''.join(cell(tag, i, text) for i, text in enumerate(cells))}</tr>"
+
+        body = "".join(line("td", row) for row in self.rows)
+        return f"<table><thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
 
 
-def html_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
-    """The same table in HTML."""
+# A table, a sentence, or sentences that stand one below another.
+Paragraph = TextTable | str | Sequence[str]
 
-    def line(tag: str, cells: Sequence[str]) -> str:
-        sides = ["left" if i in left else "right" for i in range(len(cells))]
-        pairs = zip(sides, cells, strict=True)
-        return "".join(
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for side, cell in pairs
-        )
 
-    body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
-    return f"<table><thead><tr>{line('th', header)}</tr></thead><tbody>{body}</tbody></table>"
+def _lines(paragraph: str | Sequence[str]) -> list[str]:
+    return list(filter(None, [paragraph] if isinstance(paragraph, str) else paragraph))
+
+
+def as_text(paragraphs: Sequence[Paragraph]) -> str:
+    texts = (
+        p.text() if isinstance(p, TextTable) else "\n".join(map(printable, _lines(p))) for p in paragraphs
+    )
+    return "\n\n".join(filter(None, texts))
+
+
+def as_html(paragraphs: Sequence[Paragraph]) -> str:
+    body = "".join(
+        p.html() if isinstance(p, TextTable) else "".join(f"<p>{html.escape(line)}</p>" for line in _lines(p))
+        for p in paragraphs
+    )
+    # Notebooks typeset what lies between dollar signs, except inside these classes.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+class Printed(ABC):
+    """A result that shows itself in a terminal and in a notebook."""
+
+    @abstractmethod
+    def paragraphs(self) -> Sequence[Paragraph]: ...
+
+    def __repr__(self) -> str:
+        return as_text(self.paragraphs())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.paragraphs())

@@ -348,3 +348,16 @@ def test_streams_pickle_and_their_posteriors_save_and_update(tmp_path):
     updated, batch = bl.load(tmp_path / "fit.npz").update(x[40:], y[40:]), model.fit(x, y)
     assert_same(updated.coef, batch.coef)
     assert_allclose(list(bl.compare({"a": updated, "b": batch}).probabilities.values()), 0.5)
+
+
+def test_a_stream_keeps_the_shrinkage_of_a_fit_with_too_few_rows():
+    rng = np.random.default_rng(4)
+    x, y = rng.normal(size=(7, 9)), 3 + rng.normal(size=7)
+    fit = bl.Model(bl.Intercept() + bl.Linear(), hyper="laplace").fit(x[:6], y[:6])
+    stream = fit.online()
+    assert_allclose(stream.predict(x[6]).mean, fit.predict(x[6:]).mean, rtol=1e-8)
+    stream.learn(x[6], y[6])
+    # One row moves the mean towards its target by the function's share of its variance.
+    before, noisy = fit.predict(x[6:], noise=False), fit.predict(x[6:])
+    expected = before.mean + (before.scale / noisy.scale) ** 2 * (y[6] - before.mean)
+    assert_allclose(stream.predict(x[6]).mean, expected, rtol=1e-8)

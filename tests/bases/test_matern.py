@@ -5,7 +5,7 @@ from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import bayeslin as bl
-from bayeslin.hyper.length_scales import Rows, _Process
+from bayeslin.hyper.length_scales import KernelRows, _Process
 
 
 def truth(rows):
@@ -44,7 +44,7 @@ def test_the_gradient_matches_differences():
     rng = np.random.default_rng(1)
     root = rng.standard_normal((25, 2))
     noise = rng.uniform(0.5, 2, 25)
-    rows = Rows(
+    rows = KernelRows(
         rng.standard_normal((25, 4)), np.array([0, 1, 2, 2]), rng.normal(size=25), noise, root @ root.T
     )
     theta, centre, precision = rng.normal(0, 0.5, 5), np.ones(5), np.eye(5) + 0.2

@@ -20,7 +20,7 @@ from bayeslin.api.effects import centres
 from bayeslin.display import wording
 from bayeslin.display.answers import answers, evidence
 from bayeslin.display.panels import panels_of
-from bayeslin.display.recipe import recipe
+from bayeslin.display.reproduction import recipe
 from bayeslin.display.sample import Sample
 from tests import tables
 from tests.display.kinds import KINDS, MATHS, SCRIPT, awkward, fitted, table

@@ -22,7 +22,7 @@ from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise, Query
 from bayeslin.fitting.state import State
 from bayeslin.linalg.design import Compressed, Design, Full, Part, Shifted, compressed_rows
-from bayeslin.memory import require_memory
+from bayeslin.memory import require_memory, require_room_for_draws
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.posterior.draws import Draws
 from bayeslin.posterior.functions import unseen_of
@@ -83,7 +83,7 @@ def _draw(
     count: int,
     rng: np.random.Generator,
 ) -> Array:
-    require_memory(3 * count * block.n_rows, f"{count:,} draws at {block.n_rows:,} rows", "Ask for fewer.")
+    require_room_for_draws(3, count, block.n_rows)
     draws = Draws.of(state, count, rng)
     return restored(block, np.concatenate([draws.at(ask(run)) for run in runs]).T)
 
@@ -126,7 +126,7 @@ def unseen_sum(sides: Sequence[Unseen | None], n_rows: int) -> Unseen | None:
 
 def centres(state: State) -> Array:
     """What effects are measured from: each working column's mean, or 0 if it is pooled."""
-    statistics = state.tally.standard or state.tally.statistics(state.setup)
+    statistics = state.row_statistics
     basis, means = state.setup.basis, (statistics.origin + statistics.offsets)[:-1]
     for term, columns in zip(basis.terms, basis.columns, strict=True):
         if is_pooled(term):

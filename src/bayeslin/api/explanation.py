@@ -10,13 +10,13 @@ from bayeslin.api.effects import effect_at, rows_for
 from bayeslin.arrays import Array
 from bayeslin.fitting.state import State
 from bayeslin.posterior.distribution import Distribution
-from bayeslin.text import format_table, html_table
+from bayeslin.text import Paragraph, Printed, TextTable
 
 _MOST_SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation(Mapping[str, Distribution]):
+class Explanation(Printed, Mapping[str, Distribution]):
     """Each term's effect, by name. They add up to the function, on the scale on which y is modelled."""
 
     shares: dict[str, Distribution]
@@ -47,19 +47,9 @@ class Explanation(Mapping[str, Distribution]):
         """The shares' means, of shape (rows, terms)."""
         return np.column_stack([share.mean for share in self.shares.values()])
 
-    def _table(self, most: int = _MOST_SHOWN) -> tuple[list[str], list[list[str]]]:
+    def paragraphs(self, most: int = _MOST_SHOWN) -> list[Paragraph]:
         means = self.mean
         rows = [[str(i), *(f"{v:.5g}" for v in (*own, own.sum()))] for i, own in enumerate(means[:most])]
         if len(means) > most:
             rows.append([f"… and {len(means) - most:,} more", *[""] * (len(self) + 1)])
-        return ["row", *self.shares, "total"], rows
-
-    def text(self, most: int) -> str:
-        """The table, with up to this many rows."""
-        return format_table(*self._table(most))
-
-    def __repr__(self) -> str:
-        return self.text(_MOST_SHOWN)
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())
+        return [TextTable(["row", *self.shares, "total"], rows)]

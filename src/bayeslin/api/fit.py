@@ -84,9 +84,8 @@ def formula_setup(
     setup = make_setup(
         bound.basis, prior, noise_sd, [*parts, *[LogScale()] * bound.log_target], hyper, solver
     )
-    kinds = {
-        name: table.kind(name) for name in columns_of([on for on, _ in setup.noise.inputs])
-    } | bound.kinds
+    of_noise = columns_of([on for on, _ in setup.noise.inputs])
+    kinds = {name: table.kind(name) for name in of_noise} | bound.kinds
     reading = Reading(
         kinds, bound.text, bound.target, bound.log_target, zone=zone_for(table, kinds, setup.inputs)
     )

@@ -36,6 +36,5 @@ class PriorFunctions:
 
     def __call__(self, x: Any) -> Array:
         setup, x = sized(self.setup, x)
-        return Functions(
-            Draws.of(prior_state(setup, noise=False), self.count, np.random.default_rng(self.seed))
-        )(x)
+        draws = Draws.of(prior_state(setup, noise=False), self.count, np.random.default_rng(self.seed))
+        return Functions(draws)(x)

@@ -237,8 +237,7 @@ class Posterior:
 
     @property
     def formula(self) -> str | None:
-        reading = self.state.setup.reading
-        return reading.formula if reading else None
+        return self.state.setup.formula
 
     @property
     def hyperparameters(self) -> dict[str, float]:

@@ -213,6 +213,5 @@ class Stream:
         return {**vars(self), "_posterior": None, "_readout": None}
 
     def __repr__(self) -> str:
-        reading = self._setup.reading
-        model = reading.formula if reading and reading.formula else self._setup.basis
+        model = self._setup.formula or self._setup.basis
         return f"<Stream of {model!r}: {self.n_rows:,.7g} rows, forget={self._forget:g}>"

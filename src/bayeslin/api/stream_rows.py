@@ -86,7 +86,7 @@ class RowReader:
         target: Any = row.get(self.target) if y is None and type(row) is dict else y
         usable = (
             is_usable(target)
-            and (target > 0 or not self._setup.noise.scale.parts)
+            and (target > 0 or not self._setup.noise.is_logged)
             and weights is counts is None
         )
         if usable and (block := self._quickly(row, np.array([target], float))) is not None:

@@ -1,6 +1,5 @@
 """The summary of a fit, as data and as text."""
 
-import html
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from bayeslin.posterior.coefficients import Coefficients
 from bayeslin.posterior.hyperparameters import MOST_LISTED, distribution_of, values_of
 from bayeslin.posterior.notes import notes_of
 from bayeslin.priors.scales import SHARED
-from bayeslin.text import format_table, html_table, printable
+from bayeslin.text import Paragraph, Printed, TextTable
 
 # A term with more columns than this is summed up in one line; so are all terms past this many lines.
 _MOST_COLUMNS, _MOST_LINES = 30, 60
@@ -47,15 +46,8 @@ class HyperparameterRow(NamedTuple):
     high: float
 
 
-class Table(NamedTuple):
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    # The columns that hold words and not numbers.
-    left: Sequence[int]
-
-
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Printed):
     """Intervals are central and hold 95%. Smooths and pooled groups list no coefficients."""
 
     model: str
@@ -76,7 +68,7 @@ class Summary:
     hyperparameter_intervals: Sequence[HyperparameterRow]
     notes: Sequence[str]
 
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, TextTable]:
         """The coefficients, the terms and the hyperparameters as text, each if it has any rows."""
         coefficients = [[name, *numbers_text(*values)] for name, *values in self.coefficients]
         terms = [
@@ -89,9 +81,9 @@ class Summary:
             [name, *(f"{value:.4g}" for value in values)] for name, *values in self.hyperparameter_intervals
         ]
         tables = {
-            "coefficients": Table(["Coefficient", "mean", "sd", "2.5%", "97.5%"], coefficients, (0,)),
-            "terms": Table(["Term", "columns", "edf", "prior scale", "prior"], terms, (0, 4)),
-            "hyperparameters": Table(["Hyperparameter", "estimate", "2.5%", "97.5%"], spreads, (0,)),
+            "coefficients": TextTable(["Coefficient", "mean", "sd", "2.5%", "97.5%"], coefficients, (0,)),
+            "terms": TextTable(["Term", "columns", "edf", "prior scale", "prior"], terms, (0, 4)),
+            "hyperparameters": TextTable(["Hyperparameter", "estimate", "2.5%", "97.5%"], spreads, (0,)),
         }
         return {name: table for name, table in tables.items() if table.rows}
 
@@ -107,25 +99,9 @@ class Summary:
             "Solver": self.solver,
         }
 
-    def __repr__(self) -> str:
-        blocks = [
-            printable(self.model),
-            *(format_table(*table) for table in self.tables().values()),
-            "\n".join(f"{label:<14}{printable(text)}" for label, text in self.facts().items()),
-            "\n".join(map(printable, self.notes)),
-        ]
-        return "\n\n".join(filter(None, blocks))
-
-    def _repr_html_(self) -> str:
-        facts = self.facts()
-        tables = [*self.tables().values(), Table(list(facts), [list(facts.values())], range(len(facts)))]
-        # Notebooks typeset what lies between dollar signs, except inside these classes.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><code>{html.escape(self.model)}</code></p>'
-            + "".join(html_table(*table) for table in tables)
-            + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-            + "</div>"
-        )
+    def paragraphs(self) -> list[Paragraph]:
+        facts = [[label, text] for label, text in self.facts().items()]
+        return [self.model, *self.tables().values(), TextTable((), facts, (0, 1)), self.notes]
 
 
 def numbers_text(mean: float, sd: float, low: float, high: float) -> list[str]:
@@ -143,10 +119,8 @@ def summarise(state: State, coef: Coefficients) -> Summary:
     for i, (name, term, prior) in enumerate(zip(basis.names, basis.terms, setup.priors, strict=True)):
         penalised = any(component.role == "penalised" for component in term.components())
         if prior is not None:
-            kind, scale = (
-                type(prior).__name__,
-                values.get(name, values.get("all terms")) if prior.searched else None,
-            )
+            kind = type(prior).__name__
+            scale = values.get(name, values.get("all terms")) if prior.searched else None
         elif term.is_offset:
             kind, scale = "offset", None
         elif wandering_factor(term):
@@ -174,7 +148,7 @@ def summarise(state: State, coef: Coefficients) -> Summary:
         notes.append(f"{unlisted:,} more coefficients are in fit.coef.")
     if any(math.isinf(row.sd) for row in coefficients):
         notes.append("With so few rows the tails are heavy and the sd infinite; the intervals still hold.")
-    n_rows, formula = census.n_rows, setup.reading and setup.reading.formula
+    n_rows, formula = census.n_rows, setup.formula
     return Summary(
         formula or " + ".join(basis.names),
         coefficients,
@@ -207,19 +181,17 @@ def target_name(state: State, modelled: bool = False) -> str:
 
 def is_logged(state: State) -> bool:
     """Whether the model is one of the target's logarithm, so that effects are ratios."""
-    return bool(state.setup.noise.scale.parts)
+    return state.setup.noise.is_logged
 
 
 def r_squared(state: State) -> float:
     """1 − RSS/TSS, with the rows' own weights, and with the total measured from the mean."""
-    factor, plain = state.factor, state.tally.standard
-    if plain is None:
-        z, penalty, (rows, columns, _) = factor.mean, factor.penalty, factor.problem.pairs
-        rss = factor.rss - penalty.diagonal @ z**2 - 2 * penalty.on_pairs @ (z[rows] * z[columns])
+    factor, statistics = state.factor, state.row_statistics
+    if (plain := state.tally.standard) is None:
+        rss = factor.rss - factor.penalty.of(factor.mean)
     else:
         # The factor's residuals are those of the working rows, which the noise has reweighted or mixed.
         rss = plain.shifted(state.coordinates.origin).sum_of_squares(np.append(factor.coefficients, -1))
-    statistics = plain or state.tally.statistics(state.setup)
     total = float(statistics.variances[-1]) * statistics.weight
     return 1 - max(float(rss), 0) / total if total > 0 else math.nan
 

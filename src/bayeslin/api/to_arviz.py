@@ -10,7 +10,7 @@ from bayeslin.checking import whole_number
 from bayeslin.data.block import Block
 from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
-from bayeslin.memory import require_memory
+from bayeslin.memory import require_memory, require_room_for_draws
 from bayeslin.posterior.distribution import Seed, log_t_density
 from bayeslin.posterior.draws import Draws, t_multipliers
 from bayeslin.posterior.errors import working_rows
@@ -39,9 +39,7 @@ def to_arviz(
     groups: dict[str, Any] = {}
     if x is not None:
         block = read_all(training_rows(state.setup, x, y, weights, counts))
-        require_memory(
-            6 * count * block.n_rows, f"{count:,} draws at {block.n_rows:,} rows", "Ask for fewer."
-        )
+        require_room_for_draws(6, count, block.n_rows)
         observed, replicates, log_likelihood = _by_row(functions, block, generator)
         groups = {
             "observed_data": {"y": observed},
@@ -65,9 +63,8 @@ def _by_row(functions: Draws, block: Block, rng: np.random.Generator) -> tuple[A
     residuals, sds = np.empty((2, block.n_rows, len(functions.noise_sds)))
     for rows in working_rows(state, state.at_mode._replace(noise=noise.gaussian), block):
         residuals[rows.positions] = rows.y[:, None] - functions.at(working_query(state, rows))
-        sds[rows.positions] = functions.noise_sds / np.sqrt(
-            1 if rows.precision is None else rows.precision[:, None]
-        )
+        precision = 1 if rows.precision is None else rows.precision[:, None]
+        sds[rows.positions] = functions.noise_sds / np.sqrt(precision)
     tails = noise.tail_doubt
     log_likelihood = log_t_density((residuals / sds) ** 2, 1, 2 / tails if tails else np.inf) - np.log(sds)
     log_likelihood -= np.reshape(noise.log_jacobians(block), (-1, 1))

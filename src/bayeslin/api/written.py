@@ -14,8 +14,7 @@ def as_written(state: State) -> Setup:
     The terms that remain keep their positions, since those effects come last.
     """
     setup, basis = state.setup, state.unchosen or state.setup.basis
-    formula = (setup.reading and setup.reading.formula) or ""
-    added = {name for name in map(gap_of, setup.fillable) if name not in formula}
+    added = {name for name in map(gap_of, setup.fillable) if name not in (setup.formula or "")}
     size = sum(name not in added for name in basis.names)
     basis = Sum(basis.terms[:size], basis.names[:size])
     return replace(setup, basis=basis, noise=setup.noise.unfitted(state), held=None)

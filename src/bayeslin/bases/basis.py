@@ -5,7 +5,7 @@ those that its documentation describes. Stated priors and reported coefficients 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import fields, is_dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -17,7 +17,7 @@ from bayeslin.checking import whole_number
 from bayeslin.data.block import Block, Input, On
 from bayeslin.data.survey import Survey
 from bayeslin.linalg.blockmap import BlockMap
-from bayeslin.linalg.design import Part
+from bayeslin.linalg.design import Part, side_by_side
 
 if TYPE_CHECKING:
     from bayeslin.bases.sum import Sum
@@ -45,7 +45,7 @@ class Component(NamedTuple):
     label: str = ""
     # Those of one family belong together. Penalised ones, such as the same bends for each level, are
     # standardised together, and plain ones, such as a polynomial's degrees, count as one effect.
-    family: int | None = None
+    family: Hashable = None
     # Whether it is a product's copy of a simpler term, to be left out if the model has that term already.
     marginal: bool = False
 
@@ -222,6 +222,17 @@ def factors_of(term: Basis) -> Sequence[Basis]:
 def is_pooled(term: Basis) -> bool:
     """Whether the term holds groups' departures from their population."""
     return any(getattr(factor, "pooled", False) for factor in factors_of(term))
+
+
+def with_new_levels(
+    factor: Basis, block: Block, values: Sparse, is_new: Array
+) -> tuple[Sparse, Sequence[object]]:
+    """A factor's columns and their names, followed by those of any new groups. `is_new` marks their rows."""
+    names = range(values.shape[1])
+    if not (is_pooled(factor) and (new := factor.unseen(block))):
+        return values, names
+    is_new[new.features.nonzero()[0]] = True
+    return side_by_side([values, new.features]), [*names, *(f"new {key}" for key in new.keys)]
 
 
 def suffixes_of(basis: Basis) -> list[str]:

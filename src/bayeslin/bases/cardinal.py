@@ -114,9 +114,8 @@ class CardinalSpline(Basis):
         nodes, weights = np.polynomial.legendre.leggauss(3)
         t = (nodes[:, None, None] + 1) / 2
         if self.derivative == 1:
-            values = (right - left) / steps + steps / 6 * (
-                (3 * t**2 - 1) * high - (3 * (1 - t) ** 2 - 1) * low
-            )
+            bends = (3 * t**2 - 1) * high - (3 * (1 - t) ** 2 - 1) * low
+            values = (right - left) / steps + steps / 6 * bends
         else:
             values = (1 - t) * low + t * high
         return np.concatenate(values * np.sqrt(weights[:, None, None] / 2 * steps))

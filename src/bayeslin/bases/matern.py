@@ -137,9 +137,8 @@ class Matern(Basis):
         """The rows in the layout of `centres`. An unknown level is -1."""
         numbers = [matrix_of(block, self.on)] if self._has_numbers else []
         pairs = zip(self.categorical, self.levels, strict=True)
-        return np.column_stack([*numbers, *(block.labels[on].positions(own) for on, own in pairs)]).astype(
-            float
-        )
+        codes = [block.labels[on].positions(own) for on, own in pairs]
+        return np.column_stack([*numbers, *codes]).astype(float)
 
     def _scaled_numbers(self, points: Array, origin: Array) -> Array:
         count = points.shape[1] - len(self.categorical)
@@ -185,10 +184,8 @@ class Matern(Basis):
             worst = int(missed.argmax())
             if missed[worst] <= self.tolerance or (count >= _FEWEST and missed.mean() <= enough * count):
                 break
-            rows[count] = (
-                self._correlations(points, points[[worst]])[:, 0] - rows[:count, worst] @ rows[:count]
-            )
-            rows[count] /= math.sqrt(missed[worst])
+            correlations = self._correlations(points, points[[worst]])[:, 0]
+            rows[count] = (correlations - rows[:count, worst] @ rows[:count]) / math.sqrt(missed[worst])
             missed -= rows[count] ** 2
             picked.append(worst)
         centres = points[picked] if self.centres is None else np.vstack([self.centres, points[picked]])

@@ -22,6 +22,7 @@ from bayeslin.bases.basis import (
     factors_of,
     is_pooled,
     suffixes_of,
+    with_new_levels,
 )
 from bayeslin.bases.categorical import FEW_LEVELS, Categorical
 from bayeslin.bases.sum import Sum
@@ -32,7 +33,14 @@ from bayeslin.data.block import Block, Input, describe
 from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
 from bayeslin.linalg.blockmap import BlockMap
-from bayeslin.linalg.design import Part, compressed_rows, named_products, row_products, selection
+from bayeslin.linalg.design import (
+    Part,
+    compressed_rows,
+    named_products,
+    row_products,
+    selection,
+    side_by_side,
+)
 from bayeslin.memory import require_memory
 
 # The default prior of a product of smooths or contrasts is a dense matrix of this size, squared.
@@ -67,7 +75,8 @@ class Product(Basis):
 
     factors: tuple[Basis, ...]
     shared: bool = field(default=False, kw_only=True)
-    # False in files of format 1, where only a smooth of one input widened beyond the data.
+    # False in files of format 1, where only a smooth of one input widened beyond the data, and the
+    # curves of up to FEW_LEVELS levels were worked on together.
     widens: bool = field(default=True, kw_only=True, repr=False)
 
     needs_survey = True
@@ -116,7 +125,7 @@ class Product(Basis):
         levels = max(widths)
         if not self._shaped or levels < _MANY_CURVES or self.width > levels * _MOST_ORTHOGONALISED:
             return None
-        curves = not self.shared and self.width >= _MANY_CURVE_COLUMNS and self._curved
+        curves = self.widens and self.width >= _MANY_CURVE_COLUMNS and self._curved
         return widths.index(levels) if curves or levels > FEW_LEVELS else None
 
     def by_level(self) -> Levels | None:
@@ -205,9 +214,8 @@ class Product(Basis):
     def components(self) -> Sequence[Component]:
         if levels := self.by_level():
             return levels.inner.components()
-        if self._uniform and (
-            self.shared or not self._shaped or not any(levels for _, levels in self.inputs)
-        ):
+        by_levels = self._shaped and not self.shared and any(levels for _, levels in self.inputs)
+        if self._uniform and not by_levels:
             mixed = self._joint([f.directions() if _mixes(f) else None for f in self.factors])
             return (Component("penalised", None if mixed is None else mixed.dense),)
         if all(map(_is_columnwise, self.factors)) and self.width > _MOST_ORTHOGONALISED:
@@ -223,9 +231,7 @@ class Product(Basis):
             labels = [str(f.inputs[0].on) for f, pick in pairs if pick.role == "penalised"] + labels
         # Taken level by level, components differ only in the labelled pick.
         shapes = [None if pick.directions is None else pick.directions.shape for pick in picks]
-        family = hash(
-            tuple(None if p.label else (p.role, shape) for p, shape in zip(picks, shapes, strict=True))
-        )
+        family = tuple(None if p.label else (p.role, shape) for p, shape in zip(picks, shapes, strict=True))
         return Component(
             max(roles, key=_ROLES.index),
             reduce(np.kron, [np.eye(f.width) if p.directions is None else p.directions for f, p in pairs]),
@@ -243,7 +249,7 @@ class Product(Basis):
         if not any(own):
             return None
         if not self._shaped:
-            return self._new_levels(block, own)
+            return self._new_levels(block)
         if not self.widens or self._uniform:
             return None
         if (levels := self.by_level()) is None:
@@ -258,34 +264,22 @@ class Product(Basis):
         count = sum(one.role == "penalised" for one in self.components())
         return Unseen(features, keys, level * count + inner.components[column])
 
-    def _new_levels(self, block: Block, own: Sequence[Unseen | None]) -> Unseen | None:
+    def _new_levels(self, block: Block) -> Unseen | None:
         """For rows with a new level: every product of columns that has that level in it."""
-        from scipy.sparse import hstack
-
         sides, is_new = [], np.zeros(block.n_rows, bool)
-        for factor, new in zip(self.factors, own, strict=True):
+        for factor in self.factors:
             values, directions = factor.design(block).sparse(), factor.directions()
             if directions is not None and _mixes(factor):
                 values = values @ directions.sparse()
-            names: Sequence[object] = range(values.shape[1])
-            if new is not None and is_pooled(factor):
-                values, names = (
-                    hstack([values, new.features], format="csr"),
-                    [*names, *(f"new {k}" for k in new.keys)],
-                )
-                is_new[new.features.nonzero()[0]] = True
-            sides.append((values, names))
+            sides.append(with_new_levels(factor, block, values, is_new))
         if not is_new.any():
             return None
-        features, keys, _ = named_products(
-            [(sides[0][0].multiply(is_new[:, None]).tocsr(), sides[0][1]), *sides[1:]]
-        )
+        (first, names), *others = sides
+        features, keys, _ = named_products([(first.multiply(is_new[:, None]).tocsr(), names), *others])
         return Unseen(features, keys, np.zeros(len(keys), int))
 
     def _further_bends(self, block: Block, own: Sequence[Unseen | None]) -> Unseen | None:
         """Beyond a margin's ends, each component that bends along it goes on bending."""
-        from scipy.sparse import hstack
-
         columns, found = [factor.design(block).sparse() for factor in self.factors], []
         for number, picks in enumerate(filter(_bends, self._picks)):
             sides: list[tuple[Sparse, Sequence[object]]] = []
@@ -303,9 +297,7 @@ class Product(Basis):
         if not found:
             return None
         features, every_key, numbers, _ = zip(*found, strict=True)
-        return Unseen(
-            hstack(features, format="csr"), list(itertools.chain(*every_key)), np.concatenate(numbers)
-        )
+        return Unseen(side_by_side(features), list(itertools.chain(*every_key)), np.concatenate(numbers))
 
     def _kronecker(self, maps: Sequence[BlockMap]) -> Array | Sparse:
         if self.width <= _MOST_ORTHOGONALISED and not self.sparsity.local:

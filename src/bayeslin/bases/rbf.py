@@ -62,12 +62,8 @@ class RBF(Basis):
             settle(self, span=spans if len(spans) > 1 else spans[0])
         if self.n is not None:
             settle(self, n=whole_number("n", self.n, 1, MOST_COLUMNS))
-        if (
-            isinstance(self.bandwidth, Sequence | np.ndarray)
-            and np.size(self.bandwidth)
-            and np.ndim(self.bandwidth)
-        ):
-            settle(self, bandwidth=tuple(sorted({positive_number("bandwidth", h) for h in self.bandwidth})))
+        if isinstance(given := self.bandwidth, Sequence | np.ndarray) and np.size(given) and np.ndim(given):
+            settle(self, bandwidth=tuple(sorted({positive_number("bandwidth", h) for h in given})))
         elif self.bandwidth is not None:
             settle(self, bandwidth=positive_number("bandwidth", self.bandwidth))
         settle(self, on=checked_on(self.on, several=True))

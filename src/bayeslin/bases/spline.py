@@ -119,11 +119,7 @@ class Spline(Basis):
             return self
         repeated = self.knots is not None and (np.diff(self.knots)[[0, 1, 2, -3, -2, -1]] == 0).any()
         if repeated or self.k + below + above > MOST_GROWTH * self.k:
-            why = (
-                "its end knots are repeated"
-                if repeated
-                else f"it would need over {MOST_GROWTH} times its knots"
-            )
+            why = "its end knots are repeated" if repeated else f"it needs over {MOST_GROWTH} times its knots"
             raise InputError(
                 f"{describe(self.on)} now runs from {seen[0]:g} to {seen[1]:g}, and the spline on "
                 f"{span[0]:g} to {span[1]:g} cannot grow that far: {why}. "
@@ -156,9 +152,8 @@ class Spline(Basis):
         inside = np.clip(x, edges[0], edges[-1])
         if len(edges) < 64:
             # A binary search stalls on every branch, so counting is several times quicker for few knots.
-            start = np.add.reduce((inside >= edges[1:-1, None]).view(np.uint8), dtype=np.uint8).astype(
-                np.intp
-            )
+            passed = (inside >= edges[1:-1, None]).view(np.uint8)
+            start = np.add.reduce(passed, dtype=np.uint8).astype(np.intp)
         else:
             start = np.searchsorted(edges[1:-1], inside, "right")
         lengths = np.diff(edges)

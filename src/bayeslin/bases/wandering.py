@@ -9,19 +9,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayeslin.arrays import Array, Sparse
-from bayeslin.bases.basis import Basis, Component, Sparsity, Unseen, checked_on, factors_of, is_pooled
+from bayeslin.arrays import Array
+from bayeslin.bases.basis import Basis, Component, Sparsity, Unseen, checked_on, factors_of, with_new_levels
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.walk import START, Walk
 from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array, positive_number, settle
 from bayeslin.data.block import Block, On, describe
+from bayeslin.data.durations import MONTH
 from bayeslin.data.survey import Survey
 from bayeslin.errors import InputError
-from bayeslin.linalg.design import Compressed, Part, compressed_rows, named_products
+from bayeslin.linalg.design import Compressed, Part, compressed_rows, named_products, side_by_side
 
 MOST_KNOTS = 5_000_000
-MONTH = 365.2425 / 12
 # Times that come in bursts get no more knots than this for each of them.
 _KNOTS_A_TIME = 10
 
@@ -188,14 +188,8 @@ def unseen_steps(term: Basis, block: Block) -> Unseen | None:
     """
     own, copies = wandering_factor(term), Copies.of(term)
     assert own is not None
-    sides: list[tuple[Sparse, Sequence[object]]] = []
     untouched = np.zeros(block.n_rows, bool)
-    for factor in copies.others:
-        values, names = factor.design(block).sparse(), list[object](range(factor.width))
-        if is_pooled(factor) and (new := factor.unseen(block)):
-            values, names = _beside([values, new.features]), names + [f"new {key}" for key in new.keys]
-            untouched[new.features.nonzero()[0]] = True
-        sides.append((values, names))
+    sides = [with_new_levels(f, block, f.design(block).sparse(), untouched) for f in copies.others]
     if len(own.amplitudes) > 1:
         sides.append((compressed_rows(own.waves(block) * own.amplitudes), range(len(own.amplitudes))))
     parts, keys, components = [], list[str](), []
@@ -209,13 +203,6 @@ def unseen_steps(term: Basis, block: Block) -> Unseen | None:
             steps = steps[at]
         parts.append(features)
         keys += named
-        components.append(
-            2 * (copies.scale_sets(picks, len(steps)) * len(own.walks) + number) + (steps == START)
-        )
-    return Unseen(_beside(parts), keys, np.concatenate(components)) if keys else None
-
-
-def _beside(parts: Sequence[Sparse]) -> Sparse:
-    from scipy.sparse import hstack
-
-    return parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+        scales = copies.scale_sets(picks, len(steps)) * len(own.walks) + number
+        components.append(2 * scales + (steps == START))
+    return Unseen(side_by_side(parts), keys, np.concatenate(components)) if keys else None

@@ -53,7 +53,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class CauseSearch:
     """The search for one fit's main fault."""
 
     case: Case

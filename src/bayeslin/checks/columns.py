@@ -28,7 +28,7 @@ _MOST_SEARCHED, _MOST_DATES, _MOST_GROUPINGS, _FIRST_ROWS = 200, 4, 12, 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class TableColumns:
     """Reads each column once. Rows are asked for by their positions in the table, among `positions`."""
 
     table: Table
@@ -39,10 +39,10 @@ class Columns:
     _held: dict[str, Array | Labels] = field(default_factory=dict)
 
     @staticmethod
-    def of(source: TableSource, positions: Array) -> "Columns":
+    def of(source: TableSource, positions: Array) -> "TableColumns":
         plain = [Expression.parse(str(on)).name for on, _ in source.inputs]
         read = map(source.table.resolve, [*columns_of(list(source.roles.values())), *filter(None, plain)])
-        return Columns(source.table, positions, source.reading.zone, frozenset(read))
+        return TableColumns(source.table, positions, source.reading.zone, frozenset(read))
 
     def _read(self, names: Sequence[str]) -> list[str]:
         """Hold these columns, and return their names."""

@@ -23,7 +23,7 @@ def difference(state: State, block: Block, errors: Errors) -> str | None:
         return "weights or predictors" if _misfit(state, block, errors) else None
     if abs((0 if unweighted else log_precisions) - state.tally.census.log_precisions) > 1e-6 * counts.sum():
         return "weights" if state.setup.noise.is_plain else "weights or predictors"
-    squares = float(errors.precision * counts @ errors.values**2) + penalty(state)
+    squares = float(errors.precision * counts @ errors.values**2) + factor.penalty.of(factor.mean)
     statistics = state.tally.statistics(state.setup)
     rounding = statistics.weight * (1e-8 * statistics.variances[-1] + 1e-24 * statistics.origin[-1] ** 2)
     return "predictors" if abs(squares - factor.rss) > 1e-3 * factor.rss + rounding + 1e-280 else None
@@ -39,14 +39,7 @@ def _misfit(state: State, block: Block, errors: Errors) -> bool:
     return learned and counts @ (weighted - 1) > 0.25 * counts.sum() + 3
 
 
-def penalty(state: State) -> float:
-    """The prior's share of the penalised sum of squares."""
-    factor = state.factor
-    z, (rows, columns, _) = factor.mean, factor.problem.pairs
-    return float(factor.penalty.diagonal @ z**2 + 2 * factor.penalty.on_pairs @ (z[rows] * z[columns]))
-
-
-class Forecast(NamedTuple):
+class RowPredictions(NamedTuple):
     """Each row's Student-t prediction from rows other than itself: y less its centre, and its scale."""
 
     misses: Array
@@ -54,12 +47,12 @@ class Forecast(NamedTuple):
     dof: Array | float
 
 
-def held_out(conditional: Conditional, errors: Errors) -> Forecast:
+def held_out(conditional: Conditional, errors: Errors) -> RowPredictions:
     noise, dof = errors.discount / errors.precision, conditional.dof
     totals, tails = noise + errors.variance, errors.tail_doubt
     # Satterthwaite's rule, as in a prediction.
     degrees = 2 / (2 / dof + tails * (noise / totals) ** 2) if tails else dof
-    return Forecast(errors.values + errors.shift, conditional.noise_sd * np.sqrt(totals), degrees)
+    return RowPredictions(errors.values + errors.shift, conditional.noise_sd * np.sqrt(totals), degrees)
 
 
 def slack(errors: Errors, block: Block) -> Array:
@@ -67,7 +60,7 @@ def slack(errors: Errors, block: Block) -> Array:
     return np.asarray(1 - np.minimum(block.each_count, 1) * errors.precision * errors.variance)
 
 
-def left_out(state: State, conditional: Conditional, errors: Errors, block: Block) -> Forecast:
+def left_out(state: State, conditional: Conditional, errors: Errors, block: Block) -> RowPredictions:
     """By the Sherman–Morrison identity. NaN where the other rows do not determine a prediction."""
     room = slack(errors, block)
     room[room < LEAST_SLACK] = np.nan
@@ -79,19 +72,19 @@ def left_out(state: State, conditional: Conditional, errors: Errors, block: Bloc
 
 def after_deletion(
     state: State, conditional: Conditional, without: Errors, rss: Array, share: Array
-) -> Forecast:
+) -> RowPredictions:
     """From each row's errors under the fit without it, and that fit's penalised sum of squares."""
     misses, scales, dof = held_out(conditional, without)
     level = state.objective.level
     # No one row has much say in the scale of a Student-t.
     if level.rule != "integrated" or without.are_pseudo:
-        return Forecast(misses, scales, dof)
+        return RowPredictions(misses, scales, dof)
     exact, scale = level.dof, (level.prior or (0, 0))[1]
     if exact <= 1:
-        return Forecast(misses, np.full(len(misses), np.nan), 1.0)
+        return RowPredictions(misses, np.full(len(misses), np.nan), 1.0)
     # The subtraction cannot give less than its own rounding.
     squares = np.maximum(rss, 1e-15 * conditional.factor.rss) + level.floor + 2 * scale
     noise_sds = np.sqrt(squares / (exact - share))
-    return Forecast(
+    return RowPredictions(
         misses, scales * noise_sds / conditional.noise_sd, max(conditional.dof - 1, min(exact - 1, 3))
     )

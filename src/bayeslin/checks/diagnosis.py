@@ -6,7 +6,7 @@ The search for each goes on from the trial fit of the last remedy, so no cause i
 from dataclasses import dataclass, field
 
 from bayeslin.api.model import Model
-from bayeslin.checks.causes import Search, Verdict, resists
+from bayeslin.checks.causes import CauseSearch, Verdict, resists
 from bayeslin.checks.trials import Case
 from bayeslin.fitting.noise import NoiseModel
 
@@ -61,7 +61,7 @@ def diagnose(fitted: Case) -> list[Finding]:
     """The findings, each of which takes the remedies before it as followed."""
     case, setup, verdicts = fitted, fitted.state.setup, list[Verdict]()
     for _ in range(_MOST_FINDINGS):
-        verdict = Search(case, follows=case is not fitted).verdict()
+        verdict = CauseSearch(case, follows=case is not fitted).verdict()
         # What one remedy leaves without another is better judged after a real refit.
         if verdict is None or (case is not fitted and not verdict.remedy):
             break

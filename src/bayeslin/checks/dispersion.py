@@ -7,7 +7,6 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.checks.axes import Axis, smooth_directions
-from bayeslin.checks.deletion import penalty
 from bayeslin.checks.scores import Scores, Signal, clearest
 from bayeslin.checks.tails import log_f_tail, log_normal_tail
 
@@ -77,7 +76,7 @@ def outliers(scores: Scores, log_level: float) -> tuple[Signal, Array]:
     elif residuals.block.counts is None:
         # Part of what a row adds to the sum of squares lies in the penalty.
         state = residuals.state
-        penalised = scores.squares - squares + penalty(state) / state.noise_sd**2
+        penalised = scores.squares - squares + state.factor.penalty.of(state.factor.mean) / state.noise_sd**2
         noise = np.maximum(noise, penalised / max(state.objective.level.count - 1, 1))
     ratios, log_rows = squares / noise, math.log(np.maximum(counts, 1).sum())
     order = np.argsort(-ratios)

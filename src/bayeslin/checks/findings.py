@@ -1,6 +1,5 @@
 """Whether the residuals look as the model says they should."""
 
-import html
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,18 +7,18 @@ from typing import Any
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
 from bayeslin.checks import deletion
-from bayeslin.checks.columns import Columns
+from bayeslin.checks.columns import TableColumns
 from bayeslin.checks.diagnosis import Finding, diagnose
 from bayeslin.checks.recipe import Recipe
 from bayeslin.checks.residuals import residuals_of, state_of
 from bayeslin.checks.sample import draw_sample
 from bayeslin.checks.trials import LEAST_DOF, Case
 from bayeslin.data.table_source import TableSource
-from bayeslin.text import printable
+from bayeslin.text import Paragraph, Printed
 
 
 @dataclass(frozen=True, repr=False)
-class Checks:
+class Checks(Printed):
     """What is wrong with a model, if anything. `notes` say what was checked, where that is not everything."""
 
     findings: list[Finding]
@@ -32,14 +31,8 @@ class Checks:
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)
 
-    def _lines(self) -> list[str]:
-        return [*([f.text for f in self.findings] or ["The checks found nothing wrong."]), *self.notes]
-
-    def __repr__(self) -> str:
-        return "\n".join(map(printable, self._lines()))
-
-    def _repr_html_(self) -> str:
-        return "".join(f"<p>{html.escape(line)}</p>" for line in self._lines())
+    def paragraphs(self) -> list[Paragraph]:
+        return [[*([f.text for f in self.findings] or ["The checks found nothing wrong."]), *self.notes]]
 
 
 def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> Checks:
@@ -70,7 +63,7 @@ def check(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, coun
         )
     elif residuals.held_out:
         notes.append("These are not the rows that were fitted, so they were checked as held out.")
-    columns = Columns.of(source, sample.positions) if isinstance(source, TableSource) else None
+    columns = TableColumns.of(source, sample.positions) if isinstance(source, TableSource) else None
     case = Case(Recipe.of(state), state, sample.block, sample.positions, columns, residuals.held_out)
     vars(case).update(residuals=residuals)
     rounding = 1e-9 * float(abs(residuals.fitted).max())

@@ -11,7 +11,7 @@ from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
 from bayeslin.checks import deletion
-from bayeslin.checks.deletion import Forecast
+from bayeslin.checks.deletion import RowPredictions
 from bayeslin.checks.residuals import state_of
 from bayeslin.data.block import Block
 from bayeslin.data.source import HeldSource, read_all
@@ -23,17 +23,18 @@ from bayeslin.fitting.tally import Census
 from bayeslin.linalg.factors import Imprecise
 from bayeslin.linalg.solver import Singular
 from bayeslin.memory import require_memory
-from bayeslin.posterior.distribution import Delegating, Distribution, Mixture, StudentT
+from bayeslin.posterior.distribution import Delegating, Distribution, StudentT
 from bayeslin.posterior.errors import Errors, errors_of
 from bayeslin.posterior.marginals import restored
-from bayeslin.text import format_table, html_table
+from bayeslin.posterior.mixture import Mixture
+from bayeslin.text import Paragraph, Printed, TextTable
 
 # Rows with leverage this close to 1 are left out by refitting, within this many multiplications.
 _TIGHT, _AFFORDABLE = 1e-6, 2e10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeaveOneOut(Delegating):
+class LeaveOneOut(Printed, Delegating):
     """For each input row, the distribution of its y given every other row.
 
     A row has NaN if it was not fitted, or if only it determines a coefficient with a flat prior.
@@ -86,7 +87,7 @@ class LeaveOneOut(Delegating):
         """The share of rows that lie inside their 95% intervals."""
         return self._average(abs(self._cdf(self.y) - 0.5) <= 0.475)
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def paragraphs(self) -> list[Paragraph]:
         lines = [
             ["rows", f"{self.n_rows:,.10g}"],
             ["log density (elpd)", f"{self.elpd:,.2f} ± {self.elpd_se:,.2f}"],
@@ -95,13 +96,7 @@ class LeaveOneOut(Delegating):
         ]
         if self.n_undetermined:
             lines.append(["rows that the others cannot predict", f"{self.n_undetermined:,}"])
-        return ["Leave-one-out", ""], lines
-
-    def __repr__(self) -> str:
-        return format_table(*self._table())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())
+        return [TextTable(["Leave-one-out", ""], lines)]
 
 
 def loo(fit: Posterior, data: Any, y: Any = None, *, weights: Any = None, counts: Any = None) -> LeaveOneOut:
@@ -153,7 +148,7 @@ def _own_errors(state: State, block: Block) -> Errors:
     )
 
 
-def _forecast(state: State, conditional: Conditional, errors: Errors, block: Block) -> Forecast:
+def _forecast(state: State, conditional: Conditional, errors: Errors, block: Block) -> RowPredictions:
     """The closed form, with refits for the few rows at which it would lose its digits."""
     forecast, width = deletion.left_out(state, conditional, errors, block), state.setup.basis.width
     tight = np.flatnonzero(deletion.slack(errors, block) < _TIGHT)
@@ -182,7 +177,7 @@ def _refitted(state: State, conditional: Conditional, block: Block, row: int) ->
     return misses.item(), scales.item()
 
 
-def _distribution(state: State, block: Block, forecasts: list[Forecast]) -> Distribution:
+def _distribution(state: State, block: Block, forecasts: list[RowPredictions]) -> Distribution:
     y = state.setup.noise.modelled(block)
     means = restored(block, np.array([y - forecast.misses for forecast in forecasts]))
     scales = restored(block, np.array([forecast.scales for forecast in forecasts]))

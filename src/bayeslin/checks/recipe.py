@@ -15,7 +15,7 @@ from bayeslin.fitting.state import State
 from bayeslin.noise.log_scale import LogScale
 
 
-class Term(NamedTuple):
+class NewTerm(NamedTuple):
     """A term as a formula spells it, and its basis unless only a formula can have it."""
 
     text: str
@@ -35,10 +35,9 @@ class Recipe:
     def of(state: State) -> "Recipe":
         """The recipe of a fit. Stated priors are left out: they could not cover new terms."""
         setup = as_written(state)
-        formula = setup.reading.formula if setup.reading else None
-        noise = setup.noise.shape if formula else setup.noise
+        noise = setup.noise.shape if setup.formula else setup.noise
         kept = not setup.stated and not isinstance(setup.prior, Mapping)
-        return Recipe(formula, state.setup.basis, noise, setup.prior if kept else None)
+        return Recipe(setup.formula, state.setup.basis, noise, setup.prior if kept else None)
 
     @property
     def noises(self) -> tuple[str | NoiseModel, ...]:
@@ -50,7 +49,7 @@ class Recipe:
         """For a recipe without a formula."""
         return Model(self.basis, self.prior, noise=self.noise.parts)
 
-    def with_term(self, term: Term, replacing: str | None = None) -> "Recipe":
+    def with_term(self, term: NewTerm, replacing: str | None = None) -> "Recipe":
         """With one more term, perhaps in place of the one that has the name `replacing`."""
         if self.formula:
             return replace(self, formula=_rewritten(self.formula, term.text, replacing))

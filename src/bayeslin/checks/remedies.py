@@ -25,11 +25,12 @@ from bayeslin.checks.axes import Axis
 from bayeslin.checks.correlation import Series
 from bayeslin.checks.literal import Unwritable, literal
 from bayeslin.checks.patterns import best_curve
-from bayeslin.checks.recipe import Recipe, Term
+from bayeslin.checks.recipe import NewTerm, Recipe
 from bayeslin.checks.scores import Signal
 from bayeslin.checks.symptoms import Symptom
 from bayeslin.checks.trials import Case
 from bayeslin.data.block import Input
+from bayeslin.data.durations import CYCLES
 from bayeslin.data.expression import Expression, quote
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import NoiseModel
@@ -37,8 +38,7 @@ from bayeslin.noise.ar1 import AR1
 from bayeslin.noise.heavy_tails import HeavyTails
 from bayeslin.noise.varying import Varying
 
-# The calendar's cycles as a formula spells them, with their names and their lengths in days.
-_SEASONS = {"1y": ("yearly", 365.2425), "1w": ("weekly", 7.0), "24h": ("daily", 1.0)}
+_CYCLE_NAMES = {"1y": "yearly", "1w": "weekly", "24h": "daily"}
 # The most splines that are tried along one axis, which bounds a trial's cost.
 _MOST_SPLINES = 400
 # Of unevenly spaced numbers, perhaps one column in a hundred is a time.
@@ -96,7 +96,7 @@ def logarithms(case: Case) -> Iterator[Proposal]:
     for logged in dict.fromkeys([(), skewed, tuple(positive)]):
         recipe = case.recipe.with_log_target()
         for on in logged:
-            recipe = recipe.with_term(Term(f"log({on})"), replacing=on)
+            recipe = recipe.with_term(NewTerm(f"log({on})"), replacing=on)
         # Where skewness does not call for a predictor's logarithm, that must earn a nat.
         remedy, log_odds = f"fit {recipe.formula or 'np.log(y) in place of y'}", -len({*logged} - {*skewed})
         yield Proposal("transform", fault, remedy, recipe, log_odds=log_odds)
@@ -139,7 +139,7 @@ def _noise_change(case: Case, part: NoiseModel) -> tuple[str, Recipe] | None:
     return f"pass noise={spelled}{' in a list with the present noise model' * others}", recipe
 
 
-def _term_change(case: Case, term: Term, replacing: str | None = None) -> tuple[str, Recipe]:
+def _term_change(case: Case, term: NewTerm, replacing: str | None = None) -> tuple[str, Recipe]:
     """The words and the recipe for a new term."""
     recipe, basis = case.recipe, case.state.setup.basis
     new = term.text if recipe.formula else literal(term.basis)
@@ -152,17 +152,17 @@ def _term_change(case: Case, term: Term, replacing: str | None = None) -> tuple[
     return f"use {new} in place of {replacing}", recipe.with_term(term, replacing)
 
 
-def _smooth(axis: Axis, k: int = Spline.k) -> Term:
-    return Term(f"s({axis.on}{f', k={k}' * (k != Spline.k)})", Spline(k, on=axis.on))
+def _smooth(axis: Axis, k: int = Spline.k) -> NewTerm:
+    return NewTerm(f"s({axis.on}{f', k={k}' * (k != Spline.k)})", Spline(k, on=axis.on))
 
 
-def _line(axis: Axis) -> Term:
+def _line(axis: Axis) -> NewTerm:
     plain = not isinstance(axis.on, str) or Expression.parse(axis.on).name
-    return Term(str(axis.on) if plain else f"I({axis.on})", Linear(on=axis.on))
+    return NewTerm(str(axis.on) if plain else f"I({axis.on})", Linear(on=axis.on))
 
 
-def _pooled(axis: Axis) -> Term:
-    return Term(f"(1 | {axis.on})", Categorical(on=axis.on, pooled=True))
+def _pooled(axis: Axis) -> NewTerm:
+    return NewTerm(f"(1 | {axis.on})", Categorical(on=axis.on, pooled=True))
 
 
 def _terms_of(basis: Sum, *inputs: Input) -> dict[str, Basis]:
@@ -190,8 +190,8 @@ def _curves(case: Case, symptom: Symptom, axis: Axis) -> Iterator[Proposal]:
         # Harmonics faster than every second row cannot be seen.
         n = min(2 * cycles[old].n if old else Fourier.n, int(period / np.median(np.diff(axis.distinct)) / 2))
         if old is None or n > cycles[old].n:
-            term = Term(f"season({axis.on}, '{text}'{f', n={n}' * (n != Fourier.n)})")
-            cycle = f"Residuals follow a {_SEASONS[text][0]} cycle along {axis.on}"
+            term = NewTerm(f"season({axis.on}, '{text}'{f', n={n}' * (n != Fourier.n)})")
+            cycle = f"Residuals follow a {_CYCLE_NAMES[text]} cycle along {axis.on}"
             yield Proposal("basis" if old else "curve", cycle, *_term_change(case, term, old), (axis,))
     k = max(Spline.k, 10 * math.ceil(best_curve(case.scores, axis).degree / 8))
     if splines := {name: term for name, term in present.items() if isinstance(term, Spline)}:
@@ -212,7 +212,7 @@ def _seasons(case: Case, axis: Axis) -> Iterator[tuple[str, float]]:
     """The cycles that the dates cover at least twice, with several rows in each."""
     if axis.kind == "date" and case.recipe.formula:
         step, span = np.median(np.diff(axis.distinct)), np.ptp(axis.distinct)
-        yield from ((text, days) for text, (_, days) in _SEASONS.items() if 3 * step < days < span / 1.9)
+        yield from ((text, days) for text, days in CYCLES.items() if 3 * step < days < span / 1.9)
 
 
 def _interactions(case: Case, symptom: Symptom, line: Axis, other: Axis) -> Iterator[Proposal]:
@@ -229,21 +229,25 @@ def _slopes(case: Case, line: Axis, levels: Axis) -> Iterator[tuple[str, Recipe]
     fixed = [name for name, term in own.items() if not is_pooled(term)]
     slopes = Linear(on=line.on) * Categorical(on=levels.on, pooled=not fixed)
     if fixed:
-        yield _term_change(case, Term(f"{x}:{fixed[0] if fixed[0].startswith('C(') else levels.on}", slopes))
+        yield _term_change(
+            case, NewTerm(f"{x}:{fixed[0] if fixed[0].startswith('C(') else levels.on}", slopes)
+        )
     elif own and case.recipe.formula:
-        yield _term_change(case, Term(f"({x} | {levels.on})"), next(iter(own)))
+        yield _term_change(case, NewTerm(f"({x} | {levels.on})"), next(iter(own)))
     else:
-        yield _term_change(case, Term(f"(0 + {x} | {levels.on})", slopes))
+        yield _term_change(case, NewTerm(f"(0 + {x} | {levels.on})", slopes))
 
 
 def _products(case: Case, a: Axis, b: Axis) -> Iterator[tuple[str, Recipe]]:
     """The product of two predictors, and a smooth surface in them."""
     both = _terms_of(case.state.setup.basis, Input(a.on), Input(b.on))
     if not both:
-        yield _term_change(case, Term(f"{_line(a).text}:{_line(b).text}", Linear(on=a.on) * Linear(on=b.on)))
+        yield _term_change(
+            case, NewTerm(f"{_line(a).text}:{_line(b).text}", Linear(on=a.on) * Linear(on=b.on))
+        )
     smooth = any(isinstance(factor, Spline) for term in both.values() for factor in factors_of(term))
     if not smooth and min(len(a.distinct), len(b.distinct)) > 2:
-        yield _term_change(case, Term(f"te({a.on}, {b.on})", Spline(7, on=a.on) * Spline(7, on=b.on)))
+        yield _term_change(case, NewTerm(f"te({a.on}, {b.on})", Spline(7, on=a.on) * Spline(7, on=b.on)))
 
 
 def _group_effects(case: Case, symptom: Symptom, groups: Axis) -> Iterator[Proposal]:
@@ -256,7 +260,7 @@ def _group_lines(case: Case, time: Axis, groups: Axis) -> Iterator[Proposal]:
     """For groups that the model does not read, and so cannot have been tested for slopes."""
     if case.recipe.formula and time.on in case.block.numbers and groups.on not in case.block.labels:
         fault = f"Residuals are correlated within the groups of {groups.on}, which differ along {time.on}"
-        term = Term(f"({_line(time).text} | {groups.on})")
+        term = NewTerm(f"({_line(time).text} | {groups.on})")
         yield Proposal("groups", fault, *_term_change(case, term), (groups,))
 
 

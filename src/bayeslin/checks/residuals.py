@@ -11,7 +11,7 @@ from bayeslin.api.rows import training_rows
 from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
 from bayeslin.checks import deletion
-from bayeslin.checks.deletion import Forecast
+from bayeslin.checks.deletion import RowPredictions
 from bayeslin.data.block import Block
 from bayeslin.data.source import read_all
 from bayeslin.errors import InputError
@@ -67,7 +67,7 @@ class Residuals:
         return np.asarray(1 / (1 + squares * self.errors.tail_doubt / 2))
 
     @cached_property
-    def forecast(self) -> Forecast:
+    def forecast(self) -> RowPredictions:
         if self.held_out:
             return deletion.held_out(self.state.at_mode, self.errors)
         return deletion.left_out(self.state, self.state.at_mode, self.errors, self.block)

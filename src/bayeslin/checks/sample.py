@@ -15,7 +15,7 @@ MOST_CHECKED, MOST_READ = 200_000, 5_000_000
 STRETCH = 100
 
 
-class Sample(NamedTuple):
+class CheckedRows(NamedTuple):
     """The complete rows that are checked."""
 
     block: Block
@@ -33,7 +33,7 @@ def _most_rows(state: State) -> int:
     return int(min(MOST_CHECKED, max(4000, min(1e10 / (work + 1), 2**23 / (len(basis.inputs) + 1)))))
 
 
-def draw_sample(state: State, source: Source) -> Sample:
+def draw_sample(state: State, source: Source) -> CheckedRows:
     """Read the source once, and keep as many rows as can be checked in about a second."""
     most, census, read, ended = _most_rows(state), Census(), 0, True
 
@@ -54,4 +54,6 @@ def draw_sample(state: State, source: Source) -> Sample:
         f"Checked {sample.block.n_rows:,} rows, in stretches of {STRETCH} picked at random from "
         f"{'all' if ended else 'the first'} {read:,}."
     )
-    return Sample(sample.block, sample.positions, same, None if ended and sample.n_rows <= most else note)
+    return CheckedRows(
+        sample.block, sample.positions, same, None if ended and sample.n_rows <= most else note
+    )

@@ -128,7 +128,8 @@ def _correlations(scores: Scores, axes: list[Axis], columns: list[Axis]) -> Iter
     ordered = [axis for axis in axes if axis.kind in ("number", "date")]
     seen = {axis.on for axis in axes if not axis.factors}
     others = [axis for axis in columns if axis.on not in seen and not _cut_from(block.target, axis)]
-    groupings = [axis for axis in axes if axis.kind == "levels"] + [
+    groupings = [axis for axis in axes if axis.kind == "levels"]
+    groupings += [
         axis for axis in ordered + others if _LEAST_GROUPS <= len(axis.distinct) <= block.n_rows / 1.5
     ]
     for groups in groupings:

@@ -11,7 +11,7 @@ from bayeslin.api.rows import columns_of, training_rows
 from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
 from bayeslin.checks.axes import Axis, predictors
-from bayeslin.checks.columns import Columns
+from bayeslin.checks.columns import TableColumns
 from bayeslin.checks.recipe import Recipe
 from bayeslin.checks.residuals import Residuals
 from bayeslin.checks.scores import Scores
@@ -46,7 +46,7 @@ class Case:
     # Where each row is in the caller's data.
     positions: Array
     # None if the data are arrays.
-    columns: Columns | None
+    columns: TableColumns | None
     held_out: bool = False
 
     @cached_property

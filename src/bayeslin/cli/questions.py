@@ -11,6 +11,7 @@ from bayeslin.cli.options import FileOptions, QuestionOptions
 from bayeslin.cli.results import as_json_text, records
 from bayeslin.cli.saved import model_and_table
 from bayeslin.questions.estimates import Estimates
+from bayeslin.text import as_text
 
 
 def estimates(
@@ -28,7 +29,7 @@ def estimates(
             fit, table, column, by=question.by, balanced=bool(question.balanced), at=question.at or None
         )
     if not as_json:
-        emit(found.text(len(found)))
+        emit(as_text(found.paragraphs(len(found))))
         return
     columns = {
         "name": np.array(found.names),
@@ -57,4 +58,4 @@ def explain(model: str, paths: Sequence[str], as_json: bool, files: FileOptions)
     if as_json:
         emit(as_json_text({"terms": {name: records(summary_columns(own)) for name, own in found.items()}}))
     else:
-        emit(found.text(len(found.mean)))
+        emit(as_text(found.paragraphs(len(found.mean))))

@@ -108,7 +108,7 @@ def _remainder_first(node: ast.expr) -> ast.expr:
     return ast.copy_location(ast.BinOp(left.left, left.op, remainder), node)
 
 
-class _Part(NamedTuple):
+class _Compiled(NamedTuple):
     """A compiled subexpression. `powers` is empty for a constant."""
 
     text: str
@@ -130,11 +130,11 @@ class _Part(NamedTuple):
         return self.text if self.precedence >= precedence else f"({self.text})"
 
 
-def _number(value: float) -> _Part:
-    return _Part(number_text(value), _SIGN if value < 0 else _ATOM, (("number", float(value)),), {})
+def _number(value: float) -> _Compiled:
+    return _Compiled(number_text(value), _SIGN if value < 0 else _ATOM, (("number", float(value)),), {})
 
 
-def _powers(operation: str, parts: Sequence[_Part]) -> dict[str, int] | None:
+def _powers(operation: str, parts: Sequence[_Compiled]) -> dict[str, int] | None:
     """The exponents of the result, if it is a monomial."""
     first, last = parts[0].powers, parts[-1].powers
     if first is None or last is None:
@@ -160,7 +160,7 @@ class Compiler:
     tokens: Sequence[Token]
     measure: Measure | None = None
 
-    def compile(self) -> _Part:
+    def compile(self) -> _Compiled:
         if len(self.tokens) > MAX_TOKENS:
             raise self.tokens[0].error(
                 f"An expression may hold {MAX_TOKENS:,} names, numbers and operators at most",
@@ -204,7 +204,7 @@ class Compiler:
             "Compute it as a column of the table.",
         )
 
-    def _part(self, node: ast.expr, depth: int) -> _Part:
+    def _part(self, node: ast.expr, depth: int) -> _Compiled:
         if depth > MAX_DEPTH:
             raise self._too_deep()
         token = self._token(node)
@@ -234,7 +234,7 @@ class Compiler:
                 return self._apply(token, "I", [test], f"I({test.text})", _ATOM)
             case ast.Call(ast.Name(), [ast.Name() as column], []) if token[:2] == ("name", "is.na"):
                 name = self._token(column).value
-                return _Part(gap_of(name), _ATOM, (("gap", name),), None)
+                return _Compiled(gap_of(name), _ATOM, (("gap", name),), None)
             case ast.Call(ast.Name(), [values, *rest], keywords) if token[:2] == ("name", "scale"):
                 given = dict(zip(("center", "scale", "more"), rest, strict=False))
                 given |= {self._token(keyword).value: keyword.value for keyword in keywords}
@@ -259,7 +259,7 @@ class Compiler:
     def _is_text(self, node: ast.expr) -> bool:
         return isinstance(node, ast.Name) and self._token(node).kind == "string"
 
-    def _level_test(self, left: ast.expr, right: ast.expr, equal: bool) -> _Part:
+    def _level_test(self, left: ast.expr, right: ast.expr, equal: bool) -> _Compiled:
         column, text = (right, left) if self._is_text(left) else (left, right)
         name, level = self._token(column), level_name(self._token(text).value)
         if not isinstance(column, ast.Name) or name.kind not in ("name", "quoted"):
@@ -267,30 +267,30 @@ class Compiler:
         mark = "'" if '"' in level else '"'
         program: tuple[Step, ...] = (("level", (name.value, level)),)
         written = f"{quote(name.value)} {'==' if equal else '!='} {mark}{level}{mark}"
-        return _Part(written, _COMPARISON, program if equal else (*program, ("apply", "!")), None)
+        return _Compiled(written, _COMPARISON, program if equal else (*program, ("apply", "!")), None)
 
-    def _binary(self, token: Token, operator: ast.AST, a: _Part, b: _Part) -> _Part:
+    def _binary(self, token: Token, operator: ast.AST, a: _Compiled, b: _Compiled) -> _Compiled:
         symbol, level = _OPERATORS[type(operator)]
         sides = {_POWER: (_ATOM, _SIGN), _COMPARISON: (_SUM, _SUM)}.get(level, (level, level + 1))
         joint = f" {symbol} " if level <= _SUM else symbol
         return self._apply(token, symbol, [a, b], a.binding(sides[0]) + joint + b.binding(sides[1]), level)
 
-    def _operand(self, token: Token) -> _Part:
+    def _operand(self, token: Token) -> _Compiled:
         if token.kind == "string":
             raise token.error(
                 f"Arithmetic cannot use the text {token.value[:60]!r}",
                 'Quote a column name with backticks. Compare a column with text as in g == "a".',
             )
         if is_constant(token):
-            return _Part(token.value, _ATOM, (("number", CONSTANTS[token.value]),), {})
+            return _Compiled(token.value, _ATOM, (("number", CONSTANTS[token.value]),), {})
         if token.kind != "number":
-            return _Part(quote(token.value), _ATOM, (("column", token.value),), {token.value: 1})
+            return _Compiled(quote(token.value), _ATOM, (("column", token.value),), {token.value: 1})
         value = float(token.value)
         if math.isinf(value):
             raise token.error("This number is too large for a float")
         return _number(value)
 
-    def _call(self, token: Token, parts: list[_Part]) -> _Part:
+    def _call(self, token: Token, parts: list[_Compiled]) -> _Compiled:
         name, text = token.value, f"{token.value}({', '.join(part.text for part in parts)})"
         if name == "log" and len(parts) == 2:
             return self._apply(token, "log to a base", parts, text, _ATOM)
@@ -304,11 +304,11 @@ class Compiler:
             return _number(mean if name == "mean" else math.sqrt(squares / max(count - 1, 1)))
         return self._apply(token, name, parts, text, _ATOM)
 
-    def _scale(self, token: Token, values: _Part, given: dict[str, ast.expr], depth: int) -> _Part:
+    def _scale(self, token: Token, values: _Compiled, given: dict[str, ast.expr], depth: int) -> _Compiled:
         """As in R, `center` and `scale` are each TRUE to take it from the rows, FALSE, or a number."""
         if given.keys() - {"center", "scale"}:
             raise token.error("scale() takes a column, center= and scale=")
-        known: dict[str, _Part] = {}
+        known: dict[str, _Compiled] = {}
         for name, node in given.items():
             flag = FLAGS.get(self._token(node).value) if isinstance(node, ast.Name) else None
             if not flag:
@@ -327,9 +327,11 @@ class Compiler:
             return self._apply(token, "scale", [values], text, _ATOM)
         return self._apply(token, "scale by", [values, known["center"], known["scale"]], text, _ATOM)
 
-    def _apply(self, token: Token, operation: str, parts: list[_Part], text: str, level: int) -> _Part:
+    def _apply(
+        self, token: Token, operation: str, parts: list[_Compiled], text: str, level: int
+    ) -> _Compiled:
         powers = _powers(operation, parts)
         if powers and max(powers.values()) > MAX_POWER:
             raise token.error(f"A column may be raised to the power {MAX_POWER} at most")
         program = sum((part.program for part in parts), ())
-        return _Part(text, level, (*program, ("apply", operation)), powers)
+        return _Compiled(text, level, (*program, ("apply", operation)), powers)

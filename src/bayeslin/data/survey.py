@@ -56,6 +56,11 @@ class Survey:
             found[ons] = distinct([Labels.joined(pair) for pair in pairs])[0]
         return Survey(ranges, levels, combinations=found)
 
+    @property
+    def n_numbers(self) -> int:
+        """How many numbers a row has."""
+        return sum(low.size for low, _ in self.ranges.values())
+
     def span(self, on: On, reader: str) -> tuple[float, float] | None:
         """The range of an input that must have one column, or None if no row has been seen."""
         if on not in self.ranges:

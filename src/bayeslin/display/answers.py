@@ -6,13 +6,13 @@ from typing import Any
 
 from bayeslin.api.derivative import numeric_columns
 from bayeslin.api.model import Posterior
-from bayeslin.api.summary import Table
 from bayeslin.display.panels import Panel
 from bayeslin.display.sample import Sample
 from bayeslin.errors import InputError
 from bayeslin.questions.anova import anova, needs_refits
 from bayeslin.questions.averages import Averages
 from bayeslin.questions.means import contrasts_of, means_of
+from bayeslin.text import TextTable
 
 # Factors with more levels than these have no table of means, and none of pairs.
 _MOST_MEANS, _MOST_PAIRED = 12, 4
@@ -20,7 +20,7 @@ _MOST_MEANS, _MOST_PAIRED = 12, 4
 _MOST_TERMS, _MOST_COLUMNS, _MOST_REFITTED_ROWS = 20, 1000, 5000
 
 
-def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Table]]:
+def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, TextTable]]:
     """Captions and tables for the columns of these panels."""
     population, slopes = sample.population, []
     numeric = numeric_columns(sample.state)
@@ -42,17 +42,17 @@ def answers(sample: Sample, panels: Sequence[Panel]) -> Iterator[tuple[str, Tabl
                 means = means_of(averages)
                 # Whether a mean is positive is seldom in question.
                 header, rows, left = means.table()
-                yield means.title, Table(header[:-1], [row[:-1] for row in rows], left)
+                yield means.title, TextTable(header[:-1], [row[:-1] for row in rows], left)
             if 1 < n_levels <= _MOST_PAIRED:
                 pairs = contrasts_of(averages)
                 yield pairs.title, pairs.table()
     if slopes:
         tables = [found.table() for found in slopes]
         header = ["Column", *tables[0].header[1:]]
-        yield slopes[0].title, Table(header, [table.rows[0] for table in tables], (0,))
+        yield slopes[0].title, TextTable(header, [table.rows[0] for table in tables], (0,))
 
 
-def evidence(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> tuple[Table | None, str]:
+def evidence(fit: Posterior, data: Any, y: Any, weights: Any, counts: Any) -> tuple[TextTable | None, str]:
     """`anova` as a table, or else why there is none."""
     basis, refitted = fit.state.setup.basis, fit.n_rows * needs_refits(fit.state)
     if len(basis.terms) > _MOST_TERMS or basis.width > _MOST_COLUMNS or refitted > _MOST_REFITTED_ROWS:

@@ -11,6 +11,7 @@ from bayeslin.api.effects import centres, term_indices
 from bayeslin.api.model import Posterior
 from bayeslin.api.summary import target_name
 from bayeslin.arrays import Array
+from bayeslin.data.durations import YEAR
 from bayeslin.data.zones import utc_offsets
 from bayeslin.display import style
 from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution, rows_of
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 _MOST_RANKED, _MOST_CURVES = 300, 40
-_YEAR = 365.2425
 # Dates count from a Thursday, so the first Monday is day 4.
 _MONDAY = 4
 _NOTHING = "There is no effect to draw against a column. For many columns, use plot_coefficients."
@@ -133,7 +133,7 @@ def outer_cycles(variable: Variable, period: float) -> tuple[float, float]:
 def cycle_ticks(variable: Variable, period: float) -> tuple[str, Array, list[str]] | None:
     """For a year, a week or a day: its name, and the start and name of each of its parts."""
     start = cycle_start(variable, period)
-    if variable.dated and abs(period - _YEAR) < 0.5:
+    if variable.dated and abs(period - YEAR) < 0.5:
         starts = np.arange("1970-01", "1971-01", dtype="M8[M]").astype("M8[D]").astype(float)
         return "year", start + starts, list(calendar.month_name)[1:]
     if variable.dated and period == 7:
@@ -269,10 +269,8 @@ def _surface(panel: Panel, ax: "Axes", effect: str) -> None:
         veil = ax.contourf(x, y, doubt, [0, np.nanmax(doubt) * 2], colors="none", hatches=["///"])
         veil.set(edgecolor=GREY, linewidth=0)
     rows = np.flatnonzero(first.known & second.known)[:1000]
-    across, up = (
-        style.placed(ax.xaxis, first, first.values[rows]),
-        style.placed(ax.yaxis, second, second.values[rows]),
-    )
+    across = style.placed(ax.xaxis, first, first.values[rows])
+    up = style.placed(ax.yaxis, second, second.values[rows])
     style.dots(ax, across, up, faint=True)
     bar = ax.figure.colorbar(filled, ax=ax)
     bar.set_label(f"{style.shown(effect, 40)}\n(hatched: sign in doubt)", **style.LITERAL)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bayeslin import __version__
 from bayeslin.api.effects import centres
 from bayeslin.api.model import Posterior
-from bayeslin.api.summary import Summary, Table, target_name
+from bayeslin.api.summary import Summary, target_name
 from bayeslin.checks.findings import Checks, check
 from bayeslin.checks.literal import Unwritable, literal
 from bayeslin.display import style, wording
@@ -22,12 +22,12 @@ from bayeslin.display.curves import draw_fit
 from bayeslin.display.diagnostics import DIAGNOSTICS
 from bayeslin.display.effects import MOST_PANELS, draw_panel, panel_height
 from bayeslin.display.panels import largest, panels_of
-from bayeslin.display.recipe import file_of, recipe
+from bayeslin.display.reproduction import file_of, recipe
 from bayeslin.display.sample import Sample
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup
 from bayeslin.storage.atomic import PathName, checked_path, replacing
-from bayeslin.text import printable
+from bayeslin.text import TextTable, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -161,7 +161,7 @@ def _picture(draw: Callable[["Axes"], str], size: Size, on_phone: Size | None = 
     return Picture(encoded(size), on_phone and encoded(on_phone), description)
 
 
-def _priors(setup: Setup, summary: Summary) -> Table:
+def _priors(setup: Setup, summary: Summary) -> TextTable:
     terms = summary.tables()["terms"]
     rows = [list(row) for row in terms.rows]
     for row, prior in zip(rows, setup.priors, strict=False):

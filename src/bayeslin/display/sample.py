@@ -117,7 +117,7 @@ class Sample:
         """`entries` is how many entries of the design may be averaged, if more than those that are drawn."""
         state = state_of(fit)
         source = with_columns(training_rows(state.setup, data, y, weights, counts))
-        cells = sum(low.size for low, _ in state.tally.census.survey.ranges.values()) + 1
+        cells = state.tally.census.survey.n_numbers + 1
         rows = max(256, min(2**17, 2**23 // cells))
         size, census, head = min(MOST_ROWS, rows), Census(), list[Block]()
 
@@ -251,9 +251,8 @@ class Sample:
             elif on is None:
                 numbers[on] = np.column_stack(columns)
             elif isinstance(on, str) and self._keys(wanted) != [wanted]:
-                numbers[on] = Expression.parse(on).evaluate(
-                    {variables[0].name: columns[0]}, self.state.setup.zone
-                )
+                column = {variables[0].name: columns[0]}
+                numbers[on] = Expression.parse(on).evaluate(column, self.state.setup.zone)
             else:
                 numbers[on] = columns[0]
         block = Block(numbers, labels, n_rows)

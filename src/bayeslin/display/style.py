@@ -122,14 +122,9 @@ def dots(ax: "Axes", x: Array, y: Array, colour: str = INK, faint: bool = False)
     """Points, smaller and paler the more there are."""
     crowd = max(len(x), 1) ** 0.5
     size, alpha = float(np.clip(9 / crowd**0.4, 1.6, 4.5)), float(np.clip(14 / crowd, 0.4, 0.85))
-    options: dict[str, Any] = {
-        "markersize": size,
-        "alpha": alpha * (0.55 if faint else 1),
-        "rasterized": len(x) > 500,
-    }
-    return ax.plot(
-        x, y, "o", color=colour, markeredgewidth=0, zorder=2.1 if len(x) < 100 else 1.5, **options
-    )[0]
+    (points,) = ax.plot(x, y, "o", color=colour, markersize=size, markeredgewidth=0, rasterized=len(x) > 500)
+    points.set(alpha=alpha * (0.55 if faint else 1), zorder=2.1 if len(x) < 100 else 1.5)
+    return points
 
 
 def stroke(points: int) -> float:

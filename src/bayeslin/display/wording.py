@@ -16,12 +16,12 @@ from bayeslin.display.panels import Panel
 from bayeslin.display.sample import Sample, Variable
 from bayeslin.display.style import LEVEL
 from bayeslin.errors import InputError
-from bayeslin.posterior.distribution import Exponentiated
+from bayeslin.posterior.exponentiated import Exponentiated
 from bayeslin.posterior.hyperparameters import distribution_of, values_of
 from bayeslin.questions.averages import Averages
 from bayeslin.questions.estimates import Estimates
 from bayeslin.questions.means import contrasts_of
-from bayeslin.questions.population import FEW_VALUES, Axis
+from bayeslin.questions.population import FEW_VALUES, ColumnValues
 
 _WHEN = {"year": "is in", "week": "is a", "day": "is in the hour from"}
 
@@ -141,7 +141,9 @@ def _contrast(panel: Panel, variable: Variable, values: Array, by: Variable | No
     if variable.levels is not None:
         axis = population.axis(variable.on, variable.levels[values])
     else:
-        axis = Axis(variable.name, variable.on, list(map(variable.text, values)), numbers=1.0 * values)
+        axis = ColumnValues(
+            variable.name, variable.on, list(map(variable.text, values)), numbers=1.0 * values
+        )
     groups = None if by is None else population.present(population.axis(by.on))
     return contrasts_of(Averages(population, axis, groups, False, only=panel.terms))
 

@@ -17,7 +17,7 @@ from bayeslin.data.source import Source
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import State
-from bayeslin.hyper.length_scales import LengthScales, Rows, learn_length_scales
+from bayeslin.hyper.length_scales import KernelRows, LengthScales, learn_length_scales
 from bayeslin.hyper.scan import Scan
 from bayeslin.linalg.factors import Imprecise, cholesky, invert_upper
 from bayeslin.priors.stated import Shrink
@@ -98,7 +98,7 @@ def length_scales(
     columns += [(own[:, None] == np.unique(own)) / np.sqrt(2) for own in points[:, count:].T]
     owners = np.repeat(np.arange(len(columns)), [own.shape[1] for own in columns])
     with serial_blas(block.n_rows <= FIRST_ROWS):
-        rows = Rows(np.hstack(columns), owners, *_unexplained(pilot, block))
+        rows = KernelRows(np.hstack(columns), owners, *_unexplained(pilot, block))
         start = near and near._replace(values=near.values / units)
         found = learn_length_scales(rows, None if given is None else given / units, start)
     return found._replace(values=found.values * units)

@@ -251,6 +251,11 @@ class Noise:
         """Whether the working rows have the caller's own columns and weights."""
         return not self.shape.parts
 
+    @property
+    def is_logged(self) -> bool:
+        """Whether the model is one of the target's logarithm."""
+        return bool(self.scale.parts)
+
     @cached_property
     def last(self) -> NoiseModel:
         """The part that makes the working rows. Only it can hold rows, or have hyperparameters."""

@@ -62,6 +62,10 @@ class Setup:
         return self.reading.kinds if self.reading else {}
 
     @property
+    def formula(self) -> str | None:
+        return self.reading.formula if self.reading else None
+
+    @property
     def zone(self) -> str:
         """The time zone of its calendar."""
         return self.reading.zone if self.reading else "UTC"

@@ -23,7 +23,7 @@ from bayeslin.hyper.objective import STEP, Evaluation, Objective
 from bayeslin.hyper.scan import Scan
 from bayeslin.hyper.search import SETTLED, find_mode
 from bayeslin.linalg.factors import Imprecise
-from bayeslin.linalg.solver import Factor
+from bayeslin.linalg.solver import Factor, Statistics
 from bayeslin.priors.coordinates import ALIASED, Coordinates
 from bayeslin.priors.scales import is_plain_scale, plain_scale_name
 from bayeslin.threads import serial_blas
@@ -190,12 +190,17 @@ class State:
         level = self.objective.level
         return self.setup.noise_sd is None and self.noise_sd**2 * level.count < 1e5 * level.floor
 
+    @property
+    def row_statistics(self) -> Statistics:
+        """Those of the rows with their own weights, before the noise has reweighted or mixed them."""
+        return self.tally.standard or self.tally.statistics(self.setup)
+
     @cached_property
     def new_weight(self) -> float:
         """The weight of a new row that has none: a learned σ belongs to the weights' own scale."""
         if self.setup.noise_sd is not None or self.setup.noise_prior or not self.tally.census.n_rows:
             return 1.0
-        return (self.tally.standard or self.tally.statistics(self.setup)).weight / self.tally.census.n_rows
+        return self.row_statistics.weight / self.tally.census.n_rows
 
     # The posterior over the hyperparameters
 

@@ -9,7 +9,7 @@ from bayeslin.data.expression import Token
 from bayeslin.errors import InputError
 from bayeslin.formula import limits
 from bayeslin.formula.factors import Factor
-from bayeslin.formula.grammar import Addition, Dot, Group, Interaction, Node, Power
+from bayeslin.formula.grammar import Addition, Bar, Dot, Interaction, Node, Power
 
 
 class Slot(NamedTuple):
@@ -82,7 +82,7 @@ class Expander:
                 for _ in range(order - 1):
                     terms = self._combine("*", terms, first)
                 return terms
-            case Group(effects, groups, correlated):
+            case Bar(effects, groups, correlated):
                 left: list[Term] = [()] if effects.intercept else []
                 left += self._expand(effects).values()
                 self._after_bar = True

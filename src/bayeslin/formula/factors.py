@@ -63,10 +63,8 @@ class Factor:
             return self
         by = self.by.rename(names) if self.by else None
         options = tuple(_by_option(by) if by and o.name == "by" else o for o in self.options)
-        inputs, parts = (
-            tuple(e.rename(names) for e in self.inputs),
-            tuple(p.rename(names) for p in self.parts),
-        )
+        inputs = tuple(e.rename(names) for e in self.inputs)
+        parts = tuple(p.rename(names) for p in self.parts)
         return replace(self, inputs=inputs, options=options, by=by, parts=parts)
 
 

@@ -14,8 +14,8 @@ from bayeslin.formula import limits
 from bayeslin.formula.expansion import Expander, Term
 from bayeslin.formula.factors import Factor
 from bayeslin.formula.grammar import Addition, Parser
-from bayeslin.formula.rows import Rows
-from bayeslin.formula.terms import Builder, require_numbers
+from bayeslin.formula.rows import ColumnSummaries
+from bayeslin.formula.terms import BasisBuilder, require_numbers
 from bayeslin.formula.values import is_symbol
 
 
@@ -67,7 +67,7 @@ class Formula:
                     f"The target {left.text} is also on the right-hand side", "Take it out there."
                 )
 
-        builder = Builder(scope.factors, kinds, rows := Rows(table))
+        builder = BasisBuilder(scope.factors, kinds, rows := ColumnSummaries(table))
         text = self.text
         if self.has_dot:
             parts = ["0"] * (not self.right.intercept) + [builder.written(term) for term in terms]

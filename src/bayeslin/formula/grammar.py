@@ -44,14 +44,14 @@ class Power:
 
 
 @dataclass(frozen=True)
-class Group:
+class Bar:
     effects: Addition
     groups: Addition
     # False for lme4's ||.
     correlated: bool
 
 
-Node: TypeAlias = Factor | Dot | Addition | Interaction | Power | Group
+Node: TypeAlias = Factor | Dot | Addition | Interaction | Power | Bar
 
 _ARITHMETIC = "Outside I(), operators combine terms. For arithmetic, write"
 
@@ -72,7 +72,7 @@ class Parser:
         # lme4's y ~ 1 | g. With more before the bar, R's packages disagree on what it means.
         if tree == Addition((), True) and self._accept("|"):
             self._after_bar = True
-            tree = Addition(((Group(tree, self._sum()[0], True), None),), True)
+            tree = Addition(((Bar(tree, self._sum()[0], True), None),), True)
         if self.position < len(self.tokens):
             raise self._stray()
         return tree
@@ -170,7 +170,7 @@ class Parser:
             self._after_bar = True
             strata = self._parentheses(bracket)
             self._after_bar = False
-            return Group(Addition((), True), Addition(((strata, None),), True), True)
+            return Bar(Addition((), True), Addition(((strata, None),), True), True)
         if token.kind == "name" and self._accept("("):
             arguments, self.position = values.bracketed(self.tokens, start + 1)
             factor = factors.call(self.tokens[start : self.position], arguments)
@@ -192,7 +192,7 @@ class Parser:
             self._after_bar = True
             groups, constant = self._sum()
             self._after_bar = False
-            node = Group(inner, groups, correlated)
+            node = Bar(inner, groups, correlated)
             if not (inner.parts or inner.intercept):
                 raise bracket.error("This group term has no effects", "Write (1 | g) or (0 + x | g).")
         elif len(inner.parts) == 1 and inner.parts[0][1] is None:

@@ -21,7 +21,7 @@ _Moments = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
-class Rows:
+class ColumnSummaries:
     """As in R, each summary uses every row that has the value, whatever its other columns lack."""
 
     table: Table
@@ -47,10 +47,8 @@ class Rows:
         return self._known[text]
 
     def _reduce(self, text: str, fold: Callable[[Iterator[Block]], T], merge: Callable[[T, T], T]) -> T:
-        inputs, kinds = (
-            [Input(text)],
-            {name: self.table.kind(name) for name in Expression.parse(text).columns},
-        )
+        inputs = [Input(text)]
+        kinds = {name: self.table.kind(name) for name in Expression.parse(text).columns}
         zone = next(filter(None, map(self.table.zone, calendar_columns(inputs))), "UTC")
         return TableSource(self.table, inputs, Reading(kinds, zone=zone)).reduce(2**16, fold, merge, True)
 

@@ -31,7 +31,7 @@ from bayeslin.errors import InputError
 from bayeslin.formula import smooths
 from bayeslin.formula.expansion import Slot, Term
 from bayeslin.formula.factors import Factor
-from bayeslin.formula.rows import Rows
+from bayeslin.formula.rows import ColumnSummaries
 from bayeslin.formula.values import Period
 
 
@@ -56,10 +56,10 @@ def require_numbers(expression: Expression, kinds: Mapping[str, Kind], token: To
 
 
 @dataclass(frozen=True)
-class Builder:
+class BasisBuilder:
     factors: Mapping[str, Factor]  # by their keys in terms
     kinds: Mapping[str, Kind]
-    rows: Rows
+    rows: ColumnSummaries
 
     def text(self, term: Term) -> str:
         """The term as a formula would spell it."""
@@ -191,10 +191,8 @@ class Builder:
             require_numbers(expression, self.kinds, factor.token, factor.text)
         # A `Matern` has its numbers first.
         order, count = np.argsort(levels, kind="stable").tolist(), levels.count(False)
-        on, options = (
-            [self.rows.frozen(factor.inputs[i]) for i in order],
-            {o.name: o.value for o in factor.options},
-        )
+        on = [self.rows.frozen(factor.inputs[i]) for i in order]
+        options = {o.name: o.value for o in factor.options}
         if np.shape(options.get("length_scales", 1)) == (len(order),):
             options["length_scales"] = [options["length_scales"][i] for i in order]
         try:
@@ -206,11 +204,7 @@ class Builder:
         text = factor.text
         for expression in factor.inputs:
             require_numbers(expression, self.kinds, factor.token, text)
-        options = {
-            option.name: option.value
-            for option in factor.options
-            if option.name not in ("by", "shared", "id", "full")
-        }
+        options = {o.name: o.value for o in factor.options if o.name not in ("by", "shared", "id", "full")}
         for name in options.keys() & {"period", "damping", "step"}:
             options[name] = self._duration(factor, name, options[name])
         on = tuple(map(self.rows.frozen, factor.inputs))

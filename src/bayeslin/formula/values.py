@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from bayeslin.data.durations import UNITS
 from bayeslin.data.expression import constant
 from bayeslin.data.labels import level_name
 from bayeslin.data.tokens import FLAGS, Token, number_text, quote_text
@@ -12,19 +13,11 @@ Tokens: TypeAlias = Sequence[Token]
 Reader: TypeAlias = Callable[[Tokens], Any]
 
 _BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
-_YEAR = 365.2425
+_UNIT_NAMES = ("year", "month", "week", "day", "hour", "minute", "second")
 _DAYS = {
-    unit: days
-    for units, days in [
-        (("y", "year", "years"), _YEAR),
-        (("mo", "month", "months"), _YEAR / 12),
-        (("w", "week", "weeks"), 7.0),
-        (("d", "day", "days"), 1.0),
-        (("h", "hour", "hours"), 1 / 24),
-        (("min", "minute", "minutes"), 1 / 1_440),
-        (("s", "second", "seconds"), 1 / 86_400),
-    ]
-    for unit in units
+    spelling: days
+    for name, (unit, days) in zip(_UNIT_NAMES, UNITS.items(), strict=True)
+    for spelling in (unit, name, f"{name}s")
 }
 _DURATION = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([a-z]+)")
 

@@ -24,7 +24,7 @@ _SETTLED, _MOST_STEPS = 0.2, 40
 _JITTER = 1e-10
 
 
-class Rows(NamedTuple):
+class KernelRows(NamedTuple):
     """Standardised inputs, where `owners` gives each column's length scale; y; D's diagonal; and B."""
 
     inputs: Array
@@ -50,7 +50,7 @@ class LengthScales(NamedTuple):
 class _Process:
     """The Gaussian process at one θ. `centre` and `precision` are those of θ's normal prior."""
 
-    rows: Rows
+    rows: KernelRows
     theta: Array
     centre: Array
     precision: Array
@@ -105,7 +105,7 @@ class _Process:
         return gradient, moves.T @ inverse @ moves / 2 + self.precision
 
 
-def learn_length_scales(rows: Rows, given: Array | None, near: LengthScales | None) -> LengthScales:
+def learn_length_scales(rows: KernelRows, given: Array | None, near: LengthScales | None) -> LengthScales:
     """The most probable length scales, in the inputs' sds. If they are `given`, only τ and σ are learned."""
     count = int(rows.owners.max()) + 1
     # Distances grow as the root of the number of inputs, and so do the length scales that are expected.

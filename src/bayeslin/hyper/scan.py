@@ -71,10 +71,9 @@ def best_between(score: Callable[[float], float], limits: tuple[float, ...]) -> 
     peaks = [i for i in range(len(grid)) if sides[i] < sides[i + 1] >= sides[i + 2]]
     for i in sorted(peaks, key=lambda i: -sides[i + 1])[:4]:
         # The peak beside a grid point can be higher where the sides are steeper.
-        drop = sides[i + 1] - min(
-            height for height in sides[i : i + 3] if height > NO_POSTERIOR or height == sides[i + 1]
-        )
-        if sides[i + 1] + drop / 2 > max(known.values()) - _CONTENDER:
+        top = sides[i + 1]
+        drop = top - min(height for height in sides[i : i + 3] if height > NO_POSTERIOR or height == top)
+        if top + drop / 2 > max(known.values()) - _CONTENDER:
             _polish(score, known, grid[i])
     places, scores, _ = _curve(known)
     return Scan(np.array([math.exp(place) for place in places]), scores, True)

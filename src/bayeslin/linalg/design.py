@@ -39,6 +39,12 @@ def compressed_rows(*arguments: Any, **options: Any) -> Sparse:
     return csr_array(*arguments, **options)
 
 
+def side_by_side(matrices: Sequence[Sparse]) -> Sparse:
+    from scipy.sparse import hstack
+
+    return matrices[0] if len(matrices) == 1 else hstack(matrices, format="csr")
+
+
 def selection(positions: Array, width: int) -> Sparse:
     """The matrix that takes columns to these positions among `width` new ones."""
     count = len(positions)
@@ -297,10 +303,7 @@ class Design:
 
     def sparse(self) -> Sparse:
         """φ in compressed rows."""
-        from scipy.sparse import hstack
-
-        parts = [part.sparse() for part in self.parts]
-        return parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+        return side_by_side([part.sparse() for part in self.parts])
 
     def sparse_and_common(self) -> tuple[Sparse, Array | None]:
         """φ as compressed rows, and a vector to add to each of them if any part is `Shifted`."""

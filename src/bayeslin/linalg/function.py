@@ -115,9 +115,8 @@ class FunctionSystem(System):
         self._roots = np.sqrt(rows.weights)[:, None]
         self._last: tuple[Design, Array] | None = None
         self._training: dict[int, Array] = {}
-        self.has_kernel = problem.uncoupled & (
-            (problem.sizes > FEW_COORDINATES) | (len(problem.sizes) <= _MOST_KERNELS)
-        )
+        affordable = (problem.sizes > FEW_COORDINATES) | (len(problem.sizes) <= _MOST_KERNELS)
+        self.has_kernel = problem.uncoupled & affordable
         # For each coordinate: its kernel's number, or -1 if it is flat, or -2 if it has none.
         self._kernel_index = np.append(np.where(self.has_kernel, np.cumsum(self.has_kernel) - 1, -2), FLAT)
         kinds = self._kernel_index[scales]

@@ -139,6 +139,11 @@ class Penalty:
     def on_pairs(self) -> Array:
         return np.asarray(self.values[self.problem.pairs[2]])
 
+    def of(self, z: Array) -> float:
+        """zᵀPz."""
+        rows, columns, _ = self.problem.pairs
+        return float(self.diagonal @ z**2 + 2 * self.on_pairs @ (z[rows] * z[columns]))
+
     def dense(self) -> Array:
         matrix = np.diag(self.diagonal)
         if self.problem.couplings:

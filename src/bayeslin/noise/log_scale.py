@@ -8,7 +8,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.data.block import Block
 from bayeslin.fitting.noise import SCALE, NoiseModel
-from bayeslin.posterior.distribution import Distribution, Exponentiated
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.posterior.exponentiated import Exponentiated
 
 
 @dataclass(frozen=True, eq=False)

@@ -253,7 +253,7 @@ def _joined(a: _Extent, b: _Extent) -> _Extent:
     return float(min(a[0], b[0])), float(max(a[1], b[1])), float(a[2] + b[2]), float(a[3] + b[3])
 
 
-class _Residuals(NamedTuple):
+class _SquaredResiduals(NamedTuple):
     # η's mode, each squared residual over what that makes of it, and one less the leverage.
     eta: Array
     ratios: Array
@@ -264,7 +264,7 @@ class _Residuals(NamedTuple):
     gain: float
 
 
-def _residuals(mean: State, block: Block) -> _Residuals:
+def _residuals(mean: State, block: Block) -> _SquaredResiduals:
     part, errors = mean.setup.noise.part(VARIANCE), errors_of(mean, mean.at_mode, block)
     log_variance, variances = (
         part._log_variance(block) if isinstance(part, Varying) else np.zeros((2, block.n_rows))
@@ -275,7 +275,7 @@ def _residuals(mean: State, block: Block) -> _Residuals:
     ratios *= (1 + tails) / (1 + tails * ratios)
     # Rounding errors say nothing about the noise.
     ratios = np.ones(block.n_rows) if mean.at_rounding_level else ratios + 1e-12
-    return _Residuals(log_variance - variances, ratios, freedom, log_variance, 1 + 3 * tails)
+    return _SquaredResiduals(log_variance - variances, ratios, freedom, log_variance, 1 + 3 * tails)
 
 
 def _marginal_ratios(mean: State, block: Block) -> Array:
@@ -293,7 +293,7 @@ class _Scoring(NamedTuple):
     first: bool
 
     @staticmethod
-    def of(residuals: _Residuals, counts: Array | None, first: bool) -> "_Scoring":
+    def of(residuals: _SquaredResiduals, counts: Array | None, first: bool) -> "_Scoring":
         weights = residuals.freedom * (1 if counts is None else counts)
         level = float(np.average(residuals.ratios, weights=weights))
         for _ in range(20):
@@ -303,7 +303,7 @@ class _Scoring(NamedTuple):
         scatter = float(np.average((_tempered(residuals.ratios / level) - 1) ** 2, weights=weights))
         return _Scoring(level, max(scatter * residuals.gain, _GAUSSIAN) * residuals.gain, first)
 
-    def rows(self, block: Block, residuals: _Residuals) -> Block:
+    def rows(self, block: Block, residuals: _SquaredResiduals) -> Block:
         ratios = residuals.ratios / self.level
         scores = np.log(ratios + 1e-3) if self.first else (_tempered(ratios) - 1) * residuals.gain
         return replace(block, y=residuals.eta + scores, weights=residuals.freedom)

@@ -2,9 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -190,11 +189,9 @@ class StudentT(Distribution):
 
     @cached_property
     def sd(self) -> Array:
-        return (
-            np.sqrt(t_variance(self.scale**2, 2 / np.asarray(self.degrees)))
-            if self.known_sd is None
-            else self.known_sd
-        )
+        if self.known_sd is not None:
+            return self.known_sd
+        return np.asarray(np.sqrt(t_variance(self.scale**2, 2 / np.asarray(self.degrees))))
 
     def _standardised(self, y: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -202,9 +199,8 @@ class StudentT(Distribution):
 
     def _reach(self, tail: float) -> Array:
         """How far from the mean a tail of this probability starts."""
-        return np.asarray(
-            np.where(self.scale == 0, 0, t_quantiles(tail, np.asarray(self.degrees))) * self.scale
-        )
+        multiples = t_quantiles(tail, np.asarray(self.degrees))
+        return np.asarray(np.where(self.scale == 0, 0, multiples) * self.scale)
 
     def _quantile(self, q: Array) -> Array:
         return np.asarray(self.mean + math.copysign(1, q - 0.5) * self._reach(min(float(q), 1 - float(q))))
@@ -224,180 +220,16 @@ class StudentT(Distribution):
 def t_variance(squared_scale: Any, doubt: Any) -> Array:
     """The variance of a Student-t with 2/`doubt` degrees of freedom."""
     finite = np.asarray(doubt) < 1
-    return np.where(
-        finite | ~(np.asarray(squared_scale) > 0), squared_scale / np.where(finite, 1 - doubt, 1), math.inf
-    )
+    if finite.all():
+        return np.asarray(squared_scale / (1 - doubt))
+    has_variance = finite | ~(np.asarray(squared_scale) > 0)
+    return np.where(has_variance, squared_scale / np.where(finite, 1 - doubt, 1), math.inf)
 
 
 def log_t_density(squares: Any, dimensions: float, dof: Any) -> Any:
     """The log density of a standard multivariate t, at this squared distance from its centre."""
     # Past this, a t is a Gaussian to rounding.
     dof = np.minimum(dof, 1e30)
-    constant = (
-        math.lgamma(dimensions / 2)
-        - special.betaln(dimensions / 2, dof / 2)
-        - dimensions / 2 * np.log(dof * math.pi)
-    )
+    half = dimensions / 2
+    constant = math.lgamma(half) - special.betaln(half, dof / 2) - half * np.log(dof * math.pi)
     return constant - (dof + dimensions) / 2 * np.log1p(squares / dof)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Mixture(Distribution):
-    """A weighted mixture. Its `scale` mixes the parts' as `sd` does theirs, and `dof` is their least."""
-
-    parts: Sequence[Distribution]
-    # A row for each part, or for each member of a part that is a stack. It has one column that all the rows
-    # share, or one for each. Each column sums to 1.
-    probabilities: Array
-    draw: Draw
-
-    @staticmethod
-    def of(parts: Sequence[Distribution], probabilities: Array) -> "Mixture":
-        """With a probability for each part, or a row of them. Parts that have none are left out."""
-        probabilities = probabilities[:, None] if probabilities.ndim == 1 else probabilities
-        kept = ~(probabilities == 0).all(axis=1) | (probabilities.size == 0)
-        parts = [parts[i] for i in np.flatnonzero(kept).tolist()]
-        return Mixture(parts, probabilities[kept], partial(_draw_from_parts, parts, probabilities[kept]))
-
-    def _stacked(self, read: Callable[[Distribution], Array]) -> Array:
-        return np.vstack([read(part) for part in self.parts])
-
-    def _averaged(self, read: Callable[[Distribution], Array]) -> Array:
-        # A part may be infinite at a row in which it has no share.
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(
-                (self.probabilities * self._stacked(read)).sum(axis=0, where=self.probabilities != 0)
-            )
-
-    def _spread(self, read: Callable[[Distribution], Array]) -> Array:
-        return np.asarray(
-            np.sqrt(self._averaged(lambda part: read(part) ** 2 + (part.mean - self.mean) ** 2))
-        )
-
-    @cached_property
-    def mean(self) -> Array:
-        return self._averaged(lambda part: part.mean)
-
-    @cached_property
-    def sd(self) -> Array:
-        return self._spread(lambda part: part.sd)
-
-    @cached_property
-    def scale(self) -> Array:
-        return self._spread(lambda part: part.scale)
-
-    @cached_property
-    def dof(self) -> Array:
-        return np.asarray(self._stacked(lambda part: part.dof).min(axis=0))
-
-    @cached_property
-    def extrapolated(self) -> Array:
-        return np.asarray(self._stacked(lambda part: part.extrapolated).any(axis=0))
-
-    def _row_by_row(self, y: Array, combine: Callable[[Array], Array]) -> Array:
-        """`combine` for each vector of one value a row that y holds."""
-        y = np.broadcast_to(y, np.broadcast_shapes(y.shape, (len(self),)))
-        return np.array([combine(one) for one in y.reshape(-1, max(len(self), 1))]).reshape(y.shape)
-
-    def _cdf(self, y: Array) -> Array:
-        return self._row_by_row(y, lambda one: self._averaged(lambda part: part._cdf(one)))
-
-    def _logpdf(self, y: Array) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.log(self.probabilities)
-            return self._row_by_row(
-                y, lambda one: special.logsumexp(self._stacked(lambda p: p._logpdf(one)) + logs, 0)
-            )
-
-    def _quantile(self, q: Array) -> Array:
-        """The root of the distribution function, in the bracket that the parts' own quantiles give."""
-        from scipy.optimize.elementwise import find_root
-
-        own = self._stacked(lambda part: part._quantile(q))
-        shared = self.probabilities != 0
-        low, high = (
-            own.min(axis=0, where=shared, initial=np.inf),
-            own.max(axis=0, where=shared, initial=-np.inf),
-        )
-        if not 0 < q < 1:
-            return np.asarray(high if q else low)
-        values = low.copy()
-
-        def excess(y: Array, rows: Array) -> Array:
-            values[rows.astype(int)] = y
-            return np.asarray(self._cdf(values)[rows.astype(int)] - q)
-
-        with np.errstate(invalid="ignore"):
-            found = find_root(
-                excess, (low, high), args=(np.arange(len(low)),), tolerances={"fatol": 1e-13 * min(q, 1 - q)}
-            )
-        # Where one part has all the probability, rounding can leave the root just outside the bracket.
-        return np.where(found.success, found.x, self._averaged(lambda part: part._quantile(q)))
-
-
-def _draw_from_parts(
-    parts: Sequence[Distribution], probabilities: Array, count: int, rng: np.random.Generator
-) -> Array:
-    """One uniform number picks a draw's part at every row, so it comes whole from one where it can."""
-    uniforms, result = rng.random((count, 1, 1)), np.empty((count, len(parts[0])))
-    picks = np.broadcast_to((uniforms >= probabilities.cumsum(axis=0)[:-1]).sum(axis=1), result.shape)
-    for index, part in enumerate(parts):
-        if (draws := (picks == index).any(axis=1)).any():
-            result[picks == index] = part.draw(int(draws.sum()), rng)[picks[draws] == index]
-    return result
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Exponentiated(Distribution):
-    """exp of another distribution. A Student-t's has no mean, so `mean` and `sd` are a lognormal's."""
-
-    log: Distribution
-
-    @cached_property
-    def _variance(self) -> Array:
-        # The variance of a t with under three degrees of freedom says little of its bulk.
-        sd, scale = self.log.sd, self.log.scale
-        return np.where(np.isinf(sd), scale**2, np.minimum(sd**2, 3 * scale**2))
-
-    @cached_property
-    def mean(self) -> Array:
-        return _exp(self.log.mean + self._variance / 2)
-
-    @cached_property
-    def sd(self) -> Array:
-        return np.asarray(_exp(self.log.mean + self._variance) * np.sqrt(-np.expm1(-self._variance)))
-
-    @property
-    def scale(self) -> Array:
-        return self.sd
-
-    @property
-    def dof(self) -> Array:
-        return self.log.dof
-
-    @property
-    def extrapolated(self) -> Array:
-        return self.log.extrapolated
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return _exp(self.log.draw(count, rng))
-
-    def _quantile(self, q: Array) -> Array:
-        return _exp(self.log._quantile(q))
-
-    def _band(self, level: float) -> tuple[Array, Array]:
-        low, high = self.log._band(level)
-        return _exp(low), _exp(high)
-
-    def _cdf(self, y: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return self.log._cdf(np.log(np.maximum(y, 0)))
-
-    def _logpdf(self, y: Array) -> Array:
-        logs = np.log(np.where(y <= 0, 1, y))
-        return np.where(y <= 0, -math.inf, self.log._logpdf(logs) - logs)
-
-
-def _exp(values: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return np.asarray(np.exp(values))

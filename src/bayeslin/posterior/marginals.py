@@ -22,8 +22,9 @@ from bayeslin.data.block import Block
 from bayeslin.fitting.noise import Noise, Query
 from bayeslin.fitting.state import Conditional, State
 from bayeslin.hyper.objective import STEP
-from bayeslin.posterior.distribution import Distribution, Draw, Mixture, StudentT, t_variance
+from bayeslin.posterior.distribution import Distribution, Draw, StudentT, t_variance
 from bayeslin.posterior.functions import covariance_of, moments_of, unseen_variances
+from bayeslin.posterior.mixture import Mixture
 
 # Where the function has less than this share of a new observation's variance, doubt about the prior's
 # hyperparameters moves the interval by under 0.03%, and is left out.
@@ -80,41 +81,57 @@ def _base_dof(state: State) -> float:
 
 
 def _student(state: State, conditional: Conditional, query: Query, ask: Ask, n_rows: int) -> list[Array]:
-    """The values' means, scales, degrees of freedom and sds."""
+    """The values' means, scales, degrees of freedom and sds. A doubt is 2/dof. Variances are over σ²."""
     means, variances = moments_of(state, conditional, query, n_rows)
-    totals, variance = variances + query.noise_variance, conditional.noise_sd**2
+    totals = variances + query.noise_variance
     shares = variances / np.where(totals > 0, totals, 1)
     dof, averaged = conditional.dof, variances
-    spread = doubt = np.zeros(len(totals))
+    spread = doubt = np.zeros(())
     if state.doubt is not None:
-        dof, covariance, entries = _base_dof(state), state.doubt.covariance, state.doubt.entries
-        matters, of_noise = shares >= _NEGLIGIBLE_SHARE, state.noise_slopes[entries]
-        spread, doubt = np.zeros(len(totals)), np.full(len(totals), of_noise @ covariance @ of_noise)
-        # Doubt about the noise bears on every row.
-        if len(rows := np.flatnonzero(matters | (entries[-1] >= state.objective.n_penalty))):
-            some, averaged = query if len(rows) == len(totals) else _taken(query, rows), variances.copy()
-            if matters.any():
-                averaged[matters] = moments_of(state, state.at_mean_scales, some, n_rows * (some is query))[
-                    1
-                ][matters[rows]]
-            by_mean, by_variance = _slopes(state, some, ask, matters[rows])
-            by_log = (
-                by_variance / np.where(totals > 0, averaged + query.noise_variance, 1)[rows]
-                + of_noise[:, None]
-            )
-            spread[rows], doubt[rows] = ((own * (covariance @ own)).sum(axis=0) for own in (by_mean, by_log))
-        # A σ that is searched for has its doubt in Σ, and not in its degrees of freedom as well.
-        doubt -= 2 / dof * (state.objective.absolute in state.doubt.entries)
-    own = function_doubt(state, dof)
-    doubt = doubt + 2 / dof + shares**2 * (own - 2 / dof) + (1 - shares) ** 2 * query.noise_doubt
-    squares = t_variance(averaged, own) + t_variance(query.noise_variance, 2 / dof + query.noise_doubt)
-    with np.errstate(divide="ignore"):
-        degrees = (
-            np.maximum(2 / np.maximum(doubt, 0), min(dof, 1))
-            if np.any(doubt != 2 / dof)
-            else np.full(len(means), dof)
+        dof = _base_dof(state)
+        averaged, spread, doubt = _delta_method(
+            state, query, ask, variances, shares >= _NEGLIGIBLE_SHARE, n_rows
         )
+    of_function, of_noise = function_doubt(state, dof), 2 / dof + query.noise_doubt
+    # Satterthwaite's rule again, for the doubts that only the function has, or only the noise.
+    if of_function != 2 / dof or np.any(query.noise_doubt):
+        doubt = doubt + shares**2 * (of_function - 2 / dof) + (1 - shares) ** 2 * query.noise_doubt
+    degrees = np.full(len(means), dof)
+    if np.any(doubt):
+        with np.errstate(divide="ignore"):
+            np.maximum(2 / np.maximum(doubt + 2 / dof, 0), min(dof, 1), out=degrees)
+    squares = t_variance(averaged, of_function) + t_variance(query.noise_variance, of_noise)
+    variance = conditional.noise_sd**2
     return [means, np.sqrt(variance * totals + spread), degrees, np.sqrt(variance * squares + spread)]
+
+
+def _delta_method(
+    state: State, query: Query, ask: Ask, variances: Array, matters: Array, n_rows: int
+) -> tuple[Array, Array, Array]:
+    """The function's variances at the mean scales, and the last term of each of this module's two lines.
+
+    Args:
+        variances: The function's, at the mode.
+        matters: A mask of the rows on which the prior's hyperparameters bear. The noise's bear on all.
+    """
+    assert state.doubt is not None
+    covariance, entries = state.doubt.covariance, state.doubt.entries
+    by_log_noise = state.noise_slopes[entries]
+    averaged, spread = variances.copy(), np.zeros(len(variances))
+    doubt = np.full(len(variances), by_log_noise @ covariance @ by_log_noise)
+    if len(rows := np.flatnonzero(matters | (entries[-1] >= state.objective.n_penalty))):
+        some = query if len(rows) == len(variances) else _taken(query, rows)
+        if matters.any():
+            _, at_mean_scales = moments_of(state, state.at_mean_scales, some, n_rows * (some is query))
+            averaged[matters] = at_mean_scales[matters[rows]]
+        by_mean, by_variance = _slopes(state, some, ask, matters[rows])
+        totals = averaged[rows] + some.noise_variance
+        by_log = by_variance / np.where(totals > 0, totals, 1) + by_log_noise[:, None]
+        spread[rows], doubt[rows] = ((own * (covariance @ own)).sum(axis=0) for own in (by_mean, by_log))
+    # A σ that is searched for has its doubt in Σ, and not in its degrees of freedom as well.
+    if state.objective.absolute in entries:
+        doubt -= 2 / _base_dof(state)
+    return averaged, spread, doubt
 
 
 def _taken(query: Query, rows: Array) -> Query:
@@ -144,7 +161,7 @@ def _slopes(state: State, query: Query, ask: Ask, rows: Array) -> Array:
                 )
                 slopes[1, i] += (above - below) / (2 * STEP)
         else:
-            differenced = own | ~own
+            differenced[:] = True
     for i in np.flatnonzero(differenced):
         for sign, conditional in zip((-1, 1), state.beside(int(entries[i])), strict=True):
             asked = query if own[i] else _query(ask, conditional)
@@ -161,10 +178,8 @@ def joint_covariance(state: State, query: Query) -> Array:
     shifts = means - state.probabilities @ means
     if state.doubt is not None:
         by_mean = _slopes(state, query, query, np.ones(query.design.n_rows, bool))[0]
-        dof, spread = (
-            _base_dof(state),
-            by_mean.T @ state.doubt.covariance @ by_mean,
-        )
+        dof = _base_dof(state)
+        spread = by_mean.T @ state.doubt.covariance @ by_mean
         conditionals = [state.at_mean_scales._replace(noise_sd=state.noise_sd)]
     total = shifts.T @ (state.probabilities[:, None] * shifts) + spread
     for probability, conditional in zip(state.probabilities, conditionals, strict=True):

@@ -26,7 +26,7 @@ def notes_of(state: State) -> list[str]:
         others, shares, _ = state.rivals
         notes.append(f"Predictions allow for doubt about the choice: this model has {shares[0]:.0%} of them.")
         for other, share in zip(others, shares[1:], strict=True):
-            notes.append(f"{share:.0%} is from {other.setup.reading and other.setup.reading.formula}.")
+            notes.append(f"{share:.0%} is from {other.setup.formula}.")
     if not state.converged and not state.at_rounding_level:
         notes.append(
             "The search for the hyperparameters did not converge, so do not trust this fit. "
@@ -46,7 +46,7 @@ def notes_of(state: State) -> list[str]:
         )
     if state.at_rounding_level:
         notes.append("The rows lie exactly on the fit, so the noise is floored at rounding level.")
-    if state.setup.noise.scale.parts:
+    if state.setup.noise.is_logged:
         notes.append("Coefficients and noise are on the log scale; predictions are on the target's own.")
     return notes
 

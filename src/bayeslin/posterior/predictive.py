@@ -13,7 +13,7 @@ from bayeslin.data.source import HeldSource, Source, read_all
 from bayeslin.errors import InputError
 from bayeslin.fitting.noise import Noise, Query
 from bayeslin.fitting.state import State
-from bayeslin.memory import require_memory
+from bayeslin.memory import require_memory, require_room_for_draws
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.posterior.draws import Draws, t_multipliers
 from bayeslin.posterior.functions import function_at, mean_coefficients, mean_of
@@ -59,7 +59,7 @@ def _fold(state: State, noise: bool, n_rows: int, blocks: Iterator[Block]) -> li
 
 def predict(state: State, source: Source, noise: bool) -> Distribution:
     """New observations, or with `noise` false the function itself."""
-    n_rows, width = source.n_rows, sum(low.size for low, _ in state.tally.census.survey.ranges.values())
+    n_rows, width = source.n_rows, state.tally.census.survey.n_numbers
     require_memory(
         10 * len(state.probabilities) * n_rows, f"{n_rows:,} predictions", "Predict for fewer rows at a time."
     )
@@ -93,7 +93,7 @@ def predict_mean(state: State, source: Source) -> Array:
 def evaluate(draws: Draws, source: Source) -> Array:
     """Drawn functions at these rows, of shape (draws, rows), on the scale on which y is modelled."""
     state, count = draws.state, len(draws.noise_sds)
-    require_memory(3 * count * source.n_rows, f"{count:,} draws at {source.n_rows:,} rows", "Ask for fewer.")
+    require_room_for_draws(3, count, source.n_rows)
     rows = max(16, min(state.plan.prediction_rows, 2**22 // (16 * count + 1)))
     return np.hstack(
         [restored(block, draws.at(function_at(state, block)).T) for block in source.blocks(rows)]
@@ -109,17 +109,19 @@ class _PredictiveDraws:
     noise: bool
     means: Array | None
 
+    def _means(self, rows: Block) -> Array:
+        """At the first of the hyperparameters' points."""
+        first, query = next(self.state.conditionals()), function_at(self.state, rows)
+        query = observation(self.state, rows, query, first.noise) if self.noise else query
+        return mean_of(self.state, first.factor.coefficients, query)
+
     def _rows(self) -> Block:
         block = read_all(self.source)
         if self.means is not None:
-            size = self.state.plan.prediction_rows
-            now = np.hstack(
-                [own.means[0] for own, _ in _fold(self.state, self.noise, 0, HeldSource(block).blocks(size))]
-            )
-            if (
-                now.shape != self.means.shape
-                or np.nanmax(abs(now - self.means), initial=0) > 1e-6 * self.state.noise_sd
-            ):
+            pieces = block.split(self.state.plan.prediction_rows)
+            now = np.hstack([np.empty(0), *map(self._means, pieces)])
+            now, tolerance = restored(block, now), 1e-6 * self.state.noise_sd
+            if now.shape != self.means.shape or (abs(now - self.means) > tolerance).any():
                 raise InputError(
                     "The rows have changed since they were predicted. Predict again, and draw from that."
                 )
@@ -130,9 +132,7 @@ class _PredictiveDraws:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         state, block = self.state, self._rows()
-        require_memory(
-            4 * count * block.n_rows, f"{count:,} draws at {block.n_rows:,} rows", "Ask for fewer."
-        )
+        require_room_for_draws(4, count, block.n_rows)
         values, sds = np.empty((2, block.n_rows, count))
         # A million coefficients for each of many draws do not fit at once.
         step = max(1, 2**24 // (state.setup.basis.width + 1))

@@ -8,7 +8,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.errors import InputError
 from bayeslin.fitting.state import Rivals, State
-from bayeslin.posterior.distribution import Distribution, Mixture
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.posterior.mixture import Mixture
 
 # A model of log y loses this many nats of its share for each multiple of its limit that it exceeds.
 _STEEPNESS = 3.0

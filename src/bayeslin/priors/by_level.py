@@ -12,7 +12,7 @@ from bayeslin.bases.basis import Levels
 from bayeslin.bases.group import Group
 from bayeslin.hyper.hyperparameter import Hyperparameter, Hyperprior, Reported
 from bayeslin.linalg.blockmap import Tile
-from bayeslin.linalg.design import compressed_rows
+from bayeslin.linalg.design import compressed_rows, selection, side_by_side
 from bayeslin.linalg.factors import cholesky, invert_upper
 from bayeslin.linalg.problem import Coupling
 from bayeslin.priors.coordinates import UnseenPrior
@@ -35,6 +35,12 @@ def _tile(columns: Array, directions: Array, width: int) -> Tile:
     rows = np.broadcast_to(columns[:, None, :], (n_levels, count, n_columns)).ravel()
     entries = directions.mT.ravel(), rows, np.arange(n_levels * count + 1) * n_columns
     return Tile(1, 0, compressed_rows(entries, shape=(n_levels * count, width)).T.tocsr())
+
+
+def _with_common_curve(tile: Tile, count: int) -> Tile:
+    """Levels that share a smoothness have half their variance in common. Each has `count` coordinates."""
+    total = selection(np.arange(tile.values.shape[1]) % count, count)
+    return tile._replace(values=side_by_side([tile.values, tile.values @ total]) / math.sqrt(2))
 
 
 def add_group(scales: Scales, i: int, levels: Levels) -> None:
@@ -132,7 +138,10 @@ def add_by_level(
             ]
             found = [scales.penalised(i, label, builder.unit) for label in labels[contrasts:]]
             tile = _tile(columns[contrasts:], share * matrix[contrasts:], basis.width)
-            builder.add([tile], np.repeat(found, matrix.shape[2]), i)
+            owners = found
+            if levels.labels is None and not contrasts:
+                tile, owners = _with_common_curve(tile, matrix.shape[2]), found[:1] + found
+            builder.add([tile], np.repeat(owners, matrix.shape[2]), i)
             entries.append(found[:contrasts] + found)
             sds.append(share * sd[0] * (np.arange(n_levels) >= contrasts))
             continue

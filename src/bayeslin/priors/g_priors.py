@@ -11,7 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.checking import positive_number, settle
 from bayeslin.errors import InputError
 from bayeslin.hyper.hyperparameter import Hyperparameter, inverse_gamma
-from bayeslin.priors.stated import Columns, GPrior, Prior, Root
+from bayeslin.priors.stated import CoveredColumns, GPrior, Prior, Root
 
 
 class MixedG(Prior):
@@ -55,7 +55,7 @@ class HyperG(MixedG):
     def tail(self) -> float:
         return self.a / 2 - 1
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         raise InputError("HyperG is a prior for bl.subsets. For a single fit, use ZellnerSiow or GPrior.")
 
 
@@ -84,6 +84,6 @@ class ZellnerSiow(MixedG):
     def tail_start(self) -> float:
         return 2 * math.log(max(self.r, 1))
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         scale = Hyperparameter(columns.name, prior=inverse_gamma(self.r), unit=columns.mean_weight**-0.5)
         return [Root(root.matrix, scale) for root in GPrior().roots(columns)]

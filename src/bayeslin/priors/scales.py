@@ -49,7 +49,7 @@ class Scales:
         )
         # Together the shrunk effects are expected to vary as much as the noise does.
         self._shared = Hyperparameter(SHARED, prior=inverse_gamma(max(count, 1) ** -0.5), unit=builder.unit)
-        self._families: dict[tuple[int, int | None], list[int]] = {}
+        self._families: dict[tuple[int, object], list[int]] = {}
         self._penalised: dict[str, Hyperparameter] = {}
         # The entries of the scales that plain effects have for the evidence, and those of groups with the
         # coordinates that each governs and those coordinates' mean squares.

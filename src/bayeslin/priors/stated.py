@@ -15,7 +15,7 @@ from bayeslin.hyper.hyperparameter import ABSOLUTE, RELATIVE, Hyperparameter, ha
 from bayeslin.linalg.factors import Imprecise, cholesky, dependent_columns, invert_upper, triangle
 
 
-class Columns(Protocol):
+class CoveredColumns(Protocol):
     """The public columns that one prior covers, and what the rows show of them."""
 
     @property
@@ -71,10 +71,10 @@ class Prior(ABC):
     many_scales = False
 
     @abstractmethod
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         """The coefficients are their mean plus the sum of these."""
 
-    def centre(self, columns: Columns) -> Array | None:
+    def centre(self, columns: CoveredColumns) -> Array | None:
         """The mean, unless it is zero."""
         mean = getattr(self, "mean", np.zeros(()))
         if not mean.any():
@@ -86,7 +86,7 @@ class Prior(ABC):
         return None
 
 
-def _fitting(name: str, values: Array, columns: Columns) -> Array:
+def _fitting(name: str, values: Array, columns: CoveredColumns) -> Array:
     if values.ndim == 0:
         return np.full(columns.size, values)
     if len(values) != columns.size:
@@ -181,7 +181,7 @@ class Normal(Prior):
         fixed = bool(given) and self.penalty is None
         settle(self, complete=fixed, absolute=fixed, searched=not fixed)
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         if self.sd is not None:
             return [Root(_fitting("sd", self.sd, columns), ABSOLUTE)]
         if self.cov is not None:
@@ -212,7 +212,7 @@ class Flat(Prior):
 
     independent = True
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         return [Root(np.ones(columns.size), None)]
 
 
@@ -240,7 +240,7 @@ class NormalInverseGamma(Prior):
         settle(self, mean=mean, cov=cov, independent=cov.ndim < 2, isotropic=cov.ndim == mean.ndim == 0)
         settle(self, shape=positive_number("shape", self.shape), scale=positive_number("scale", self.scale))
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         return [Root(_covariance_root("cov", _fitting("cov", self.cov, columns)), RELATIVE)]
 
     def noise_prior(self) -> tuple[float, float]:
@@ -263,7 +263,7 @@ class GPrior(Prior):
         if self.g is not None:
             settle(self, g=positive_number("g", self.g))
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         upper = triangle(columns.spread())
         if len(dependent := dependent_columns(upper, 50 * np.sqrt(columns.variances()))):
             raise InputError(
@@ -285,7 +285,7 @@ class ARD(Prior):
 
     searched = many_scales = True
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         units = (columns.variances() * columns.mean_weight) ** -0.5
         prior = half_cauchy(0.25 / math.sqrt(columns.n_rows))
         pairs = zip(columns.names(), units.tolist(), strict=True)
@@ -304,5 +304,5 @@ class Shrink(Prior):
 
     shrinks = searched = True
 
-    def roots(self, columns: Columns) -> Sequence[Root]:
+    def roots(self, columns: CoveredColumns) -> Sequence[Root]:
         raise NotImplementedError("Its coordinates are the default prior's.")

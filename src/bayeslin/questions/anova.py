@@ -11,7 +11,6 @@ import numpy as np
 from bayeslin.api.gaps import for_gaps
 from bayeslin.api.model import Posterior
 from bayeslin.api.rows import training_rows
-from bayeslin.api.summary import Table
 from bayeslin.api.written import as_written
 from bayeslin.bases.basis import Basis, is_pooled, same
 from bayeslin.bases.categorical import Categorical
@@ -35,11 +34,11 @@ from bayeslin.priors.defaults import divides
 from bayeslin.priors.stated import Prior
 from bayeslin.questions.estimates import probability_text
 from bayeslin.selection.comparable import require_comparable
-from bayeslin.text import format_table, html_table
+from bayeslin.text import Paragraph, Printed, TextTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Anova:
+class Anova(Printed):
     """Every dict is by term, in the model's order."""
 
     # For the model with the term against the one without it.
@@ -56,7 +55,7 @@ class Anova:
         """The probability of the model with the term, if the two were equally probable beforehand."""
         return {name: math.exp(-np.logaddexp(0, -value)) for name, value in self.log_bayes_factors.items()}
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         factors, probabilities = self.bayes_factors, self.probabilities
         rows = [
             [
@@ -70,13 +69,10 @@ class Anova:
         ]
         header = ["Term", "log Bayes factor", "Bayes factor", "probability", "tested without"]
         size = 4 + any(self.left_out.values())
-        return Table(header[:size], [row[:size] for row in rows], (0, 4))
+        return TextTable(header[:size], [row[:size] for row in rows], (0, 4))
 
-    def __repr__(self) -> str:
-        return format_table(*self.table())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self.table())
+    def paragraphs(self) -> list[Paragraph]:
+        return [self.table()]
 
 
 def anova(
@@ -161,13 +157,10 @@ def _to_refit(state: State, data: Any, y: Any, weights: Any, counts: Any) -> tup
 def _require_same_rows(state: State, again: State) -> None:
     """Refuse a refit whose targets, total weight or predictors' ranges are not the fit's."""
     old, new = state.tally.census, again.tally.census
-    old_weight, new_weight = (
-        (s.tally.standard or s.tally.statistics(s.setup)).weight for s in (state, again)
-    )
     ranges = [(ends, new.survey.ranges.get(on, ends)) for on, ends in old.survey.ranges.items()]
     if not old.has_same_targets(new):
         fault = "targets or counts"
-    elif not math.isclose(old_weight, new_weight, rel_tol=1e-9):
+    elif not math.isclose(state.row_statistics.weight, again.row_statistics.weight, rel_tol=1e-9):
         fault = "weights"
     elif not all(np.allclose(*pair, rtol=1e-9, atol=0) for pair in ranges):
         fault = "predictors"
@@ -219,7 +212,7 @@ def _basis(setup: Setup, placed: Sum, kept: list[int]) -> Sum:
         terms, names = [Intercept(), *terms], ["Intercept", *names]
     if not terms:
         raise InputError("Without it the model has no terms. Fit it with an intercept.")
-    if setup.reading and setup.reading.formula:
+    if setup.formula:
         spanned = {frozenset(term.inputs) for term in terms if not is_pooled(term)}
         terms = [_recoded(term, spanned) for term in terms]
     return Sum(tuple(terms), tuple(names))

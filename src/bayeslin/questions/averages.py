@@ -23,31 +23,31 @@ from bayeslin.fitting.noise import Query
 from bayeslin.linalg.design import Compressed, compressed_rows, selection
 from bayeslin.memory import require_memory
 from bayeslin.posterior.functions import unseen_of
-from bayeslin.questions.population import Axis, Population
+from bayeslin.questions.population import ColumnValues, Population
 
 _GRID_ROWS = 2**14
 
 
-class Rows(NamedTuple):
+class TermRows(NamedTuple):
     """Rows of one term's columns, and of the features that it has not seen."""
 
     columns: Sparse
     unseen: Unseen | None
 
-    def combined(self, matrix: Sparse) -> "Rows":
+    def combined(self, matrix: Sparse) -> "TermRows":
         """`matrix` times these rows."""
         unseen = self.unseen and self.unseen._replace(features=compressed_rows(matrix @ self.unseen.features))
-        return Rows(compressed_rows(matrix @ self.columns), unseen)
+        return TermRows(compressed_rows(matrix @ self.columns), unseen)
 
-    def plus(self, other: "Rows | None") -> "Rows":
+    def plus(self, other: "TermRows | None") -> "TermRows":
         if other is None:
             return self
-        return Rows(
+        return TermRows(
             self.columns + other.columns, unseen_sum([self.unseen, other.unseen], self.columns.shape[0])
         )
 
 
-def query_of(basis: Sum, terms: dict[int, Rows], matrix: Sparse, constant: float, wanted: Array) -> Query:
+def query_of(basis: Sum, terms: dict[int, TermRows], matrix: Sparse, constant: float, wanted: Array) -> Query:
     """The `wanted` rows of `matrix` times the terms' rows."""
     found = {i: rows.combined(matrix[wanted]) for i, rows in terms.items()}
     design = design_of(
@@ -59,8 +59,8 @@ def query_of(basis: Sum, terms: dict[int, Rows], matrix: Sparse, constant: float
 @dataclass(frozen=True, eq=False)
 class Averages:
     population: Population
-    axis: Axis
-    by: Axis | None
+    axis: ColumnValues
+    by: ColumnValues | None
     balanced: bool
     # Whether to average the slope along the axis's column, where the rows have it, in place of the function.
     slope: bool = False
@@ -75,13 +75,13 @@ class Averages:
     def n_values(self) -> int:
         return 1 if self.slope else len(self.axis)
 
-    def by_term(self) -> dict[int, Rows]:
+    def by_term(self) -> dict[int, TermRows]:
         """The averaged rows of each term that counts."""
         basis = self.population.state.setup.basis
         terms = [i for i, term in enumerate(basis.terms) if self._counts(term) and i in (self.only or [i])]
         size = self.n_groups * self.n_values
         require_memory(4 * size * basis.nonzeros, f"{size:,} means", "Name some values with at=.")
-        found: dict[int, Rows] = {}
+        found: dict[int, TermRows] = {}
         if self.balanced:
             axes = self.population.balanced_axes()
             for i in terms:
@@ -118,7 +118,7 @@ class Averages:
         assert self.by.numbers is not None
         return np.searchsorted(self.by.numbers, self.population.column(self.by.on).values(block))
 
-    def _grid(self, term: Basis, axes: Sequence[Axis]) -> Iterator[tuple[Block, Sparse]]:
+    def _grid(self, term: Basis, axes: Sequence[ColumnValues]) -> Iterator[tuple[Block, Sparse]]:
         """Every combination of the columns that the term reads, and its share in each group's average."""
         population, by = self.population, self.by
         skipped = [None if by is None else by.on, None if self.slope else self.axis.on]
@@ -138,11 +138,11 @@ class Averages:
             else:
                 yield block, compressed_rows(np.full((self.n_groups, len(numbers)), 1 / cells))
 
-    def _rows(self, i: int, block: Block) -> Rows:
+    def _rows(self, i: int, block: Block) -> TermRows:
         state = self.population.state
-        return Rows(state.setup.basis.terms[i].design(block).sparse(), unseen_of(state, i, block))
+        return TermRows(state.setup.basis.terms[i].design(block).sparse(), unseen_of(state, i, block))
 
-    def _averaged(self, i: int, block: Block, shares: Sparse) -> Rows:
+    def _averaged(self, i: int, block: Block, shares: Sparse) -> TermRows:
         """`shares` times the term's rows, for each value."""
         population, axis, n_values = self.population, self.axis, self.n_values
         state, size = population.state, self.n_groups * n_values
@@ -150,7 +150,7 @@ class Averages:
         if self.slope:
             column = population.column(axis.on)
             step = first_step(state, column, column.values(block))
-            return Rows(*term_slopes(state, i, column, block, step)).combined(shares)
+            return TermRows(*term_slopes(state, i, column, block, step)).combined(shares)
         read = [wanted for wanted in term.inputs if axis.feeds(wanted)]
         first = self._rows(i, population.setting(block, axis, 0) if read else block).combined(shares)
         moves = _moves(term, axis) if read == [Input(axis.on, levels=True)] and not first.unseen else None
@@ -160,7 +160,7 @@ class Averages:
                 return every
             entries = every.columns.tocoo()
             at = entries.row, entries.col + moves[entries.row % n_values]
-            return Rows(compressed_rows((entries.data, at), shape=entries.shape), None)
+            return TermRows(compressed_rows((entries.data, at), shape=entries.shape), None)
         total = first.combined(selection(starts, size).T)
         for j in range(1, n_values):
             rows = self._rows(i, population.setting(block, axis, j)).combined(shares)
@@ -173,7 +173,7 @@ def _shares(groups: Array, weights: Array, n_groups: int) -> Sparse:
     return compressed_rows((weights, (groups, np.arange(len(groups)))), shape=(n_groups, len(groups)))
 
 
-def _moves(term: Basis, axis: Axis) -> Array | None:
+def _moves(term: Basis, axis: ColumnValues) -> Array | None:
     """How far a row's entries move along the term's columns as its level goes from the first to each other.
 
     That spares a pass over the rows for each of many levels. None if the term's columns are not laid out so.

@@ -1,21 +1,21 @@
 """Named answers, which print as a table."""
 
-import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.api.summary import Table, numbers_text
+from bayeslin.api.summary import numbers_text
 from bayeslin.arrays import Array
-from bayeslin.posterior.distribution import Delegating, Distribution, Exponentiated
-from bayeslin.text import format_table, html_table, printable
+from bayeslin.posterior.distribution import Delegating, Distribution
+from bayeslin.posterior.exponentiated import Exponentiated
+from bayeslin.text import Paragraph, Printed, TextTable
 
 _MOST_LINES = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(Delegating):
+class Estimates(Printed, Delegating):
     """A distribution with an entry for each of `names`."""
 
     inner: Distribution
@@ -42,7 +42,7 @@ class Estimates(Delegating):
         """The probability that each is above 0, or for a ratio above 1."""
         return np.asarray(np.where(self.scale > 0, 1 - self.cdf(self.null), self.mean > self.null))
 
-    def table(self, most: int = _MOST_LINES) -> Table:
+    def table(self, most: int = _MOST_LINES) -> TextTable:
         columns = self.estimate, self.sd, *self.interval(0.95), self.probability_positive
         rows: list[Sequence[str]] = [
             [name, *numbers_text(mean, sd, low, high), probability_text(probability)]
@@ -51,7 +51,7 @@ class Estimates(Delegating):
         if len(self) > most:
             rows.append([f"… and {len(self) - most:,} more", *[""] * 5])
         centre = "median" if self.is_logged else "mean"
-        return Table([self.heading, centre, "sd", "2.5%", "97.5%", f"P(>{self.null:g})"], rows, (0,))
+        return TextTable([self.heading, centre, "sd", "2.5%", "97.5%", f"P(>{self.null:g})"], rows, (0,))
 
     @property
     def note(self) -> str:
@@ -60,18 +60,8 @@ class Estimates(Delegating):
         names = ", ".join(self.undetermined[:5]) + ", …" * (len(self.undetermined) > 5)
         return f"The rows do not determine {names}: terms overlap, or a combination of levels has no rows."
 
-    def text(self, most: int) -> str:
-        """The title and the table, with up to this many rows."""
-        parts = printable(self.title), format_table(*self.table(most)), printable(self.note)
-        return "\n\n".join(filter(None, parts))
-
-    def __repr__(self) -> str:
-        return self.text(_MOST_LINES)
-
-    def _repr_html_(self) -> str:
-        body = f"<p>{html.escape(self.title)}</p>{html_table(*self.table())}"
-        body += f"<p>{html.escape(self.note)}</p>" if self.note else ""
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+    def paragraphs(self, most: int = _MOST_LINES) -> list[Paragraph]:
+        return [self.title, self.table(most), self.note]
 
 
 def probability_text(probability: float) -> str:

@@ -16,7 +16,7 @@ from bayeslin.linalg.design import selection
 from bayeslin.priors.coordinates import ALIASED
 from bayeslin.questions.averages import Averages, query_of
 from bayeslin.questions.estimates import Estimates
-from bayeslin.questions.population import FEW_VALUES, Axis, Population, rows_to_average
+from bayeslin.questions.population import FEW_VALUES, ColumnValues, Population, rows_to_average
 
 MOST_PAIRS = 100_000
 
@@ -91,7 +91,7 @@ def _averages(
     )
 
 
-def _groups_of(population: Population, by: Any, balanced: bool) -> Axis:
+def _groups_of(population: Population, by: Any, balanced: bool) -> ColumnValues:
     """The values of `by`. Over the rows, those are the ones that some row has."""
     on = population.on(by)
     axis = population.axis(on)
@@ -157,8 +157,7 @@ def _estimates(averages: Averages, matrix: Sparse, names: list[str], kind: str, 
     undetermined = []
     if ALIASED in state.objective.hyperparameters and not averages.slope:
         # The prior on what the rows cannot separate is many times wider than the target.
-        plain = state.tally.standard or state.tally.statistics(state.setup)
-        undetermined = [names[i] for i in np.flatnonzero(found.sd**2 > plain.variances[-1])]
+        undetermined = [names[i] for i in np.flatnonzero(found.sd**2 > state.row_statistics.variances[-1])]
     return Estimates(
         state.setup.noise.on_target_scale(found),
         names,

@@ -32,7 +32,7 @@ _SAMPLE_ROWS, _BLOCK_ROWS = 20_000, 2**15
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class ColumnValues:
     """A column and some values of it: `levels`, `numbers`, or both if the model reads it in both ways."""
 
     name: str
@@ -154,7 +154,7 @@ class Population:
     def is_factor(self, on: On) -> bool:
         return on in self.levels or self._kind(on) == "boolean"
 
-    def axis(self, on: On, at: Any = None) -> Axis:
+    def axis(self, on: On, at: Any = None) -> ColumnValues:
         """The column at the values `at`, or else at its levels, its few values or its quartiles."""
         name, features = _name(on), self.state.setup.features
         name = name if isinstance(name, str) else features[name] if features else f"x{name}"
@@ -167,7 +167,7 @@ class Population:
         elif len(numbers := self.distinct[on]) > FEW_VALUES:
             numbers = self.quantiles(on, [0.25, 0.5, 0.75])
             numbers = numbers if len(numbers) > 1 else self.quantiles(on, [0, 0.5, 1])
-        return Axis(name, on, [self._text(on, value) for value in numbers.tolist()], numbers=numbers)
+        return ColumnValues(name, on, [self._text(on, value) for value in numbers.tolist()], numbers=numbers)
 
     def _text(self, on: On, value: float) -> str:
         if self._kind(on) == "date":
@@ -181,16 +181,16 @@ class Population:
             np.quantile(self.column(on).values(rows), shares, weights=rows.counts, method="inverted_cdf")
         )
 
-    def _level_axis(self, name: str, on: On, at: Array | None) -> Axis:
+    def _level_axis(self, name: str, on: On, at: Array | None) -> ColumnValues:
         known = self.state.setup.basis.known_levels().get(on, self.levels[on])
         labels = Labels(self.state.setup.basis.level_order(on, known), known) if at is None else Labels.of(at)
         if (labels.codes < 0).any():
             raise InputError(f"at has a missing value. Give levels of {name!r}.")
         texts = labels.levels[labels.codes].astype(str)
         numbers = _read_numbers(self.state, name, on, texts) if on in self.means else None
-        return Axis(name, on, texts.tolist(), labels, numbers)
+        return ColumnValues(name, on, texts.tolist(), labels, numbers)
 
-    def setting(self, block: Block, axis: Axis, positions: Array | int) -> Block:
+    def setting(self, block: Block, axis: ColumnValues, positions: Array | int) -> Block:
         """The rows with the axis's column at these positions among its values: one for all, or one each."""
         positions = np.broadcast_to(positions, block.n_rows)
         numbers, labels = dict(block.numbers), dict(block.labels)
@@ -218,21 +218,21 @@ class Population:
                 )
         return block
 
-    def present(self, axis: Axis) -> Axis:
+    def present(self, axis: ColumnValues) -> ColumnValues:
         """Those levels that some row has: first the axis's own, in their order, then any new ones."""
         assert axis.levels is not None
         levels = self.levels[axis.on]
         known = axis.levels.positions(levels)
         order = np.append(known[known >= 0], np.setdiff1d(np.arange(len(levels)), known))
-        return Axis(axis.name, axis.on, levels[order].astype(str).tolist(), Labels(order, levels))
+        return ColumnValues(axis.name, axis.on, levels[order].astype(str).tolist(), Labels(order, levels))
 
-    def outside(self, axis: Axis) -> Array:
+    def outside(self, axis: ColumnValues) -> Array:
         """Which of the axis's values lie beyond the fitted range."""
         block = self.setting(self.sample.take(np.zeros(len(axis), int)), axis, np.arange(len(axis)))
         numbers = {on: values for on, values in block.numbers.items() if axis.feeds(Input(on))}
         return self.state.tally.census.survey.outside(Block(numbers, {}, len(axis)))
 
-    def balanced_axes(self) -> list[Axis]:
+    def balanced_axes(self) -> list[ColumnValues]:
         """Emmeans' grid: a factor or a two-valued number at each value, and other numbers at their mean.
 
         Numbers come first, so that they do not undo levels that are computed from them, as in C(month(t)).
@@ -240,7 +240,7 @@ class Population:
         axes = [
             self.axis(on)
             if len(self.distinct[on]) == 2
-            else Axis(str(_name(on)), on, [f"{mean:g}"], numbers=np.array([mean]))
+            else ColumnValues(str(_name(on)), on, [f"{mean:g}"], numbers=np.array([mean]))
             for on, mean in self.means.items()
             if on not in self.levels
         ]

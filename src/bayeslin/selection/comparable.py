@@ -88,12 +88,9 @@ def _noise(a: State, b: State, first: str, second: str) -> str | None:
 
 
 def _flat_parts(state: State) -> list[_FlatPart]:
-    coordinates = state.coordinates
-    statistics = state.tally.standard or state.tally.statistics(state.setup)
-    transform, flat = (
-        coordinates.problem.transform,
-        (coordinates.problem.scale_index == FLAT) & ~coordinates.expendable,
-    )
+    coordinates, statistics = state.coordinates, state.row_statistics
+    transform = coordinates.problem.transform
+    flat = (coordinates.problem.scale_index == FLAT) & ~coordinates.expendable
     means, sds = (statistics.origin + statistics.offsets)[:-1], np.sqrt(statistics.variances[:-1])
     levels, spreads = (transform.after(np.r_[0, values]) for values in (means, sds))
     constant = flat & (spreads == 0)

@@ -12,13 +12,14 @@ from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
 from bayeslin.checking import finite_array
 from bayeslin.errors import InputError
-from bayeslin.posterior.distribution import Distribution, Mixture
+from bayeslin.posterior.distribution import Distribution
+from bayeslin.posterior.mixture import Mixture
 from bayeslin.selection.comparable import require_comparable
-from bayeslin.text import format_table, html_table
+from bayeslin.text import Paragraph, Printed, TextTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Printed):
     """Every dict is by name, in the order in which the fits were given."""
 
     fits: dict[Any, Posterior]
@@ -63,7 +64,7 @@ class Comparison:
         parts = [self.fits[name].predict(x, noise=noise, weights=weights) for name in shares]
         return Mixture.of(parts, np.array(list(shares.values())))
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def paragraphs(self) -> list[Paragraph]:
         columns = {
             "log evidence": (self.log_evidences, ".3f"),
             "log Bayes factor": (self.log_bayes_factors, ".3f"),
@@ -72,13 +73,7 @@ class Comparison:
         }
         ranked = sorted(self.fits, key=lambda name: (-self.probabilities[name], -self.log_evidences[name]))
         rows = [[str(name), *(format(by[name], spec) for by, spec in columns.values())] for name in ranked]
-        return ["model", *columns], rows
-
-    def __repr__(self) -> str:
-        return format_table(*self._table())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())
+        return [TextTable(["model", *columns], rows)]
 
 
 def compare(fits: Mapping[Any, Posterior] | Iterable[Posterior], prior: Any = None) -> Comparison:

@@ -1,6 +1,5 @@
 """How the evidence, the ranking and the coefficients move with the prior's scale and with the noise."""
 
-import html
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -18,7 +17,7 @@ from bayeslin.errors import InputError
 from bayeslin.fitting.tally import Census
 from bayeslin.selection.comparison import Comparison, compare
 from bayeslin.selection.perturbation import Response, respond
-from bayeslin.text import format_table, html_table, printable
+from bayeslin.text import Paragraph, Printed, TextTable, printable
 
 _SCALES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 _NOISE = (0.1, 0.3, 1, 3, 10)
@@ -27,7 +26,7 @@ _RULED_OUT = 3.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity:
+class Sensitivity(Printed):
     """`scales` multiply every proper prior's sd, and `noise` multiplies σ. Dicts are by the fit's name."""
 
     comparison: Comparison
@@ -105,9 +104,8 @@ class Sensitivity:
         """The least change that does it in each direction alone or, failing that, in both together."""
         ups, across = (np.log(np.append(axis, 1)) for axis in (self.scales, self.noise))
         nearest: dict[tuple[float, float], tuple[int, int]] = {}
-        for i, j in sorted(
-            np.argwhere(self._upsets).tolist(), key=lambda at: abs(ups[at[0]]) + abs(across[at[1]])
-        ):
+        distances = np.add.outer(abs(ups), abs(across))
+        for i, j in sorted(np.argwhere(self._upsets).tolist(), key=lambda at: distances[*at]):
             nearest.setdefault((np.sign(ups[i]), np.sign(across[j])), (i, j))
         alone = [nearest[way] for way in ((-1, 0), (1, 0), (0, -1), (0, 1)) if way in nearest]
         return alone or list(nearest.values())[:1]
@@ -135,7 +133,7 @@ class Sensitivity:
             text += f" The {' and '.join(chosen)} stayed as chosen; to vary that, give a fit for each value."
         return printable(text)
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def paragraphs(self) -> list[Paragraph]:
         own, scale = self._responses[self.best], self.comparison.fits[self.best].coef.scale
         places = [(i, -1, own.coef_by_scale[i]) for i in range(len(self.scales))]
         places += [(-1, j, own.coef_by_noise[j]) for j in np.flatnonzero(self.noise != 1).tolist()]
@@ -152,13 +150,7 @@ class Sensitivity:
             )
         header = ["log evidence with", *map(str, self._responses), "coefficients move", "winner"]
         shown = slice(None if len(self._responses) > 1 else -1)
-        return header[shown], [row[shown] for row in rows]
-
-    def __repr__(self) -> str:
-        return f"{format_table(*self._table())}\n\n{self.text}"
-
-    def _repr_html_(self) -> str:
-        return f"{html_table(*self._table())}<p>{html.escape(self.text)}</p>"
+        return [TextTable(header[shown], [row[shown] for row in rows]), self.text]
 
 
 def sensitivity(
@@ -183,9 +175,8 @@ def sensitivity(
         several = isinstance(fits, Iterable) and not isinstance(fits, str)
         fitted = [_fitted(one, data, y) for one in (fits if several else [fits])]
     comparison = compare(fitted, prior)
-    (every_scale, i), (every_noise, j) = (
-        np.unique(np.append(v, 1), return_inverse=True) for v in (scales, noise)
-    )
+    every_scale, i = np.unique(np.append(scales, 1), return_inverse=True)
+    every_noise, j = np.unique(np.append(noise, 1), return_inverse=True)
     responses = {}
     for name, one in comparison.fits.items():
         values, by_scale, by_noise = respond(one.state, every_scale, every_noise)
@@ -216,10 +207,8 @@ def _fitted(one: Any, data: Any, y: Any) -> Any:
     if isinstance(one, Posterior):
         setup = one.state.setup
         blocks = training_rows(setup, data, y).blocks(2**16)
-        if (
-            reduce(Census.merge, (Census.of(setup, b) for b in blocks), Census()).digest
-            != one.state.tally.census.digest
-        ):
+        census = reduce(Census.merge, (Census.of(setup, block) for block in blocks), Census())
+        if census.digest != one.state.tally.census.digest:
             raise InputError(
                 "These are not the rows that were fitted. Leave them out: a fit needs none here."
             )

@@ -70,11 +70,9 @@ def _setup(keys: dict[str, Any]) -> None:
 
 def _state(keys: dict[str, Any]) -> None:
     """What the evidence had chosen was part of the setup."""
-    setup, points, probabilities = (
-        keys["setup"].keys,
-        keys.pop("points", None),
-        keys.pop("point_weights", None),
-    )
+    setup = keys["setup"].keys
+    points = keys.pop("points", None)
+    probabilities = keys.pop("point_weights", None)
     keys.update(log_occam=setup.pop("occam", 0.0), notes=setup.pop("notes", ()))
     keys["chosen"] = {
         name: Record("scan", {"values": np.array([value], float), "scores": np.zeros(1), "continuous": False})

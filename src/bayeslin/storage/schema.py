@@ -113,8 +113,6 @@ class Record(NamedTuple):
 def fields_of(kind: str) -> dict[str, tuple[str, Any]]:
     """By key: the field that it fills, and that field's declared type."""
     cls, keys = SCHEMA[kind]
-    names, hints = (
-        {own.partition("=")[0]: own.rpartition("=")[2] for own in keys.split()},
-        get_type_hints(cls),
-    )
+    names = {own.partition("=")[0]: own.rpartition("=")[2] for own in keys.split()}
+    hints = get_type_hints(cls)
     return {key: (name, hints[name]) for key, name in names.items()}

@@ -182,7 +182,7 @@ def _check_rows(setup: Setup, tally: Tally, block: Block) -> None:
     for values in (block.y, block.weights, block.counts):
         if values is not None:
             _require_floats(values, (n_rows,), "rows")
-            positive = values is not block.y or (block is tally.rows and bool(setup.noise.scale.parts))
+            positive = values is not block.y or (block is tally.rows and setup.noise.is_logged)
             require(not positive or (values > 0).all(), "a row has a value that must be positive and is not")
     for labels in block.labels.values():
         _check_levels(labels.levels)

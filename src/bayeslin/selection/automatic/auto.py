@@ -17,7 +17,7 @@ from bayeslin.posterior.rivals import after_search
 from bayeslin.priors.stated import Shrink
 from bayeslin.readers.tables import open_table
 from bayeslin.selection.automatic.columns import listed, sample_of
-from bayeslin.selection.automatic.search import Choice, search
+from bayeslin.selection.automatic.search import Specification, search
 from bayeslin.selection.automatic.series import search_series
 from bayeslin.selection.automatic.stacking import stacked
 from bayeslin.selection.automatic.terms import search_dof
@@ -65,7 +65,7 @@ def auto(
         table, table.resolve(target), weights, counts, *named, checked_missing(missing) == "keep"
     )
 
-    def prepared(choice: Choice) -> tuple[Setup, Source]:
+    def prepared(choice: Specification) -> tuple[Setup, Source]:
         setup = formula_setup(choice.formula, table, prior=Shrink(), noise=choice.noise, missing=missing)
         setup = remembering(setup, None, weights, counts)
         return setup, training_rows(setup, table, None, weights, counts)

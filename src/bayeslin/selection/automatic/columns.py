@@ -29,7 +29,7 @@ _ID_WORDS = {"id", "key", "idx", "rowid", "rownames", "unnamed", "uid", "serial"
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class Predictor:
     """A predictor. `text` is its name as a formula spells it, and `values` are numbers or codes of levels."""
 
     text: str
@@ -54,19 +54,19 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SearchData:
     """`block` holds every usable column under its `text`. Gaps are filled, and marked by columns is.na()."""
 
     table: Table
     target: str
     block: Block
-    columns: Sequence[Column]
+    columns: Sequence[Predictor]
     # Whether the target is positive in every row of the table.
     positive: bool
     notes: Sequence[str]
 
 
-class _Scan(NamedTuple):
+class _FirstPass(NamedTuple):
     """Rows that have a target, gaps and all; the length of the table; and the ranges of all its numbers."""
 
     rows: RowSample
@@ -82,7 +82,7 @@ def sample_of(
     keep: Sequence[str] = (),
     exclude: Sequence[str] = (),
     keeps_gaps: bool = True,
-) -> Sample:
+) -> SearchData:
     """One pass over the table. `weights` and `counts` are column names, arrays or None."""
     roles = {"weights": weights, "counts": counts}
     named = {role: table.resolve(value) for role, value in roles.items() if isinstance(value, str)}
@@ -120,18 +120,18 @@ def sample_of(
     columns = [replace(_column(name, table, scan, block), kept=name in keep) for name in names]
     marks = {block.vector(text).tobytes(): text for text in map(gap_of, names[::-1]) if text in block.numbers}
     columns += [
-        Column(text, "number", block.vector(text), 2, marks_gaps=True)
+        Predictor(text, "number", block.vector(text), 2, marks_gaps=True)
         for text in list(marks.values())[::-1]
         if keeps_gaps
     ]
-    return Sample(table, quote(target), block, columns, scan.limits[target][0] > 0, notes)
+    return SearchData(table, quote(target), block, columns, scan.limits[target][0] > 0, notes)
 
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:12]) + f" and {len(names) - 12:,} more" * (len(names) > 12)
 
 
-def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _Scan:
+def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _FirstPass:
     requests = [Request(name, table.kind(name)) for name in dict.fromkeys([target, *names, *roles])]
     for name, kind in requests:
         if kind == "text" and name not in names:
@@ -150,14 +150,15 @@ def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _Sca
             yield block if usable.all() else replace(block.take(usable), kept=usable)
 
     rows = sample_rows(blocks(), SAMPLE_ROWS)
-    return _Scan(rows._replace(block=trimmed(rows.block, 0)), sum(lengths), limits)
+    return _FirstPass(rows._replace(block=trimmed(rows.block, 0)), sum(lengths), limits)
 
 
 def _gaps(block: Block, name: str) -> Array:
     return block.labels[name].codes < 0 if name in block.labels else np.isnan(block.vector(name))
 
 
-def _values(block: Block, name: str) -> Array:
+def values_of(block: Block, name: str) -> Array:
+    """Numbers, or codes of levels."""
     return block.labels[name].codes if name in block.labels else block.vector(name)
 
 
@@ -165,7 +166,7 @@ def _filled(raw: Block, names: Sequence[str]) -> Block:
     """These columns as missing="keep" reads them."""
     block = Block({}, {}, raw.n_rows)
     for name in names:
-        values, gaps = _values(raw, name), _gaps(raw, name)
+        values, gaps = values_of(raw, name), _gaps(raw, name)
         if gaps.any():
             block.numbers[gap_of(name)] = 1.0 * gaps
             values = np.where(gaps, fill_of(values[~gaps], name in raw.labels), values)
@@ -181,10 +182,10 @@ def _named_as_id(name: str) -> bool:
     return bool(_ID_WORDS.intersection(words)) or words in (["index"], ["row"], [])
 
 
-def _useless(name: str, table: Table, scan: _Scan, target: str, wanted: bool) -> str | None:
+def _useless(name: str, table: Table, scan: _FirstPass, target: str, wanted: bool) -> str | None:
     """Why the column cannot be a predictor, if it cannot."""
     rows = scan.rows
-    values = _values(rows.block, name)[~_gaps(rows.block, name)]
+    values = values_of(rows.block, name)[~_gaps(rows.block, name)]
     distinct = len(np.unique(values))
     if distinct < 2:
         return "constant" if distinct else "empty"
@@ -212,30 +213,28 @@ def ranks_of(values: Array) -> Array:
 def _gives_away(block: Block, name: str, target: str) -> bool:
     """Whether the target is a function of the column: a monotone one, or one of its levels."""
     known = ~_gaps(block, name)
-    x, y = _values(block, name)[known], ranks_of(block.vector(target)[known])
+    x, y = values_of(block, name)[known], ranks_of(block.vector(target)[known])
     if len(y) < _FEWEST_SUSPECT or not y.any():
         return False
     if name in block.labels:
         sizes = np.bincount(x)
-        left = (y @ y - np.bincount(x, y) ** 2 @ (1 / np.maximum(sizes, 1))) / max(
-            len(y) - (sizes > 0).sum(), 1
-        )
-        return bool(left < _GIVEAWAY * y.var() and 2 * (sizes > 0).sum() < len(y))
+        n_levels, between = np.count_nonzero(sizes), np.bincount(x, y) ** 2 @ (1 / np.maximum(sizes, 1))
+        return bool(2 * n_levels < len(y) and (y @ y - between) / (len(y) - n_levels) < _GIVEAWAY * y.var())
     return bool(1 - np.corrcoef(ranks_of(x), y)[0, 1] ** 2 < _GIVEAWAY)
 
 
-def _column(name: str, table: Table, scan: _Scan, block: Block) -> Column:
-    values, kind = _values(block, quote(name)), table.kind(name)
+def _column(name: str, table: Table, scan: _FirstPass, block: Block) -> Predictor:
+    values, kind = values_of(block, quote(name)), table.kind(name)
     distinct, log = len(np.unique(values)), None
     codes = kind == "number" and 2 < distinct < len(values) and (values == np.rint(values)).all()
     if codes and _named_as_id(name):
-        return Column(quote(name), "text", values, distinct, is_coded=True)
+        return Predictor(quote(name), "text", values, distinct, is_coded=True)
     if kind == "number" and distinct >= 10 and (least := scan.limits[name][0]) >= 0 and _skew(values) > 1:
         # A round offset below the least positive value leaves room for a zero, and hardly bends the rest.
         offset = 10.0 ** math.floor(math.log10(least / 3 if least else 3 * values[values > 0].min()))
         if abs(_skew(np.log(values + offset))) < _skew(values):
             log = f"log({quote(name)} + {number_text(offset)})"
-    return Column(quote(name), "number" if kind == "boolean" else kind, values, distinct, log)
+    return Predictor(quote(name), "number" if kind == "boolean" else kind, values, distinct, log)
 
 
 def _skew(values: Array) -> float:

@@ -50,11 +50,8 @@ def whitened_residuals(state: State, block: Block) -> tuple[WorkingRows, Array, 
     """The working rows, the root of each one's total precision, and its residual times that."""
     (rows,) = state.setup.noise.working_rows(block, block.n_rows)
     roots = np.ones(block.n_rows) if rows.total_precision is None else np.sqrt(rows.total_precision)
-    return (
-        rows,
-        roots,
-        (rows.y - mean_of(state, state.factor.coefficients, working_query(state, rows))) * roots,
-    )
+    fitted = mean_of(state, state.factor.coefficients, working_query(state, rows))
+    return rows, roots, (rows.y - fitted) * roots
 
 
 class Additions:

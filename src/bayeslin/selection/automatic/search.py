@@ -24,9 +24,9 @@ from bayeslin.noise.log_scale import LogScale
 from bayeslin.noise.varying import variance_scores
 from bayeslin.posterior.errors import errors_of, fitted_values
 from bayeslin.priors.stated import Shrink
-from bayeslin.selection.automatic.columns import Column, Sample
+from bayeslin.selection.automatic.columns import Predictor, SearchData
 from bayeslin.selection.automatic.steps import Found, Stepper, TermCache
-from bayeslin.selection.automatic.terms import Menu, Term, Terms
+from bayeslin.selection.automatic.terms import Menu, MenuTerm, Selection
 
 # With fewer rows than this, neither a noise model nor a Gaussian process can be told from chance.
 _FEWEST_ROWS = 30
@@ -44,7 +44,7 @@ _KERNEL_COLUMNS, _FIRST_CENTRES, _KERNEL_WORK = 30, 200, 2e11
 _SLIGHT = 0.003
 
 
-class Choice(NamedTuple):
+class Specification(NamedTuple):
     """A model as `fit` takes it."""
 
     formula: str
@@ -52,21 +52,21 @@ class Choice(NamedTuple):
     # The fit to the whole table, if the search has made it already.
     fitted: Posterior | None = None
     # Other models of the same columns, and a costlier form of this one that is worth trying if this one wins.
-    rivals: tuple["Choice", ...] = ()
-    finer: "Choice | None" = None
+    rivals: tuple["Specification", ...] = ()
+    finer: "Specification | None" = None
 
 
 @dataclass(frozen=True, eq=False)
-class _Model:
+class _Candidate:
     """A candidate. `stepper` holds its target's scale, and the weights that its noise gives the rows."""
 
     stepper: Stepper
     mean: Found
-    noise_terms: tuple[Term, ...] = ()
+    noise_terms: tuple[MenuTerm, ...] = ()
     heavy_tails: bool = False
     # Groups of many levels, whose effects have been taken out of the stepper's target, and what they add to
     # the score.
-    groups: tuple[Term, ...] = ()
+    groups: tuple[MenuTerm, ...] = ()
     extra: float = 0.0
 
     @property
@@ -75,14 +75,14 @@ class _Model:
 
     @property
     def is_logged(self) -> bool:
-        return bool(self.stepper.setup.noise.scale.parts)
+        return self.stepper.setup.noise.is_logged
 
     @property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[MenuTerm]:
         return [*self.mean.terms.values(), *self.groups]
 
 
-def search(sample: Sample) -> Choice:
+def search(sample: SearchData) -> Specification:
     cache, y = TermCache(sample), sample.block.target
     # A target of two values has no scale or spread to choose, and over a narrow range a logarithm is a line.
     graded = len(np.unique(y)) > 2
@@ -111,13 +111,13 @@ def search(sample: Sample) -> Choice:
     return choices[0]._replace(rivals=tuple(choices[1:]))
 
 
-def _additive(sample: Sample, cache: TermCache, log_target: bool, log_inputs: bool) -> _Model:
+def _additive(sample: SearchData, cache: TermCache, log_target: bool, log_inputs: bool) -> _Candidate:
     """The best model with no interactions and with constant noise."""
     menu = Menu(sample.columns).logged() if log_inputs else Menu(sample.columns)
     setup = Setup(Sum.of(Intercept()), Shrink(), None, "laplace", "dense", Noise((LogScale(),) * log_target))
     most_columns = cache.basis(menu.mains()).width + _MOST_ADDED_COLUMNS
     stepper = Stepper(cache, menu, setup, sample.block, most_columns)
-    model = _Model(
+    model = _Candidate(
         stepper, stepper.improve(stepper.fit({term.slot: term for term in menu.mains()}), pairs=False)
     )
     for group in menu.large_groups(stepper.residuals(model.mean)):
@@ -125,7 +125,7 @@ def _additive(sample: Sample, cache: TermCache, log_target: bool, log_inputs: bo
     return model
 
 
-def _with_group(model: _Model, group: Term) -> _Model:
+def _with_group(model: _Candidate, group: MenuTerm) -> _Candidate:
     """The model with this group of many levels, if that is better. Its effects are then held."""
     stepper, name = model.stepper, group.slot[0]
     # If the column holds codes, then a curve in them means nothing.
@@ -141,10 +141,12 @@ def _with_group(model: _Model, group: Term) -> _Model:
     rest = y * np.exp(-effects) if model.is_logged else y - effects
     stepper = replace(stepper, menu=menu, target=replace(stepper.target, y=rest))
     mean = stepper.fit(terms)
-    return _Model(stepper, mean, groups=(*model.groups, group), extra=model.extra + trial.score - mean.score)
+    return _Candidate(
+        stepper, mean, groups=(*model.groups, group), extra=model.extra + trial.score - mean.score
+    )
 
 
-def _completed(model: _Model, graded: bool) -> _Model:
+def _completed(model: _Candidate, graded: bool) -> _Candidate:
     """With interactions, and with the noise that the residuals then show."""
     model = replace(model, mean=model.stepper.improve(model.mean, pairs=True))
     # Held groups leave residuals that are too small where a level has few rows.
@@ -157,12 +159,12 @@ def _completed(model: _Model, graded: bool) -> _Model:
     return replace(model, heavy_tails=log_bayes_factor(squares / state.noise_sd**2, counts) > _TAILS_COST)
 
 
-def _is_closed(model: _Model) -> bool:
+def _is_closed(model: _Candidate) -> bool:
     """Whether the residuals have no more to tell."""
     return model.stepper.target.n_rows < _FEWEST_ROWS or model.mean.state.at_rounding_level
 
 
-def _with_varying_noise(model: _Model) -> _Model:
+def _with_varying_noise(model: _Candidate) -> _Candidate:
     """With the terms that the evidence finds in the residuals' sizes, and the mean chosen again."""
     own, terms = model.stepper, model.mean.terms
     found, fitted = _noise_terms(own, model.mean, {}, 0.0)
@@ -178,13 +180,11 @@ def _with_varying_noise(model: _Model) -> _Model:
     return replace(model, stepper=own, mean=mean, noise_terms=tuple(found.terms.values()))
 
 
-def _noise_terms(own: Stepper, mean: Found, start: Terms, known: Array | float) -> tuple[Found, Array]:
+def _noise_terms(own: Stepper, mean: Found, start: Selection, known: Array | float) -> tuple[Found, Array]:
     """One scoring step for the log variance, from what the weights hold already; and its fitted values."""
     rows, sd = variance_scores(mean.state, own.rows(mean.state.setup.basis))
-    setup, menu = (
-        Setup(own.setup.basis, Shrink(), sd, "laplace", "dense"),
-        replace(own.menu, lenience=-_NOISE_COST, curve_cost=0.0),
-    )
+    setup = Setup(own.setup.basis, Shrink(), sd, "laplace", "dense")
+    menu = replace(own.menu, lenience=-_NOISE_COST, curve_cost=0.0)
     stepper = Stepper(own.cache, menu, setup, replace(rows, y=rows.target + known), _MOST_NOISE_COLUMNS)
     found = stepper.prune(stepper.fit(start)) if start else stepper.improve(stepper.fit({}), pairs=False)
     return found, fitted_values(found.state, stepper.rows(found.state.setup.basis))
@@ -195,24 +195,22 @@ def _source(text: str) -> str:
     return Expression.parse(text).columns[0]
 
 
-def _columns_of(terms: Iterable[Term]) -> set[str]:
+def _columns_of(terms: Iterable[MenuTerm]) -> set[str]:
     return {_source(own.slot[0]) for term in terms for own in (term, *term.needs)}
 
 
-def _restricted(model: _Model, used: set[str]) -> _Model:
+def _restricted(model: _Candidate, used: set[str]) -> _Candidate:
     """The model without the other columns, so that predictions need none that the printed formula lacks."""
     stepper = model.stepper
     menu = replace(stepper.menu, columns=[c for c in stepper.menu.columns if _source(c.text) in used])
     terms = {slot: term for slot, term in model.mean.terms.items() if _source(slot[0]) in used}
-    stepper, groups = (
-        replace(stepper, menu=menu),
-        tuple(g for g in model.groups if _source(g.slot[0]) in used),
-    )
+    stepper = replace(stepper, menu=menu)
+    groups = tuple(g for g in model.groups if _source(g.slot[0]) in used)
     mean = model.mean if terms == model.mean.terms else stepper.fit(terms)
     return replace(model, stepper=stepper, mean=mean, groups=groups)
 
 
-def _kernel_columns(model: _Model, used: set[str]) -> list[Column]:
+def _kernel_columns(model: _Candidate, used: set[str]) -> list[Predictor]:
     """The columns, if any, in which a Gaussian process finds more than this additive model."""
     stepper, state = model.stepper, model.mean.state
     columns = [c for c in stepper.menu.narrow if c.kind != "date" and not c.marks_gaps]
@@ -235,12 +233,14 @@ def _kernel_columns(model: _Model, used: set[str]) -> list[Column]:
     ]
 
 
-def _kernel_term(columns: Iterable[Column], centres: int = Matern.n) -> Term:
+def _kernel_term(columns: Iterable[Predictor], centres: int = Matern.n) -> MenuTerm:
     texts = [f"C({c.text})" if c.kind == "text" and c.is_coded else c.text for c in columns]
-    return Term(f"gp({', '.join(texts)}{f', n={centres}' * (centres != Matern.n)})", ("gp",))
+    return MenuTerm(f"gp({', '.join(texts)}{f', n={centres}' * (centres != Matern.n)})", ("gp",))
 
 
-def _with_kernel(model: _Model, sample: Sample, used: set[str], columns: list[Column]) -> Choice:
+def _with_kernel(
+    model: _Candidate, sample: SearchData, used: set[str], columns: list[Predictor]
+) -> Specification:
     """Main effects and a Gaussian process, in place of the model's curves and interactions."""
     kept = {slot: term for slot, term in model.mean.terms.items() if len(slot) > 1 and not term.needs}
     model = replace(model, mean=model.mean._replace(terms=kept))
@@ -256,13 +256,13 @@ def _with_kernel(model: _Model, sample: Sample, used: set[str], columns: list[Co
     return first._replace(finer=finer)
 
 
-def _written(model: _Model, sample: Sample, used: set[str], *kernel: Term) -> Choice:
+def _written(model: _Candidate, sample: SearchData, used: set[str], *kernel: MenuTerm) -> Specification:
     """Every candidate reads all the `used` columns, so that any of them can be the one that is printed."""
     menu = model.stepper.menu
     order = {column.text: i for i, column in enumerate(menu.columns)}
     marks = {column.text for column in menu.columns if column.marks_gaps}
 
-    def text(terms: Iterable[Term]) -> str:
+    def text(terms: Iterable[MenuTerm]) -> str:
         ordered = sorted(terms, key=lambda t: (bool(t.needs), order.get(t.slot[0], len(order)), len(t.slot)))
         return " + ".join(term.text for term in ordered) or "1"
 
@@ -277,4 +277,6 @@ def _written(model: _Model, sample: Sample, used: set[str], *kernel: Term) -> Ch
     varying = [term for term in model.noise_terms if term.text not in marks]
     noise = ["t"] * model.heavy_tails + [f"~ {text(varying)}"] * bool(varying)
     target = f"log({sample.target})" if model.is_logged else sample.target
-    return Choice(f"{target} ~ {text([*terms, *kernel])}", noise[0] if len(noise) == 1 else noise or None)
+    return Specification(
+        f"{target} ~ {text([*terms, *kernel])}", noise[0] if len(noise) == 1 else noise or None
+    )

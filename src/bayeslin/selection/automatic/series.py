@@ -26,8 +26,8 @@ from bayeslin.posterior.errors import errors_of
 from bayeslin.posterior.functions import function_at, moments_of
 from bayeslin.priors.stated import Shrink
 from bayeslin.readers.tables import open_table
-from bayeslin.selection.automatic.columns import Sample, sample_of
-from bayeslin.selection.automatic.search import Choice, search
+from bayeslin.selection.automatic.columns import SearchData, sample_of
+from bayeslin.selection.automatic.search import Specification, search
 from bayeslin.selection.automatic.series_form import MOST_ROWS, Form, seasons_of
 from bayeslin.selection.automatic.series_layout import Layout, layout_of
 
@@ -52,7 +52,7 @@ _OUTLYING = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _SeriesFit:
     form: Form
     table: Table
     fit: Posterior
@@ -85,19 +85,19 @@ class _Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class _SeriesSearch:
     """`block` has the rows on which models are compared. `table` has the same, to be read by formulas."""
 
-    sample: Sample
+    sample: SearchData
     layout: Layout
     block: Block
     table: Table
 
-    def fit(self, form: Form) -> _Trial:
+    def fit(self, form: Form) -> _SeriesFit:
         found = fit(form.formula, self.table, prior=Shrink(), noise=form.noise, missing="keep")
-        return _Trial(form, self.table, found)
+        return _SeriesFit(form, self.table, found)
 
-    def better(self, best: _Trial, form: Form, cost: float = _COST) -> _Trial:
+    def better(self, best: _SeriesFit, form: Form, cost: float = _COST) -> _SeriesFit:
         """The fit of this form if it gains more than the cost, and otherwise `best` itself."""
         with suppress(InputError):
             if (trial := self.fit(form)).score > best.score + cost:
@@ -105,13 +105,13 @@ class _Search:
         return best
 
 
-def search_series(sample: Sample, missing: Missing) -> Choice | None:
+def search_series(sample: SearchData, missing: Missing) -> Specification | None:
     """The model for a table that is a series or a panel, or None for any other."""
     if (layout := layout_of(sample)) is None:
         return None
     block = _trial_rows(layout)
     whole = block is layout.block
-    own = _Search(sample, layout, block, sample.table if whole else open_table(_columns(sample, block)))
+    own = _SeriesSearch(sample, layout, block, sample.table if whole else open_table(_columns(sample, block)))
     # Months, quarters and years are few. Their damping is that which suits business series, and their
     # evidence on other seasons or on the noise is too slight to repay a search.
     frequent = layout.step < layout.clock.year / 13
@@ -134,18 +134,15 @@ def search_series(sample: Sample, missing: Missing) -> Choice | None:
         best = own.better(best, replace(best.form, line=True))
     if frequent:
         best = _with_damping(own, best)
-    if (
-        (frequent or layout.groups)
-        and block.n_rows >= _FEWEST_FOR_NOISE
-        and not best.fit.state.at_rounding_level
-    ):
+    shows_noise = block.n_rows >= _FEWEST_FOR_NOISE and not best.fit.state.at_rounding_level
+    if shows_noise and (frequent or layout.groups):
         best = _with_noise(own, best)
     noise: list[Any] = list(best.form.noise)
     if not whole and (stated := AR1.as_learned(best.fit.state.setup.noise)):
         # The trial's rows have settled it, and learning it again would take a hundred passes over the rest.
         noise = [stated]
     finished = whole and missing == "keep" and sample.block.total_weights is None
-    return Choice(
+    return Specification(
         best.form.formula, noise[0] if len(noise) == 1 else noise or None, best.fit if finished else None
     )
 
@@ -160,7 +157,7 @@ def _trial_rows(layout: Layout) -> Block:
     return block.take(rows[np.argsort(layout.clock.times(block)[rows], kind="stable")[-_TRIAL_ROWS:]])
 
 
-def _columns(sample: Sample, block: Block) -> dict[str, Any]:
+def _columns(sample: SearchData, block: Block) -> dict[str, Any]:
     """The rows as a dict of columns, such as a user would pass."""
     columns: dict[str, Any] = {}
     for on in (*block.numbers, *block.labels):
@@ -182,7 +179,7 @@ def _is_multiplicative(layout: Layout) -> bool:
     return bool(logged < plain)
 
 
-def _is_wild(own: _Search, trial: _Trial) -> bool:
+def _is_wild(own: _SeriesSearch, trial: _SeriesFit) -> bool:
     """Whether a forecast of log y, some way after the last row, has too large a variance."""
     state, layout = trial.fit.state, own.layout
     steps = min(max(1.5 * layout.clock.year / layout.step, 1), 18)
@@ -197,18 +194,18 @@ def _is_wild(own: _Search, trial: _Trial) -> bool:
     return bool(variances[0] * state.noise_sd**2 > _MOST_LOG_VARIANCE)
 
 
-def _is_led_by_slope(trial: _Trial) -> bool:
+def _is_led_by_slope(trial: _SeriesFit) -> bool:
     """Whether the slope moves the series more in a step than the level and the noise do."""
     level, slope = trial.sds
     return slope > math.hypot(level, trial.fit.noise_sd)
 
 
-def _straightness(own: _Search, trial: _Trial) -> float:
+def _straightness(own: _SeriesSearch, trial: _SeriesFit) -> float:
     trend, times = (v - v.mean() for v in (trial.effect(trial.trend), own.layout.clock.times(own.block)))
     return float(abs(trend @ times) / (math.sqrt((trend @ trend) * (times @ times)) or 1))
 
 
-def _with_seasons(own: _Search, best: _Trial) -> _Trial:
+def _with_seasons(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
     """Without the seasons that the rows do not show, and with more harmonics for those that need them."""
     span = np.ptp(own.layout.clock.times(own.block))
     for season in best.form.seasons:
@@ -222,7 +219,7 @@ def _with_seasons(own: _Search, best: _Trial) -> _Trial:
     return best
 
 
-def _with_damping(own: _Search, best: _Trial) -> _Trial:
+def _with_damping(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
     """Ever longer dampings while the evidence rises. A shorter one would only stand in for the noise."""
     for steps in DAMPINGS[2:]:
         if (damping := steps * own.layout.step) > 2 * own.layout.span:
@@ -233,7 +230,7 @@ def _with_damping(own: _Search, best: _Trial) -> _Trial:
     return best
 
 
-def _with_covariates(own: _Search, best: _Trial) -> _Trial:
+def _with_covariates(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
     """Covariates are chosen as for a plain table, on what the time terms leave.
 
     Those are fitted beside a line in every covariate, so that they do not take the covariates' share.
@@ -246,17 +243,15 @@ def _with_covariates(own: _Search, best: _Trial) -> _Trial:
     (target,), columns = columns_of([own.sample.target]), _columns(own.sample, own.block)
     table = {name: columns[name] for name in columns_of([column.text for column in covariates])}
     # Centred, the target takes both signs, and so is not logged.
-    table[target], kept = (
-        rest - rest.mean(),
-        columns_of([column.text for column in covariates if column.kept]),
-    )
+    table[target] = rest - rest.mean()
+    kept = columns_of([column.text for column in covariates if column.kept])
     formula = search(sample_of(open_table(table), target, None, None, kept, (), True)).formula
     if (terms := formula.removeprefix(f"{own.sample.target} ~ ")) == "1":
         return best
     return own.better(best, replace(best.form, covariates=(terms,)), -math.inf if kept else 0.0)
 
 
-def _with_noise(own: _Search, best: _Trial) -> _Trial:
+def _with_noise(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
     """A noise level for each group of a panel; correlation or heavy tails for a series."""
     form, state, by_turns = best.form, best.fit.state, own.layout.block.n_rows <= MOST_ROWS
     if form.groups:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bayeslin.bases.fourier import Fourier
-from bayeslin.bases.wandering import MONTH
+from bayeslin.data.durations import UNITS
 from bayeslin.data.expression import number_text
 from bayeslin.selection.automatic.series_layout import Clock, Layout
 
-_UNITS = {"y": 12 * MONTH, "mo": MONTH, "w": 7.0, "d": 1.0, "h": 1 / 24, "min": 1 / 1440, "s": 1 / 86_400}
 # Enough for any pattern of weeks in a year, and for a day's shape that differs at weekends.
 _MOST_HARMONICS = 26
 # A fit takes time in proportion to its knots. Beyond this many in all, they are spaced more widely.
@@ -44,7 +43,7 @@ def duration_text(length: float, clock: Clock) -> str:
     """A length of time as a formula writes it: in the largest unit that makes it whole."""
     if not clock.dated:
         return number_text(float(f"{length:.4g}"))
-    counts = {unit: length / days for unit, days in _UNITS.items()}
+    counts = {unit: length / days for unit, days in UNITS.items()}
     whole = [unit for unit, count in counts.items() if math.isclose(count, round(count), rel_tol=1e-4)]
     unit = (whole or ["s"])[0]
     return f"'{round(counts[unit])}{unit}'" if whole else f"'{counts[unit]:.9f}s'"
@@ -93,12 +92,10 @@ class Form:
             own.append(terms[-1] if self.own_drift else f"{start}{_harmonics(min(n, Fourier.n))})")
         if self.groups:
             # What all groups share at one time need not last, and would otherwise pass for the common level.
-            terms += [f"(1 | {':'.join(clock.columns)})"] * (not step) + [
-                f"({' + '.join(own)} | {self.groups})"
-            ]
-        return (
-            f"{f'log({self.target})' if self.log else self.target} ~ {' + '.join([*terms, *self.covariates])}"
-        )
+            terms += [] if step else [f"(1 | {':'.join(clock.columns)})"]
+            terms.append(f"({' + '.join(own)} | {self.groups})")
+        target = f"log({self.target})" if self.log else self.target
+        return f"{target} ~ {' + '.join([*terms, *self.covariates])}"
 
 
 def _harmonics(n: int) -> str:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.bases.wandering import MONTH, usual_step
+from bayeslin.bases.wandering import usual_step
 from bayeslin.data.block import Block, concatenate
+from bayeslin.data.durations import YEAR
 from bayeslin.data.expression import Expression
 from bayeslin.data.table import Request
-from bayeslin.selection.automatic.columns import Column, Sample
+from bayeslin.selection.automatic.columns import Predictor, SearchData, values_of
 
 # Of a longer table, only the latest rows with this many cells are held.
 _HELD_CELLS = 2**23
@@ -40,7 +41,7 @@ class Clock(NamedTuple):
 
     @property
     def year(self) -> float:
-        return 12 * MONTH if self.dated else 1.0
+        return YEAR if self.dated else 1.0
 
     def times(self, block: Block) -> Array:
         first = block.vector(self.columns[0])
@@ -53,7 +54,7 @@ class Layout:
 
     clock: Clock
     groups: tuple[str, ...]
-    covariates: Sequence[Column]
+    covariates: Sequence[Predictor]
     block: Block
     series: Array
     # The usual gap between times, and the length of time that the whole table covers.
@@ -61,12 +62,7 @@ class Layout:
     span: float
 
 
-def values_of(block: Block, column: str) -> Array:
-    """Numbers, or codes of levels."""
-    return block.labels[column].codes if column in block.labels else block.vector(column)
-
-
-def layout_of(sample: Sample) -> Layout | None:
+def layout_of(sample: SearchData) -> Layout | None:
     """That of the time with the most values among those that, with any groups, tell the rows apart."""
     for clock in _clocks(sample):
         block = _rows(sample, clock)
@@ -88,7 +84,7 @@ def layout_of(sample: Sample) -> Layout | None:
     return None
 
 
-def _clocks(sample: Sample) -> list[Clock]:
+def _clocks(sample: SearchData) -> list[Clock]:
     found: list[tuple[float, Clock]] = []
     for column in sample.columns:
         if column.kind == "date" or (column.kind == "number" and _are_years(column.values)):
@@ -115,7 +111,7 @@ def _are_years(values: Array) -> bool:
     return step <= 10 and bool(np.mean(abs(gaps - step) < step / 8) >= 0.75)
 
 
-def _tells_time(column: Column, times: Array) -> bool:
+def _tells_time(column: Predictor, times: Array) -> bool:
     """Whether the column is another clock, such as a year beside a date. A curve in it would not forecast."""
     if column.kind != "number":
         return column.kind == "date"
@@ -130,7 +126,7 @@ def _tells_time(column: Column, times: Array) -> bool:
     return any(np.mean(abs(own / np.median(own) - 1) < 1 / 8) >= 0.75 for own in rates)
 
 
-def _groupings(columns: Sequence[Column], block: Block) -> Iterator[tuple[tuple[str, ...], Array]]:
+def _groupings(columns: Sequence[Predictor], block: Block) -> Iterator[tuple[tuple[str, ...], Array]]:
     """No groups, then each column that could name them, then pairs of those: with each row's group."""
     yield (), np.zeros(block.n_rows, int)
     codes = {}
@@ -143,7 +139,7 @@ def _groupings(columns: Sequence[Column], block: Block) -> Iterator[tuple[tuple[
         yield (a, b), np.unique(codes[a] * block.n_rows + codes[b], return_inverse=True)[1]
 
 
-def _rows(sample: Sample, clock: Clock) -> Block:
+def _rows(sample: SearchData, clock: Clock) -> Block:
     """The table's rows with a time and a target, gaps and all. A sample would not show that times repeat."""
     texts = [sample.target, *(column.text for column in sample.columns)]
     names = {text: name for text in texts if (name := Expression.parse(text).name) is not None}

@@ -18,7 +18,7 @@ from bayeslin.fitting.noise import Noise
 from bayeslin.fitting.setup import Setup
 from bayeslin.fitting.state import Rivals, State
 from bayeslin.posterior.rivals import log_variances
-from bayeslin.selection.automatic.search import Choice
+from bayeslin.selection.automatic.search import Specification
 
 # The candidates are compared on this many rows.
 _COMPARED_ROWS = 10_000
@@ -31,7 +31,7 @@ _LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.05, 0.25
 
 
 class _Trial(NamedTuple):
-    choice: Choice
+    choice: Specification
     setup: Setup
     source: Source
     # The fit to the rows that are compared, and whether those are all the rows.
@@ -55,18 +55,20 @@ def _fitted(setup: Setup, source: Source) -> State:
     return conditioning.fit(for_gaps(setup, source), source)
 
 
-def _trial(choice: Choice, setup: Setup, source: Source) -> _Trial:
+def _trial(choice: Specification, setup: Setup, source: Source) -> _Trial:
     whole = source.n_rows <= _COMPARED_ROWS
     block = read_all(source) if whole else sample_rows(source.blocks(2**15), _COMPARED_ROWS).block
     state, block = _fitted(setup, HeldSource(block)), replace(block, kept=None)
     predictions = left_out(state, block)
-    limit = float(np.nanquantile(log_variances(predictions), 0.99)) if setup.noise.scale.parts else 0.0
+    limit = float(np.nanquantile(log_variances(predictions), 0.99)) if setup.noise.is_logged else 0.0
     return _Trial(
         choice, setup, source, state, whole, predictions.logpdf(block.target), block.each_count, limit
     )
 
 
-def stacked(choice: Choice, prepared: Callable[[Choice], tuple[Setup, Source]]) -> tuple[Choice, State]:
+def stacked(
+    choice: Specification, prepared: Callable[[Specification], tuple[Setup, Source]]
+) -> tuple[Specification, State]:
     """The candidate with the most evidence, and its fit with the others as its rivals."""
     if choice.fitted is not None:
         return choice, choice.fitted.state
@@ -100,10 +102,8 @@ def _shares(trials: list[_Trial]) -> Array:
     """By EM: the mixture of the models that gives the held-out rows the most density."""
     log_densities, counts = np.array([trial.log_densities for trial in trials]), trials[0].counts
     scored = np.isfinite(log_densities).all(axis=0)
-    densities, counts = (
-        np.exp(log_densities[:, scored] - log_densities[:, scored].max(axis=0)),
-        counts[scored],
-    )
+    densities = np.exp(log_densities[:, scored] - log_densities[:, scored].max(axis=0))
+    counts = counts[scored]
     prior, shares = 2 + _PRIOR_WEIGHT * counts.sum(), np.full(len(densities), 1 / len(densities))
     for _ in range(200):
         claims = shares * (densities @ (counts / (shares @ densities)))

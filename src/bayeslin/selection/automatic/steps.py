@@ -24,9 +24,9 @@ from bayeslin.fitting.state import State
 from bayeslin.formula import parse
 from bayeslin.priors.scales import SHARED
 from bayeslin.priors.stated import Shrink
-from bayeslin.selection.automatic.columns import Sample
+from bayeslin.selection.automatic.columns import SearchData
 from bayeslin.selection.automatic.screen import Additions, Removals, Shape, whitened_residuals
-from bayeslin.selection.automatic.terms import Menu, Term, Terms
+from bayeslin.selection.automatic.terms import Menu, MenuTerm, Selection
 
 # A candidate's prior is standardised on about this many rows.
 _SHAPING_ROWS = 600
@@ -37,7 +37,7 @@ _FEWEST_ROWS = 6
 class TermCache:
     """Turns terms into bases on the sample's rows, each once."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: SearchData) -> None:
         self._table, self._columns = sample.table, sample.block
         self._numbers, self._labels = dict(sample.block.numbers), dict(sample.block.labels)
         self._bases: dict[str, Basis] = {}
@@ -50,7 +50,7 @@ class TermCache:
         labels = {on: self._labels[on] for on, levels in inputs if levels}
         return Block(numbers, labels, like.n_rows, like.y, like.weights, like.counts)
 
-    def _basis(self, term: Term) -> Basis:
+    def _basis(self, term: MenuTerm) -> Basis:
         if term.text not in self._bases:
             # A plain product is coded by contrasts only beside its margins.
             texts = [own.text for own in (*(() if term.rank else term.needs), term)]
@@ -67,12 +67,12 @@ class TermCache:
             )
         return self._bases[term.text]
 
-    def basis(self, terms: Iterable[Term]) -> Sum:
+    def basis(self, terms: Iterable[MenuTerm]) -> Sum:
         """The intercept, and then these terms in order."""
         own = {term.text: self._basis(term) for term in terms}
         return Sum((Intercept(), *own.values()), ("1", *own))
 
-    def shape(self, term: Term) -> Shape:
+    def shape(self, term: MenuTerm) -> Shape:
         if term.text not in self._shapes:
             basis = self.basis([*(() if term.rank else term.needs), term])
             self._shapes[term.text] = _shape(basis, self.rows(Block({}, {}, self._columns.n_rows), [basis]))
@@ -83,9 +83,8 @@ def _shape(basis: Sum, rows: Block) -> Shape:
     """The last term's default prior, as the engine itself would state it."""
     rows = replace(rows, y=np.zeros(rows.n_rows)).take(slice(None, None, -(-rows.n_rows // _SHAPING_ROWS)))
     setup = Setup(basis, Shrink(), 1.0, "laplace", "dense")
-    coordinates = assemble(
-        setup, gather(setup, HeldSource(rows), make_plan(setup, "dense", 0).by_qr())
-    ).coordinates
+    tally = gather(setup, HeldSource(rows), make_plan(setup, "dense", 0).by_qr())
+    coordinates = assemble(setup, tally).coordinates
     (own,) = (coordinates.terms == len(basis.terms) - 1).nonzero()
     lines = np.array(
         [coordinates.hyperparameters[g].name == SHARED for g in coordinates.problem.scale_index[own]], bool
@@ -95,7 +94,7 @@ def _shape(basis: Sum, rows: Block) -> Shape:
 
 
 class Found(NamedTuple):
-    terms: Terms
+    terms: Selection
     state: State
 
     @property
@@ -120,7 +119,7 @@ class Stepper:
     def rows(self, *bases: Basis) -> Block:
         return self.cache.rows(self.target, [*bases, self.setup.noise])
 
-    def fit(self, terms: Terms) -> Found:
+    def fit(self, terms: Selection) -> Found:
         basis = self.cache.basis(terms.values())
         state = condition(replace(self.setup, basis=basis), HeldSource(self.rows(basis)))
         return Found(terms, state)
@@ -135,7 +134,7 @@ class Stepper:
         """Add terms and then remove some, each change confirmed by a whole fit."""
         return self.prune(self.grow(found, pairs))
 
-    def _better(self, found: Found, steps: list[Terms]) -> Found:
+    def _better(self, found: Found, steps: list[Selection]) -> Found:
         """The fit after all these steps or, if that is worse, after the first alone."""
         for terms in steps[-1:] + steps[:-1][:1]:
             if (trial := self.fit(terms)).score > found.score:
@@ -145,7 +144,7 @@ class Stepper:
     def grow(self, found: Found, pairs: bool) -> Found:
         if found.state.at_rounding_level or found.state.tally.census.n_rows < _FEWEST_ROWS:
             return found
-        terms, steps = found.terms, list[Terms]()
+        terms, steps = found.terms, list[Selection]()
         candidates = list(self.menu.singles())
         if pairs:
             candidates += self.menu.pairs(terms, self.residuals(found))
@@ -155,7 +154,7 @@ class Stepper:
             found.state, self.rows(found.state.setup.basis, *(s.basis for s in shapes.values()))
         )
 
-        def cost(term: Term) -> float:
+        def cost(term: MenuTerm) -> float:
             return term.cost - (terms[term.slot].cost if term.slot in terms else 0)
 
         # Gains mostly fall as terms are added, so only the leader needs to be scored again.
@@ -174,10 +173,10 @@ class Stepper:
         return self._better(found, steps)
 
     def prune(self, found: Found) -> Found:
-        terms, steps, screen = found.terms, list[Terms](), Removals(found.state)
+        terms, steps, screen = found.terms, list[Selection](), Removals(found.state)
         places = {slot: i for i, slot in enumerate(terms, 1)}
 
-        def gain(term: Term) -> float:
+        def gain(term: MenuTerm) -> float:
             simpler = term.plain.cost if term.plain else 0
             return screen.gain(places[term.slot], term.plain is not None) + term.cost - simpler
 
@@ -192,7 +191,7 @@ class Stepper:
             steps.append(terms := {slot: term for slot, term in kept if term})
 
 
-def _fits(term: Term, terms: Terms) -> bool:
+def _fits(term: MenuTerm, terms: Selection) -> bool:
     """Whether the term is a step up in its slot. A finer smooth is tried only once a coarser one is in."""
     present = terms[term.slot].rank if term.slot in terms else -1
     return term.rank > present and (term.rank < 2 or present == 1)

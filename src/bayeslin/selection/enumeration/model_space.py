@@ -14,7 +14,7 @@ from bayeslin.linalg.moments import Moments
 from bayeslin.priors.g_priors import MixedG
 from bayeslin.priors.stated import GPrior
 from bayeslin.selection.enumeration.bayes_factors import KnownG, UnknownG
-from bayeslin.selection.enumeration.sweep import Average, Nodes, Term, average, leaves
+from bayeslin.selection.enumeration.sweep import Average, Batch, Branch, average, leaves
 
 # A column depends on others if they leave less than this share of its length.
 _DEPENDENT_SHARE = 1e-10
@@ -22,7 +22,7 @@ _DEPENDENT_SHARE = 1e-10
 _LOW_BITS = 13
 
 
-class Scores(NamedTuple):
+class Ranking(NamedTuple):
     """`log_total` normalises prior × Bayes factor. The last three describe the best subsets, best first."""
 
     log_total: float
@@ -91,9 +91,9 @@ class ModelSpace:
         self._transform, self._unit = transform[:-1, :-1] / lengths[:-1], float(lengths[-1])
         upper /= lengths
         self.target_varies = bool(row_squares(upper.T)[-1] > 1 - 1e-9)
-        self._root = Nodes.root(upper)
+        self._root = Batch.root(upper)
         tolerances = rounding / lengths + _DEPENDENT_SHARE
-        self._terms = [Term(1 << bit, tolerances[span]) for bit, span in zip(order, spans, strict=True)]
+        self._terms = [Branch(1 << bit, tolerances[span]) for bit, span in zip(order, spans, strict=True)]
         # Subsets that fit to rounding all fit equally well.
         self._least = max(float(upper[-1, -1]), float(rounding[-1]) / self._unit, 1e3 * EPSILON, key=abs) ** 2
         self._most_columns = min(edges[-1], math.ceil(self.dof) - 1)
@@ -103,7 +103,7 @@ class ModelSpace:
             else UnknownG(prior, n_rows, self.dof, self._most_columns, -math.log(self._least), 2 ** len(own))
         )
 
-    def _read(self, nodes: Nodes) -> tuple[Array, Array, Array, Array]:
+    def _read(self, nodes: Batch) -> tuple[Array, Array, Array, Array]:
         """Each leaf's size, gain, log Bayes factor, and the log of that times its prior probability."""
         sizes = np.minimum(nodes.sizes, self._most_columns)
         gains = -np.log(np.clip(nodes.unexplained, self._least, 1))
@@ -111,7 +111,7 @@ class ModelSpace:
         logs[nodes.sizes > self._most_columns] = -math.inf
         return sizes, gains, logs, logs + self._log_priors.take(np.bitwise_count(nodes.codes))
 
-    def scores(self, top: int) -> Scores:
+    def scores(self, top: int) -> Ranking:
         n_bits = min(len(self.names), _LOW_BITS), max(len(self.names) - _LOW_BITS, 0)
         tallies = [np.zeros(2**bits) for bits in n_bits]
         best: Sequence[Array] = np.empty(0), np.empty(0, int), np.empty(0)
@@ -135,12 +135,12 @@ class ModelSpace:
                 best = [values[kept] for values in best]
         inclusion, total = np.concatenate([_bit_shares(tally) for tally in tallies]), tallies[0].sum()
         scores, codes, logs = (values[np.lexsort((best[1], -best[0]))] for values in best)
-        return Scores(highest + math.log(total), inclusion, codes, logs, np.exp(scores - highest) / total)
+        return Ranking(highest + math.log(total), inclusion, codes, logs, np.exp(scores - highest) / total)
 
     def averaged(self, log_total: float) -> Averaged:
         noise_variances = []
 
-        def at_leaves(nodes: Nodes) -> Average:
+        def at_leaves(nodes: Batch) -> Average:
             # Given g: E w = (1 − t)ŵ, cov w = (1 − t)σ²(ΦᵀΦ)⁻¹, and E σ² = (u + tR²)/(n − 2).
             sizes, gains, _, scores = self._read(nodes)
             probability, u = np.exp(scores - log_total), np.exp(-gains)

@@ -23,7 +23,7 @@ from bayeslin.fitting.state import State
 from bayeslin.linalg.design import Design
 from bayeslin.linalg.factors import row_squares
 from bayeslin.linalg.moments import Moments
-from bayeslin.memory import require_memory
+from bayeslin.memory import require_room_for_draws
 from bayeslin.posterior.coefficients import Readout
 from bayeslin.posterior.distribution import Distribution, StudentT
 from bayeslin.posterior.functions import mean_of
@@ -31,7 +31,7 @@ from bayeslin.posterior.marginals import restored
 from bayeslin.priors.g_priors import MixedG
 from bayeslin.priors.stated import GPrior, NormalInverseGamma, Shrink
 from bayeslin.selection.enumeration.model_space import Averaged, ModelSpace
-from bayeslin.text import format_table, html_table
+from bayeslin.text import Paragraph, Printed, TextTable
 
 MOST_TERMS, MOST_COLUMNS = 25, 500
 # Only the full model's statistics are wanted. Under this prior it always exists, and needs no search.
@@ -47,7 +47,7 @@ class Subset(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AveragedCoefficients:
+class AveragedCoefficients(Printed):
     """Moments over all the models, a coefficient being zero in those that lack its term."""
 
     names: list[str]
@@ -55,19 +55,14 @@ class AveragedCoefficients:
     sd: Array
     cov: Array
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
-        rows = zip(self.names, self.mean, self.sd, strict=True)
-        return ["coefficient", "mean", "sd"], [[name, f"{mean:.4g}", f"{sd:.4g}"] for name, mean, sd in rows]
-
-    def __repr__(self) -> str:
-        return format_table(*self._table())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())
+    def paragraphs(self) -> list[Paragraph]:
+        columns = zip(self.names, self.mean, self.sd, strict=True)
+        rows = [[name, f"{mean:.4g}", f"{sd:.4g}"] for name, mean, sd in columns]
+        return [TextTable(["coefficient", "mean", "sd"], rows)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Subsets:
+class Subsets(Printed):
     """The posterior over every subset of the terms. Averages take a second pass, when first asked for."""
 
     # The probability that each term is in the model.
@@ -106,9 +101,8 @@ class Subsets:
     def _at(self, block: Block, noise: bool) -> tuple[Array, Array, Array]:
         """`_values` for these rows, and the variance of their noise."""
         weights = np.full(block.n_rows, self._full.new_weight) if block.weights is None else block.weights
-        return *self._values(
-            self._full.setup.basis.rows(block)
-        ), noise * self._averaged.noise_variance / weights
+        mean, root = self._values(self._full.setup.basis.rows(block))
+        return mean, root, noise * self._averaged.noise_variance / weights
 
     def _marginals(self, source: Source, noise: bool) -> Iterator[tuple[Array, Array, Array]]:
         for block in source.blocks(self._full.plan.prediction_rows):
@@ -118,9 +112,7 @@ class Subsets:
 
     def _draw(self, source: Source, noise: bool, count: int, rng: np.random.Generator) -> Array:
         block, dof = read_all(source), self._space.dof
-        require_memory(
-            4 * count * block.n_rows, f"{count:,} draws at {block.n_rows:,} rows", "Ask for fewer."
-        )
+        require_room_for_draws(4, count, block.n_rows)
         mean, root, variance = self._at(block, noise)
         normals = rng.standard_normal((count, root.shape[1])) @ root.T
         normals += np.sqrt(variance) * rng.standard_normal(normals.shape)
@@ -136,27 +128,18 @@ class Subsets:
         )
         return setup.noise.on_target_scale(modelled)
 
-    def _tables(self) -> list[tuple[list[str], list[list[str]], tuple[int]]]:
+    def paragraphs(self) -> list[Paragraph]:
         terms = [[name, f"{share:.3f}"] for name, share in self.inclusion.items()]
         models = [
             [f"{model.probability:.4g}", f"{model.log_bayes_factor:.3f}", " + ".join(model.terms) or "(none)"]
             for model in self.top[:10]
         ]
-        return [
-            (["term", "inclusion"], terms, (0,)),
-            (["probability", "log Bayes factor", "terms"], models, (2,)),
-        ]
-
-    @property
-    def _title(self) -> str:
         dropped = f" ({self.n_dropped:,} with missing values left out)" if self.n_dropped else ""
-        return f"{self.n_models:,} subsets, on {self._full.tally.census.n_rows:,.15g} rows{dropped}"
-
-    def __repr__(self) -> str:
-        return "\n\n".join([self._title, *(format_table(*table) for table in self._tables())])
-
-    def _repr_html_(self) -> str:
-        return "".join([f"<p>{self._title}</p>", *(html_table(*table) for table in self._tables())])
+        return [
+            f"{self.n_models:,} subsets, on {self._full.tally.census.n_rows:,.15g} rows{dropped}",
+            TextTable(["term", "inclusion"], terms),
+            TextTable(["probability", "log Bayes factor", "terms"], models, (2,)),
+        ]
 
 
 def subsets(

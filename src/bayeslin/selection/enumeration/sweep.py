@@ -18,7 +18,7 @@ DEPENDENT = 2**20
 _BATCH_ENTRIES = 2**16
 
 
-class Nodes(NamedTuple):
+class Batch(NamedTuple):
     """A batch of nodes, along the last axis of every array."""
 
     # Each row of the triangle, from its diagonal on.
@@ -28,28 +28,28 @@ class Nodes(NamedTuple):
     sizes: Array
 
     @staticmethod
-    def root(upper: Array) -> "Nodes":
+    def root(upper: Array) -> "Batch":
         """For a triangle whose columns have length 1, the last being y."""
         upper = upper.copy()
         # Rotations only lengthen the diagonal, so none will divide by zero.
         upper[np.diag_indices_from(upper)] += 1e-100 * (abs(upper.diagonal()) < 1e-100)
-        return Nodes([row[i:, None] for i, row in enumerate(upper)], np.zeros(1, int), np.zeros(1, int))
+        return Batch([row[i:, None] for i, row in enumerate(upper)], np.zeros(1, int), np.zeros(1, int))
 
     @property
     def unexplained(self) -> Array:
         """At the leaves: 1 − R²."""
         return np.asarray(self.rows[0][0] ** 2)
 
-    def halves(self) -> list["Nodes"]:
+    def halves(self) -> list["Batch"]:
         """Two halves if this batch is too large, and otherwise nothing."""
         count = len(self.codes)
         if count == 1 or count * sum(map(len, self.rows)) <= _BATCH_ENTRIES:
             return []
         parts = slice(count // 2), slice(count // 2, None)
-        return [Nodes([row[:, p] for row in self.rows], self.codes[p], self.sizes[p]) for p in parts]
+        return [Batch([row[:, p] for row in self.rows], self.codes[p], self.sizes[p]) for p in parts]
 
 
-class Term(NamedTuple):
+class Branch(NamedTuple):
     bit: int
     # For each of its columns, the length that is left of it if it depends on others.
     tolerances: Array
@@ -69,20 +69,20 @@ def _without_first(rows: list[Array]) -> list[Array]:
     return result
 
 
-def _children(nodes: Nodes, term: Term) -> Nodes:
+def _children(nodes: Batch, term: Branch) -> Batch:
     """Every node without the term, and then every node with it."""
     width, without, sizes = len(term.tolerances), nodes.rows, nodes.sizes + len(term.tolerances)
     for row, tolerance in zip(nodes.rows, term.tolerances, strict=False):
         without = _without_first(without)
         sizes[abs(row[0]) <= tolerance] = DEPENDENT
-    return Nodes(
+    return Batch(
         [np.concatenate(pair, axis=1) for pair in zip(without, nodes.rows[width:], strict=True)],
         np.concatenate([nodes.codes, nodes.codes | term.bit]),
         np.concatenate([nodes.sizes, sizes]),
     )
 
 
-def leaves(nodes: Nodes, terms: Sequence[Term]) -> Iterator[Nodes]:
+def leaves(nodes: Batch, terms: Sequence[Branch]) -> Iterator[Batch]:
     """Every subset below these nodes, in batches."""
     if not terms:
         yield nodes
@@ -104,7 +104,7 @@ class Average(NamedTuple):
         return Average(*(values[..., at] for values in self))
 
 
-def average(nodes: Nodes, terms: Sequence[Term], at_leaves: Callable[[Nodes], Average]) -> Average:
+def average(nodes: Batch, terms: Sequence[Branch], at_leaves: Callable[[Batch], Average]) -> Average:
     """Back substitution is linear, so means and covariances can be carried up the tree."""
     if not terms:
         return at_leaves(nodes)

@@ -36,7 +36,7 @@ def _row_options(setup: Setup, passed: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _fitting(setup: Setup, rows: Mapping[str, str], data: str) -> list[str]:
-    formula = setup.reading and setup.reading.formula
+    formula = setup.formula
     noise = [(formula and part.text) or part for part in setup.noise.shape.parts]
     options = {
         "prior": setup.prior,
