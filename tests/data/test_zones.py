@@ -85,3 +85,38 @@ def test_doubt_about_the_calendar_is_refused():
         winter.predict({"t": "2024-07-07 00:00+02:00"})
     with pytest.raises(bl.InputError, match="calendar of Europe/Berlin"):
         bl.merge([bl.fit(FORMULA, BERLIN), bl.fit(FORMULA, BERLIN.assign(t=TIMES.tz_convert("UTC")))])
+
+
+@pytest.mark.parametrize("formula", ["y ~ trend(t)", "y ~ trend(t) + season(t, '1w', n=3, drift=TRUE)"])
+def test_days_are_steps_although_the_clocks_change(formula):
+    assert bl.fit(formula, BERLIN).state.setup.basis.terms[1].step == 1
+
+
+@pytest.mark.parametrize("drift", ["", ", drift=TRUE"])
+def test_a_daily_cycle_follows_the_clocks(drift, tmp_path):
+    times = pd.date_range("2024-03-10", periods=24 * 28, freq="h", tz="Europe/Berlin")
+    truth = 10 * np.cos(2 * np.pi * (times.hour - 8) / 24)
+    rows = pd.DataFrame({"t": times, "y": truth + np.random.default_rng(0).normal(size=len(times)) / 3})
+    winter = rows.t < pd.Timestamp("2024-03-30", tz="UTC")
+    bl.save(bl.fit(f"y ~ season(t, '1d', n=2{drift})", rows[winter]), tmp_path / "model.npz")
+    assert_allclose(bl.load(tmp_path / "model.npz").predict(rows[~winter]).mean, truth[~winter], atol=0.3)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_time_is_one_level_however_it_is_stored(source, tmp_path):
+    fit = bl.fit("y ~ (1 | t)", pd.concat([BERLIN, BERLIN.assign(y=BERLIN.y + 0.1)]))
+    assert fit.coef.names[1] == "(1 | t)[2024-01-01]"
+    assert_allclose(fit.predict(SOURCES[source](tmp_path)).mean, BERLIN.y, atol=0.1)
+
+
+def test_the_hour_that_occurs_twice_is_two_levels():
+    times = pd.date_range("2024-10-27", periods=5, freq="h", tz="Europe/Berlin").repeat(2)
+    assert len(bl.fit("y ~ 0 + C(t)", {"t": pd.Series(times), "y": np.arange(10.0)}).coef) == 5
+
+
+def test_files_in_different_zones_have_no_calendar(tmp_path):
+    late = BERLIN[200:].assign(t=BERLIN.t.dt.tz_convert("UTC"))
+    paths = [saved(BERLIN[:200], tmp_path / "a.parquet"), saved(late, tmp_path / "b.parquet")]
+    with pytest.raises(bl.InputError, match="'t' is in Europe/Berlin and UTC"):
+        bl.fit(FORMULA, paths)
+    assert bl.fit("y ~ t", paths).n_rows == len(BERLIN)

@@ -8,6 +8,7 @@ import numpy as np
 from bayeslin.bases.basis import Basis, Component, checked_on
 from bayeslin.checking import finite_array, positive_number, settle, whole_number
 from bayeslin.data.block import Block, On
+from bayeslin.data.zones import utc_to_local
 from bayeslin.errors import InputError
 from bayeslin.linalg.design import Full, Part
 
@@ -27,6 +28,8 @@ class Fourier(Basis):
     period: float
     n: int = 6
     on: On = field(default=None, kw_only=True)
+    # The time zone whose clocks the cycle follows, through their changes for summer time.
+    zone: str = field(default="UTC", kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.period, str):
@@ -39,7 +42,8 @@ class Fourier(Basis):
         return 2 * self.n
 
     def design(self, block: Block) -> Part:
-        angle = np.remainder(block.vector(self.on), self.period) * (2 * np.pi / self.period)
+        times = utc_to_local(block.vector(self.on), self.zone)
+        angle = np.remainder(times, self.period) * (2 * np.pi / self.period)
         values = np.empty((self.width, block.n_rows))
         sine, cosine = np.sin(angle, out=values[0]), np.cos(angle, out=values[1])
         for at in range(2, self.width, 2):

@@ -102,6 +102,8 @@ class DriftingFourier(Wandering):
     origin: float | None = field(default=None, kw_only=True, repr=False)
     span: tuple[float, float] | None = field(default=None, kw_only=True, repr=False)
 
+    zone: str = field(default="UTC", kw_only=True, repr=False)
+
     start_label = "pattern"
 
     def __post_init__(self) -> None:
@@ -110,7 +112,7 @@ class DriftingFourier(Wandering):
 
     @cached_property
     def _fourier(self) -> Fourier:
-        return Fourier(self.period, self.n, on=self.on)
+        return Fourier(self.period, self.n, on=self.on, zone=self.zone)
 
     @cached_property
     def walks(self) -> Sequence[Walk]:

@@ -32,13 +32,15 @@ def usual_step(times: Array) -> float:
     if not len(gaps):
         return 1.0
     step = float(np.quantile(gaps, 0.5, method="lower"))
-    # Months differ in length, and rounding must not add up over a long series.
+    # Rounding must not add up over a long series.
     near = float(gaps[abs(gaps - step) < step / 8].mean())
     counts = np.rint(gaps / near)
     if (abs(gaps / near - counts) < 1 / 8).all():
         step, months = span / counts.sum(), round(near / MONTH)
-        in_days = np.ptp(gaps / np.maximum(counts, 1)) > 0.01 and (abs(gaps - np.rint(gaps)) < 0.05).all()
-        step = months * MONTH if in_days and abs(step - months * MONTH) < 1.5 else step
+        # Months differ in length, and so do the days on which clocks change.
+        uneven = np.ptp(gaps / np.maximum(counts, 1)) > 0.01 and (abs(gaps - np.rint(gaps)) < 0.05).all()
+        if uneven:
+            step = months * MONTH if months and abs(step - months * MONTH) < 1.5 else max(round(step), 1)
     return float(step * math.ceil(span / step / (_KNOTS_A_TIME * len(times))))
 
 

@@ -16,9 +16,8 @@ from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels
 from bayeslin.data.table import Request, Table
 from bayeslin.data.table_source import TableSource
-from bayeslin.data.zones import utc_offsets
 from bayeslin.errors import InputError
-from bayeslin.readers.arrow import ColumnType
+from bayeslin.readers.arrow import Column, ColumnType, arrow_times
 from bayeslin.readers.names import Header
 from bayeslin.readers.partition import MemoryPartition
 from bayeslin.readers.partitioned import PartitionedTable
@@ -73,18 +72,17 @@ class TableColumns:
         self._read(names)
         table = self.table
 
-        def column(at: int) -> Array | Cells:
+        def column(at: int) -> Column:
             (values,) = self.values([table.names[at]], positions).values()
             if isinstance(values, Labels):
                 return Cells(values.codes, values.levels.astype(str).tolist())
-            if table.kind(table.names[at]) != "date":
-                return values
-            # By the local clock, which calendar functions read.
-            seconds = values * 86_400 + utc_offsets(values, self.zone)
-            return np.asarray(np.round(seconds * 1e6).astype("datetime64[us]"))
+            return arrow_times(values, self.zone) if table.kind(table.names[at]) == "date" else values
 
         def declared(at: int) -> ColumnType:
-            return ColumnType(table.kind(table.names[at]), levels=table.declared_levels(table.names[at]))
+            kind = table.kind(table.names[at])
+            return ColumnType(
+                kind, self.zone if kind == "date" else None, table.declared_levels(table.names[at])
+            )
 
         rows = range(len(positions))
         return PartitionedTable([MemoryPartition(Header(list(table.names)), rows, column, declared=declared)])

@@ -15,7 +15,7 @@ from bayeslin.data.gaps import Fills
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import mapped_fold, screened
 from bayeslin.data.table import Chunk, Kind, Request, Table
-from bayeslin.data.zones import is_offset, time_zone, utc_offsets
+from bayeslin.data.zones import is_offset, local_name, time_zone, utc_offsets
 from bayeslin.errors import InputError
 
 T = TypeVar("T")
@@ -99,6 +99,7 @@ class _Evaluator:
     def __call__(self, chunk: Chunk, given: dict[str, Array] | None = None) -> Block:
         for name, zone in self.zones.items():
             self._require_same_clock(chunk, name, zone)
+        chunk = replace(chunk, labels={name: self._named(name, own) for name, own in chunk.labels.items()})
         chunk = self.reading.fills.filled(chunk) if self.reading.fills else chunk
         columns: dict[str, Array | Labels] = {**chunk.labels, **chunk.numbers}
         numbers: dict[On, Array] = {}
@@ -138,6 +139,14 @@ class _Evaluator:
                 block, numbers=dict(zip(numbers, rows, strict=True)), known_ranges=ranges, packed=rows.T
             )
         return screened(block, missing, chunk.locate, refuse_missing=False)
+
+    def _named(self, name: str, labels: Labels) -> Labels:
+        """One time is one level, with whichever offset it was written."""
+        if self.reading.kinds.get(name) != "date" or labels.levels.dtype.kind != "U":
+            return labels
+        used, codes = np.unique(labels.codes, return_inverse=True)
+        texts = np.append(labels.levels, "")[used].tolist()
+        return Labels.named(codes, [local_name(text, self.reading.zone) for text in texts])
 
     def _require_same_clock(self, chunk: Chunk, name: str, zone: str) -> None:
         """A model that has seen only one offset cannot tell summer time from a neighbouring zone."""

@@ -3,6 +3,7 @@
 A zone is named as in "Europe/Berlin" or "UTC", or is a fixed offset such as "+05:30".
 """
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
@@ -10,10 +11,12 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.cells import text_of
 from bayeslin.errors import InputError
 
 EPOCH = datetime(1970, 1, 1)
 MICROSECONDS_A_DAY = 86_400e6
+WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+(?:Z|[-+][\d:]+)")
 # The years 2 to 9998, within which `datetime` can add any offset.
 _FIRST_DAY, _LAST_DAY = -718_797, 2_932_531
 # Many zones keep the same clock. These are the names that people know them by.
@@ -64,13 +67,25 @@ def local_to_utc(days: Array, zone: str) -> Array:
 
 def utc_to_local(days: Array, zone: str) -> Array:
     """Times in UTC as the zone's clocks show them."""
-    return np.asarray(days + utc_offsets(days, zone) / 86_400)
+    return days if zone == "UTC" else np.asarray(days + utc_offsets(days, zone) / 86_400)
 
 
 def local_text(day: float, zone: str) -> str:
     """A time as the zone's clocks show it, to the second. Midnight is left out."""
     seconds = round(float(utc_to_local(np.array(day), zone)) * 86_400)
     return str(np.datetime64(seconds, "s")).removesuffix("T00:00:00").replace("T", " ")
+
+
+def local_name(text: str, zone: str) -> str:
+    """A level that is a time with an offset, named by the zone's clocks. Any other text stays as it is."""
+    if not WITH_OFFSET.fullmatch(text):
+        return text
+    try:
+        time = datetime.fromisoformat(text).astimezone(time_zone(zone))
+    except (ValueError, OverflowError):
+        return text
+    # Only its offset tells the second of a time that occurs twice.
+    return text_of(time if time.fold else time.replace(tzinfo=None))
 
 
 def zone_of_offsets(times: Sequence[datetime]) -> str | None:

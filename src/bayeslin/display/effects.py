@@ -12,7 +12,6 @@ from bayeslin.api.model import Posterior
 from bayeslin.api.summary import target_name
 from bayeslin.arrays import Array
 from bayeslin.data.durations import YEAR
-from bayeslin.data.zones import utc_offsets
 from bayeslin.display import style
 from bayeslin.display.curves import MOST_LEVELS, level_grid, resolution, rows_of
 from bayeslin.display.panels import Panel, largest, panels_of
@@ -117,17 +116,22 @@ def draw_panel(panel: Panel, ax: "Axes") -> str:
 
 
 def cycle_start(variable: Variable, period: float) -> float:
-    """Where a cycle starts. For dates that is at midnight, by the zone's clocks in the middle of the rows."""
-    if not variable.dated:
-        return 0
-    return _MONDAY * (period == 7) - float(utc_offsets(np.array(variable.typical), variable.zone)) / 86_400
+    """Where a cycle starts, by the variable's own clocks."""
+    return _MONDAY * (variable.dated and period == 7)
 
 
-def outer_cycles(variable: Variable, period: float) -> tuple[float, float]:
-    """Where the first and the last whole cycles start."""
+def phases_of(variable: Variable, values: Array, period: float) -> Array:
+    """The values moved by whole periods into the cycle that follows `cycle_start`."""
     start = cycle_start(variable, period)
-    first, last = math.ceil((variable.low - start) / period), math.floor((variable.high - start) / period) - 1
-    return start + first * period, start + last * period
+    return np.asarray((variable.on_clock(values) - start + 1e-9) % period + start)
+
+
+def outer_cycles(variable: Variable, period: float, shares: Array) -> tuple[Array, Array]:
+    """The values at these shares of the way through the first whole cycle, and through the last."""
+    start = cycle_start(variable, period)
+    low, high = (variable.on_clock(np.array([variable.low, variable.high])) - start) / period
+    first, last = (start + (count + shares) * period for count in (math.ceil(low), math.floor(high) - 1))
+    return variable.from_clock(first), variable.from_clock(last)
 
 
 def cycle_ticks(variable: Variable, period: float) -> tuple[str, Array, list[str]] | None:
@@ -154,7 +158,7 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
     affordable = max(50, 2**24 // sum(term.width for term in panel.bases))
     size = min(200 if period else resolution(panel.bases, variable), affordable)
     grid = np.linspace(start, start + period, size) if period else variable.grid(size)
-    x = (variable.values - start) % period + start if period else variable.values
+    x = phases_of(variable, variable.values, period) if period else variable.values
     partial = panel.at_rows + panel.sample.residuals
     group = panel.groups[0] if panel.groups else None
     names = group.names or () if group else [""]
@@ -163,7 +167,8 @@ def _curves(panel: Panel, ax: "Axes", effect: str) -> None:
     bulk = np.quantile(x, [0.01, 0.99])
     for level in np.unique(np.linspace(0, len(names) - 1, _MOST_CURVES).round().astype(int)).tolist():
         own_grid = grid if period or group is None else level_grid(variable, group, level, size)
-        given = {variable: own_grid} | ({group: np.array([level])} if group else {})
+        values_at = outer_cycles(variable, period, (grid - start) / period)[0] if period else own_grid
+        given = {variable: values_at} | ({group: np.array([level])} if group else {})
         if len(names) > len(COLOURS):
             ax.plot(along(own_grid), panel.means(given), color=BLUE, linewidth=0.9, alpha=0.55)
             continue
@@ -204,11 +209,11 @@ def _fit_view(ax: "Axes", curves: Array, x: Array, partial: Array, residuals: Ar
 
 def _first_and_last_cycles(panel: Panel, ax: "Axes", effect: str) -> None:
     (variable,), period, entries = panel.numbers, panel.period or 1, []
-    phases = np.linspace(0, period, 200)
-    x = cycle_start(variable, period) + phases
-    starts, names = outer_cycles(variable, period), ("first cycle", "last cycle")
-    for start, colour, name in zip(starts, (ORANGE, BLUE), names, strict=True):
-        values = panel.effect({variable: start + phases})
+    shares = np.linspace(0, 1, 200)
+    x = cycle_start(variable, period) + shares * period
+    cycles, names = outer_cycles(variable, period, shares), ("first cycle", "last cycle")
+    for cycle, colour, name in zip(cycles, (ORANGE, BLUE), names, strict=True):
+        values = panel.effect({variable: cycle})
         style.band(ax, x, values.interval(LEVEL), colour, 0.3)
         entries.append((ax.plot(x, values.mean, color=colour)[0], name))
     style.legend(ax, entries)

@@ -21,7 +21,7 @@ from bayeslin.data.expression import Expression, quote
 from bayeslin.data.labels import Labels, union
 from bayeslin.data.sampler import sample_rows
 from bayeslin.data.source import HeldSource
-from bayeslin.data.zones import utc_to_local
+from bayeslin.data.zones import local_to_utc, utc_to_local
 from bayeslin.errors import InputError
 from bayeslin.fitting.state import State
 from bayeslin.fitting.tally import Census
@@ -80,6 +80,13 @@ class Variable:
         n_placed = size // 2 if self.crowded or self.skewed else 0
         placed = np.quantile(self.values, np.linspace(0, 1, n_placed + 2)[1:-1])
         return np.sort(np.append(np.linspace(self.low, self.high, size - n_placed), placed))
+
+    def on_clock(self, values: Array) -> Array:
+        """Times as days by the zone's clocks, and other values as they are."""
+        return utc_to_local(values, self.zone) if self.dated else values
+
+    def from_clock(self, values: Array) -> Array:
+        return local_to_utc(values, self.zone) if self.dated else values
 
     def dates(self, days: Array) -> Array:
         """Times as the zone's clocks show them."""

@@ -11,7 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.bases.basis import factors_of, is_pooled
 from bayeslin.bases.group import Group
 from bayeslin.display.curves import MOST_LEVELS, resolution
-from bayeslin.display.effects import cycle_start, cycle_ticks, outer_cycles
+from bayeslin.display.effects import cycle_ticks, outer_cycles, phases_of
 from bayeslin.display.panels import Panel
 from bayeslin.display.sample import Sample, Variable
 from bayeslin.display.style import LEVEL
@@ -107,7 +107,7 @@ def _candidates(panel: Panel, variable: Variable) -> Array:
         by_phase = variable.values[np.argsort(variable.values % panel.period)]
         return by_phase[:: len(by_phase) // 500 + 1]
     if panel.period:
-        return outer_cycles(variable, panel.period)[1] + np.arange(168) / 168 * panel.period
+        return outer_cycles(variable, panel.period, np.arange(168) / 168)[1]
     # A long tail should not set the headline, but a series is read from its start to its end.
     values = variable.values[variable.known]
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
@@ -124,8 +124,7 @@ def _candidates(panel: Panel, variable: Variable) -> Array:
 def _place(panel: Panel, variable: Variable, value: float) -> str:
     if not panel.period or variable.names is not None:
         return f"{variable.name} is {variable.text(value)}"
-    start = cycle_start(variable, panel.period)
-    phase = (value - start + 1e-9) % panel.period + start
+    phase = float(phases_of(variable, np.array(value), panel.period))
     if ticks := cycle_ticks(variable, panel.period):
         cycle, starts, names = ticks
         # Years differ in length, so a month is read from the calendar.

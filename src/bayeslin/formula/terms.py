@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -24,9 +25,11 @@ from bayeslin.bases.rbf import RBF
 from bayeslin.bases.sum import Sum
 from bayeslin.bases.trend import DriftingFourier, Trend
 from bayeslin.caching import cached_property
+from bayeslin.data.durations import CYCLES
 from bayeslin.data.expression import Expression, Token, number_text, quote
 from bayeslin.data.labels import union
 from bayeslin.data.table import Kind
+from bayeslin.data.zones import is_offset
 from bayeslin.errors import InputError
 from bayeslin.formula import smooths
 from bayeslin.formula.expansion import Slot, Term
@@ -207,6 +210,8 @@ class BasisBuilder:
         options = {o.name: o.value for o in factor.options if o.name not in ("by", "shared", "id", "full")}
         for name in options.keys() & {"period", "damping", "step"}:
             options[name] = self._duration(factor, name, options[name])
+        if factor.function == "season" and options["period"] <= CYCLES["1w"]:
+            options["zone"] = self._clock(factor.inputs[0])
         on = tuple(map(self.rows.frozen, factor.inputs))
         try:
             if factor.function == "ns":
@@ -214,6 +219,14 @@ class BasisBuilder:
             return _CONSTRUCTORS[factor.function](on, **options)
         except InputError as error:
             raise factor.token.error(f"Cannot use {text[:60]}", str(error)) from None
+
+    def _clock(self, on: Expression) -> str:
+        """The zone of a column of dates, if its clocks may change. Days and weeks follow those clocks."""
+        zone = None
+        # Times whose offsets belong to no one zone have no clocks to follow.
+        with suppress(InputError):
+            zone = self.rows.table.zone(on.name) if on.name and self._kind(on) == "date" else None
+        return zone if zone and not is_offset(zone) else "UTC"
 
     def _duration(self, factor: Factor, name: str, period: Period) -> float:
         on = factor.inputs[0]

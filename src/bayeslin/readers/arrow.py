@@ -6,6 +6,7 @@ functions here work on the arrays' buffers.
 
 import json
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from pyarrow import types
 from bayeslin.arrays import Array
 from bayeslin.data.cells import KIND_OF_DTYPE, Cells, text_of
 from bayeslin.data.table import Kind
+from bayeslin.data.zones import MICROSECONDS_A_DAY, time_zone
 from bayeslin.errors import InputError
 
 # Values that have not been converted: a NumPy array, which may be masked, an Arrow array, or `Cells`.
@@ -102,7 +104,12 @@ def unpacked(column: Column) -> Array | Cells:
 
 
 def cells_of(column: Column) -> Cells:
-    return Cells.of(unpacked(column))
+    """The column as text. Times that have a zone are written with their offset."""
+    cells = Cells.of(unpacked(column))
+    if not (is_arrow(column) and (zone := type_of(column).zone)):
+        return cells
+    times = (datetime.fromisoformat(text).replace(tzinfo=UTC) if text else None for text in cells.texts)
+    return Cells(cells.codes, [text_of(time and time.astimezone(time_zone(zone))) for time in times])
 
 
 def to_numpy(array: Any) -> Array:
@@ -126,6 +133,12 @@ def to_arrow(values: Array) -> Any:
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     buffers = [pa.py_buffer(np.packbits(values == values, bitorder="little")), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def arrow_times(days: Array, zone: str) -> Any:
+    """Days since 1970-01-01 in UTC, as Arrow's times in this zone."""
+    microseconds = to_arrow(np.rint(days * MICROSECONDS_A_DAY)).cast(pa.int64(), safe=False)
+    return microseconds.cast(pa.timestamp("us", zone))
 
 
 def arrow_texts(texts: Sequence[str]) -> Any:

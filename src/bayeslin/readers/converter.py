@@ -37,6 +37,7 @@ LONGEST_LEVEL = 1000
 # How a value starts. A unit such as 1/s is none.
 _VALUE = re.compile(r"\W*\d(?!/[^\W\d])|true$|false$", re.IGNORECASE)
 _GAPS = arrow_texts(["", *MISSING_LEVELS])
+_REGIONS = {"EU", "APAC", "EMEA", "LATAM"}
 _NOUNS = {"number": "numbers", "boolean": "true or false", "date": "dates"}
 # The values that Arrow parses exactly as `Spelling` does: numbers by their decimal mark, and ISO dates.
 _PLAIN_NUMBER = {
@@ -57,6 +58,8 @@ class Converter(NamedTuple):
     zone: str
 
     def convert(self, column: Column, locate: Locate) -> Array | Labels:
+        if self.kind == "text" and type_of(column).zone:
+            return self._labels(cells_of(column), locate)
         if self.kind == "text":
             values = unpacked(_whole_numbers(column) if is_arrow_text(column) else column)
             as_text = isinstance(values, Cells) or self.spelling.na
@@ -149,11 +152,15 @@ class Converter(NamedTuple):
         if not any(orders):
             if len((date_fields(text) or {}).get("year", "")) == 2:
                 return "Check the date, and write its year in full, since the century is in doubt."
+            if abbreviation := (date_fields(text) or {}).get("abbreviation"):
+                return (
+                    f"{abbreviation.upper()} may name several zones. Write an offset such as +01:00, or none."
+                )
             return self._general_advice()
         if not all(orders):
             return "Its day and month are not in the order of the rest. Write dates as 2024-01-31."
         if not self.spelling.in_file:
-            return "Either the day or the month may come first. Convert the column to dates first."
+            return "Either the day or the month may come first. Write dates as 2024-01-31."
         return (
             "Either the day or the month may come first. Pass --dayfirst or --no-dayfirst "
             "(in Python, bl.File(path, dayfirst=True) or False)."
@@ -184,10 +191,11 @@ class Converter(NamedTuple):
         """Beside EU and AS, NA is as likely to be North America as a missing value."""
         others = set(names) - {"", "NA"}
         row = _first_row(cells, [name == "NA" for name in names])
-        if row is not None and others and all(re.fullmatch("[A-Z]{2}", name) for name in others):
+        are_codes = others and all(re.fullmatch("[A-Z]{2}", name) for name in others)
+        if row is not None and (are_codes or others & _REGIONS):
             raise InputError(
-                f"Column {self.name!r} holds two-letter codes, and {locate(row)} has 'NA'. Pass --na NA if "
-                "that is a missing value, or --na '' if it is a level (in Python, bl.File(path, na=...))."
+                f"Column {self.name!r} holds regions or two-letter codes, and {locate(row)} has 'NA'. Pass "
+                "--na NA if that is missing, or --na '' if it is a level (in Python, bl.File(path, na=...))."
             )
 
 

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import os
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice, product
@@ -17,7 +18,7 @@ from bayeslin.errors import InputError
 from bayeslin.readers.arrow import Column, to_arrow, to_numpy
 from bayeslin.readers.csv_records import UNCLOSED_QUOTE, Dialect, Records, are_blank, split_records
 from bayeslin.readers.file import File, LocalFile
-from bayeslin.readers.layout import HEAD_ROWS, HeaderRow, find_header, refuse_total
+from bayeslin.readers.layout import FOOT_ROWS, HEAD_ROWS, HeaderRow, find_header, refuse_total
 from bayeslin.readers.names import Header
 from bayeslin.readers.partition import Batch, Partition, thinned
 from bayeslin.threads import map_ahead
@@ -30,7 +31,8 @@ _LONGEST_VALUE = 2**25
 # The separator of a file with one column, in which a comma can only be part of a value.
 _NO_SEPARATOR = "\x1f"
 _ENCODING_ADVICE = (
-    "Name its encoding, as in --encoding cp1252 or utf-16 (in Python, bl.File(path, encoding=...))."
+    "Name its encoding, as in --encoding cp1252 or utf-16 (in Python, bl.File(path, encoding=...)). "
+    "If it is compressed, other than by gzip, unpack it."
 )
 
 
@@ -54,7 +56,7 @@ class CsvPartition(Partition):
         if not text.strip():
             raise InputError(f"There is no header in {local.label}. Its first line should name the columns.")
         self.dialect, found, end = self._find_layout(text, file, expect)
-        self.header = Header(found.names, local.label)
+        self.header, self.separator = Header(found.names, local.label), self.dialect.separator
         self._first_line, self._start = skip + end + 1, above + sum(map(len, head[:end]))
         # Tables of numbers compress to about a third.
         size = os.path.getsize(local.path) * (3 if self._gzipped else 1)
@@ -83,11 +85,13 @@ class CsvPartition(Partition):
         return max(layouts, key=lambda layout: layout[0])[1]
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
-        batch = None
+        ends: deque[Batch] = deque(maxlen=2)
         for batch in self._batches():
+            ends.append(batch)
             yield batch._replace(columns=[batch.columns[at] for at in positions])
-        if batch:
-            refuse_total(batch, lambda at: (earlier.columns[at] for earlier in self._batches()))
+        if ends:
+            last = Batch.joined([own.cut(max(own.n_rows - FOOT_ROWS, 0), own.n_rows) for own in ends])
+            refuse_total(last, lambda at: (earlier.columns[at] for earlier in self._batches()))
 
     def sample(self, position: int) -> Column:
         return thinned(self._first.columns[position]) if self._first else np.empty(0)

@@ -14,8 +14,12 @@ from pyarrow import csv
 
 from bayeslin.arrays import Array
 from bayeslin.readers.arrow import to_arrow, to_numpy, unchunked
+from bayeslin.readers.names import is_value
 
 UNCLOSED_QUOTE = "has a quote that is never closed. Close each quote, and write a quote inside quotes twice."
+
+
+_COMMENT, _LINE = rb"(?<![^\r\n])# [^\r\n]*", re.compile(rb"[^\r\n]*")
 
 
 class Dialect(NamedTuple):
@@ -29,7 +33,7 @@ class Dialect(NamedTuple):
         separator, quote = re.escape(self.separator), self.quote
         padding = "" if self.separator == " " else " *"
         field = f"{quote}[^{quote}]*(?:{quote}{quote}[^{quote}]*)*{quote}?"
-        return rf"(?<![^{separator}\r\n]){padding}({field}){padding}".encode()
+        return rf"(?<![^{separator}\r\n]){padding}({field})(?:{padding}(?=[{separator}\r\n]))?".encode()
 
 
 class Records(NamedTuple):
@@ -49,6 +53,9 @@ class Records(NamedTuple):
 
 def split_records(block: bytes, dialect: Dialect, width: int) -> Records:
     """Whole lines of UTF-8 as records of `width` fields. Short records are padded with nulls."""
+    if not dialect.separator.isascii():
+        return _split_at_wide_mark(block, dialect, width)
+    faults = _commented_row(block, dialect, width) if dialect.comments else []
     block, separator = _trimmed(block, dialect), dialect.separator
     quoted = dialect.quote.encode() in block
     # Inside quotes or out, this ends a record that is too wide. So Arrow hands back any unfinished record.
@@ -68,11 +75,11 @@ def split_records(block: bytes, dialect: Dialect, width: int) -> Records:
         table = pa.concat_tables([table, evened.select(range(width))]).take(to_arrow(order))
     fields = list(map(unchunked, table))
 
-    lines, faults = np.arange(len(widths) + 1), []
+    lines = np.arange(len(widths) + 1)
     if quoted and _count_lines(block) != len(widths):
         breaks = sum(np.ma.filled(to_numpy(pc.count_substring_regex(f, r"\r\n?|\n")), 0) for f in fields)
         lines[1:] += np.cumsum(breaks, dtype=int)
-        faults += _runaway_quote(block, dialect)
+        faults += _runaway_quote(block, dialect, width)
     if (at := block.find(b"\0")) >= 0:
         faults.append((_count_lines(block[:at]), "has a NUL character, which is no text. Delete it."))
     if len(overfull):
@@ -83,6 +90,15 @@ def split_records(block: bytes, dialect: Dialect, width: int) -> Records:
             (lines[short[0]], f"has {widths[short[0]]} fields, but the header has {width}. {advice}")
         )
     return Records(fields, lines, widths, unfinished, min(faults, default=None))
+
+
+def _split_at_wide_mark(block: bytes, dialect: Dialect, width: int) -> Records:
+    """Arrow's separator is one byte, so a control character stands in for one such as §."""
+    mark, stand_in = dialect.separator, "\x1e"
+    found = split_records(
+        block.replace(mark.encode(), stand_in.encode()), dialect._replace(separator=stand_in), width
+    )
+    return found._replace(fields=[pc.replace_substring(field, stand_in, mark) for field in found.fields])
 
 
 def are_blank(fields: list[Any]) -> Array:
@@ -99,7 +115,7 @@ def are_blank(fields: list[Any]) -> Array:
 def _trimmed(block: bytes, dialect: Dialect) -> bytes:
     """The text without comments, without spaces before quotes, and with runs of spaces as one separator."""
     if dialect.comments and b"# " in block:
-        block = re.sub(rb"(?<![^\r\n])# [^\r\n]*", b"", block)
+        block = re.sub(_COMMENT, b"", block)
     if dialect.separator == " ":
         spare = (b"  ", b" \n", b" \r", b"\n ", b"\r ")
         if block.startswith(b" ") or any(_count(block, run) for run in spare):
@@ -151,12 +167,32 @@ def _count_lines(text: bytes) -> int:
     return _count(text, b"\n") + _count(text, b"\r") - _count(text, b"\r\n")
 
 
-def _runaway_quote(block: bytes, dialect: Dialect) -> list[tuple[int, str]]:
-    """A quote that was left open, so that it swallowed whole lines and ended at another value's quote."""
+def _is_row(line: bytes, dialect: Dialect, width: int) -> bool:
+    """Whether the line alone has all the fields of a record, with numbers or dates in several."""
+    fields = line.decode().split(dialect.separator)
+    return len(fields) == width and sum(is_value(field.strip()) for field in fields) > 1
+
+
+def _commented_row(block: bytes, dialect: Dialect, width: int) -> list[tuple[int, str]]:
+    """A comment that may as well be a row, with an id such as "# 1"."""
+    for comment in re.finditer(_COMMENT, block):
+        if _is_row(comment[0], dialect, width):
+            fault = (
+                "starts with '# ', but has the fields of a row. Delete the #, or the line if it is a comment."
+            )
+            return [(_count_lines(block[: comment.start()]), fault)]
+    return []
+
+
+def _runaway_quote(block: bytes, dialect: Dialect, width: int) -> list[tuple[int, str]]:
+    """A quote that was left open, so that it swallowed whole rows and ended at another value's quote."""
     for field in re.finditer(dialect.quoted_field(), block):
-        after = block[field.end() : field.end() + 1]
-        if after not in f"{dialect.separator}\r\n".encode() and _count_lines(field[1]):
-            return [(_count_lines(block[: field.start()]), UNCLOSED_QUOTE)]
+        if lines := field[1].splitlines()[1:]:
+            # The last line goes on after the quote.
+            rest = next(_LINE.finditer(block, field.end()))[0]
+            are_rows = all(_is_row(line, dialect, width) for line in [*lines[:-1], lines[-1] + rest] if line)
+            if are_rows or rest[:1] not in dialect.separator.encode():
+                return [(_count_lines(block[: field.start()]), UNCLOSED_QUOTE)]
     return []
 
 

@@ -16,7 +16,8 @@ _YEAR = r"(?P<year>\d{4}|\d\d)"
 _FULL_YEAR = r"(?P<year>[12]\d{3})"
 _TIME = (
     r"(?:(?:,? |t)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:(?P<utc>z|utc|gmt)|(?P<abbreviation>[a-z]{2,3}t))?"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
 _FORMS = (
     r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
@@ -58,6 +59,8 @@ def days_since_epoch(time: datetime, zone: str) -> float:
 
 
 def _moment(fields: dict[str, str], dayfirst: bool) -> datetime | None:
+    if "abbreviation" in fields:
+        return None
     year = int(fields["year"])
     if len(fields["year"]) == 2:
         # Programs disagree about the century of these years.

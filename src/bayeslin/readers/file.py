@@ -128,16 +128,17 @@ def _expand(pattern: str) -> list[str]:
         return [name]
     if os.path.isdir(name):
         # Spark and Hive keep their own notes in files that start with _ or a dot.
-        found = glob.glob(os.path.join(glob.escape(name), "**", "[!_]*.parquet"), recursive=True)
+        found = glob.glob(os.path.join(glob.escape(name), "**", "[!_]*"), recursive=True)
+        found = [path for path in found if path.lower().endswith((".parquet", ".parq", ".pq"))]
         names = [path for path in found if os.path.isfile(path) and f"{os.sep}_" not in path[len(name) :]]
         if not names:
             example = os.path.join(pattern, "*.csv")
             raise InputError(f"{pattern!r} is a folder with no Parquet files. Name its files: {example!r}.")
         return sorted(names)
     # A file that exists is meant literally, even if it is called "data[1].csv".
-    names = (
-        [name] if os.path.exists(name) else sorted(filter(os.path.isfile, glob.glob(name, recursive=True)))
-    )
+    if os.path.exists(name):
+        return [name]
+    names = sorted(filter(os.path.isfile, glob.glob(name, recursive=True)))
     if not names:
         raise InputError(f"There is no file {pattern[:200]!r}. Check the name and the current folder.")
     return names

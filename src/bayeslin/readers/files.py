@@ -41,7 +41,7 @@ def open_files(file: File, expect: Sequence[str]) -> tuple[list[Partition], Spel
         file.dayfirst,
         None if file.na is None and not has_nulls else tuple(file.na or ()),
         in_file=True,
-        semicolons=any(isinstance(p, CsvPartition) and p.dialect.separator == ";" for p in partitions),
+        semicolons=any(partition.separator == ";" for partition in partitions),
     )
 
 

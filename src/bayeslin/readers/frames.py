@@ -3,7 +3,7 @@
 pandas and Arrow are read directly, because Narwhals refuses a frame in which any name is repeated.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bayeslin.arrays import Array
 from bayeslin.data.cells import KIND_OF_DTYPE, Cells, text_of
 from bayeslin.errors import InputError
 from bayeslin.readers.alignment import all_aligned, index_of, is_instance
@@ -100,8 +101,14 @@ def _sized(value: Any) -> Any:
         array = np.asarray(value)
     except ValueError:  # It holds lists of several lengths, which is an error only if the column is used.
         return np.empty(len(value), [("lists", object)])
-    # NumPy would turn the numbers and NaNs among text into text.
-    return np.array(value, dtype=object) if array.dtype.kind in "US" else array
+    # NumPy would turn the numbers and NaNs among text into text, and round long ids that stand beside a NaN.
+    rounded = array.dtype.kind == "f" and any(type(one) is int for one in _long(value, array))
+    return np.array(value, dtype=object) if rounded or array.dtype.kind in "US" else array
+
+
+def _long(value: Any, array: Array) -> Iterable[Any]:
+    """Those of the values that are too large for a float to hold every digit."""
+    return np.array(value, dtype=object)[long] if (long := abs(array) >= 2**53).any() else ()
 
 
 def _narwhals() -> Any:

@@ -19,8 +19,10 @@ from bayeslin.readers.arrow import (
     arrow_texts,
     cast_or_none,
     cells_of,
+    is_arrow,
     is_arrow_text,
     to_arrow,
+    type_of,
     unchunked,
     unpacked,
 )
@@ -69,6 +71,9 @@ def csv_text(table: PartitionedTable, extra: Callable[[Table], Mapping[str, Arra
     the name of one of these is renamed `input_NAME`. Nothing is yielded until the first batch has succeeded.
     """
     names = table.header.names
+    for name in (name for partition in table.partitions[1:] for name in partition.header.variables):
+        # A column that only a later file has would be lost, so it is refused here.
+        table.resolve(name)
 
     def extended() -> Iterator[tuple[Batch, Mapping[str, Array]]]:
         stored = table.batches(range(len(names)), max(256, _BATCH_CELLS // max(4, len(names))))
@@ -100,8 +105,10 @@ def _lines(columns: Sequence[Column]) -> bytes:
 
 def _fields(column: Column) -> Any:
     """A column as Arrow text that is safe to write between commas."""
+    if is_arrow(column) and pa.types.is_decimal(column.type):
+        return unchunked(column).cast(pa.string())
     if not is_arrow_text(column):
-        values = unpacked(column)
+        values = column if type_of(column).zone else unpacked(column)
         if isinstance(values, np.ndarray) and values.dtype == np.float64:
             return to_arrow(np.ma.filled(values, np.nan)).cast(pa.string())
         cells = cells_of(values)

@@ -75,6 +75,8 @@ class Partition(ABC):
     n_rows: int
     # Whether its columns are parsed from text, which is slow enough to share among threads.
     is_text = False
+    # What stands between its fields, if it is text.
+    separator = ""
 
     @abstractmethod
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:

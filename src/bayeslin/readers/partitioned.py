@@ -13,11 +13,12 @@ from bayeslin.data.table import Chunk, Kind, Request
 from bayeslin.data.zones import zone_of_offsets
 from bayeslin.errors import InputError
 from bayeslin.progress import with_progress
-from bayeslin.readers.arrow import Column, ColumnType, cells_of
+from bayeslin.readers.arrow import Column, ColumnType
 from bayeslin.readers.converter import Converter, convert_batch
 from bayeslin.readers.partition import SAMPLE_ROWS, Batch, Partition
 from bayeslin.readers.spelling import (
     Spelling,
+    decimal_evidence,
     has_values,
     judge_kind,
     settle_decimal,
@@ -80,6 +81,12 @@ class PartitionedTable:
 
     def zone(self, name: str) -> str | None:
         at = self.header.position(name)
+        zones = {own.zone for own in self._types_by_partition(at)} - {None}
+        if len(zones) > 1:
+            raise InputError(
+                f"Column {name!r} is in {' and '.join(sorted(map(str, zones)))} in different files, so its "
+                "calendar is in doubt. Convert them to one zone."
+            )
         if (declared := self._type(at)).zone or declared.kind not in (None, "text"):
             return declared.zone
         times: list[datetime] = []
@@ -120,12 +127,23 @@ class PartitionedTable:
     def spelling_of(self, position: int, kind: Kind) -> Spelling:
         if kind == "text" or self._type(position).kind not in (None, "text"):
             return self.spelling
-        key, settle = (position, kind == "date"), settle_order if kind == "date" else settle_decimal
-        if key not in self._spellings:
-            self._spellings[key] = self._inherited(position, kind) or settle(
-                self.spelling, self._values(position), lambda: self._neighbours
-            )
+        if (key := (position, kind == "date")) not in self._spellings:
+            self._spellings[key] = self._inherited(position, kind) or self._settled(position, kind)
         return self._spellings[key]
+
+    def _settled(self, position: int, kind: Kind) -> Spelling:
+        name, values = self.header.names[position], self._values(position)
+        if kind == "date":
+            return settle_order(name, self.spelling, values, lambda: self._neighbours)
+        if len({partition.separator for partition in self.partitions} - {""}) < 2:
+            return settle_decimal(self.spelling, values, lambda: self._marks_beside)
+        # Other programs wrote these files. Unless they agree, each value must show its own decimal mark.
+        files = (
+            PartitionedTable([p], self.spelling._replace(semicolons=p.separator == ";"))
+            for p in self.partitions
+        )
+        found = {file.spelling_of(file.header.position(name), kind).decimal for file in files}
+        return self.spelling._replace(decimal=found.pop() if len(found) == 1 else None)
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         """The columns at these positions, as they are stored."""
@@ -137,11 +155,14 @@ class PartitionedTable:
         same = partition.header is self.header or partition.header.names == self.header.names
         return position if same else partition.header.position(self.header.names[position])
 
+    def _types_by_partition(self, position: int) -> list[ColumnType]:
+        having = [p for p in self.partitions if self.header.names[position] in p.header]
+        return [p.column_type(self._position_in(p, position)) for p in having]
+
     def _type(self, position: int) -> ColumnType:
         """The partitions' common type. One in which the column is empty may have stored it as any type."""
         if position not in self._types:
-            having = [p for p in self.partitions if self.header.names[position] in p.header]
-            found = [p.column_type(self._position_in(p, position)) for p in having]
+            found = self._types_by_partition(position)
             kinds = {each.kind for each in found}
             self._types[position] = ColumnType(
                 "text" if "text" in kinds else kinds.pop() if len(kinds) == 1 else None,
@@ -161,7 +182,11 @@ class PartitionedTable:
         """Samples of a file's numbers and dates, which one program wrote. A frame's columns tell nothing."""
         positions = range(len(self.header.names) if self.spelling.in_file else 0)
         samples = [self.partitions[0].sample(at) for at in positions if self._type(at).kind is None]
-        return [cells_of(sample) for sample in samples if judge_kind([sample], self.spelling) != "text"]
+        return [sample for sample in samples if judge_kind([sample], self.spelling) != "text"]
+
+    @cached_property
+    def _marks_beside(self) -> set[str]:
+        return {mark for column in self._neighbours if (mark := decimal_evidence(column)[0])}
 
     def _shares(self, converters: list[Converter], rows: int, count: int) -> Sequence[Iterable[Batch]]:
         """The converted rows, in at most `count` consecutive shares."""

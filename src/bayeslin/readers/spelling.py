@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from bayeslin.data.cells import Exact
 from bayeslin.data.table import Kind
+from bayeslin.errors import InputError
 from bayeslin.readers.arrow import Column, cast_or_none, cells_of, is_arrow_text, to_arrow
 from bayeslin.readers.dates import date_fields, parse_date
 from bayeslin.readers.numerals import decimal_marks, parse_boolean, parse_number
@@ -113,30 +114,31 @@ def _commonest_kind(rows: dict[str, int]) -> Kind:
 
 
 def settle_decimal(
-    spelling: Spelling, parts: Iterator[Column], neighbours: Callable[[], list[Column]]
+    spelling: Spelling, parts: Iterator[Column], marks_beside: Callable[[], set[str]]
 ) -> Spelling:
     """A column's decimal mark: from a sample of it, the columns beside it, or the rest of it."""
     if spelling.decimal is not None:
         return spelling
     first = next(parts, None)
-    mark, doubts = _decimal_evidence(first) if first is not None else (None, set())
-    if mark is None and (doubts or spelling.semicolons):
-        beside = {_decimal_evidence(column)[0] for column in neighbours()} - {None}
+    mark, doubts = decimal_evidence(first) if first is not None else (None, set())
+    if mark is None:
+        beside = marks_beside()
         # "1,2" in another column may be a list. That alone does not make 1.234 a thousand.
-        if beside == {"."} or (beside == {","} and (spelling.semicolons or "." not in doubts)):
-            mark = beside.pop()
+        if beside == {"."} or (beside == {","} and (spelling.semicolons or doubts == {","})):
+            (mark,) = beside
         elif spelling.semicolons or "," in doubts or beside == {","}:
-            marks = (_decimal_evidence(part)[0] for part in (parts if doubts else ()))
+            marks = (decimal_evidence(part)[0] for part in (parts if doubts else ()))
             return spelling._replace(decimal=next(filter(None, marks), None))
     # With no sign of either mark the point is assumed, and then no comma is taken for granted.
     return spelling._replace(decimal=mark) if mark else spelling._replace(decimal=".", thousands="")
 
 
-def _decimal_evidence(column: Column) -> tuple[str | None, set[str]]:
+def decimal_evidence(column: Column) -> tuple[str | None, set[str]]:
     """The mark that the first telling values need, and the marks seen in values such as 1,234."""
     votes = {".": 0, ",": 0}
     doubts = set()
-    for text in _texts(column):
+    are_whole = is_arrow_text(column) and cast_or_none(column, pa.int64()) is not None
+    for text in () if are_whole else _texts(column):
         if ("." in text or "," in text) and not isinstance(text, Exact):
             marks = decimal_marks(text)
             if len(marks) == 2:
@@ -150,19 +152,34 @@ def _decimal_evidence(column: Column) -> tuple[str | None, set[str]]:
 
 
 def settle_order(
-    spelling: Spelling, parts: Iterator[Column], neighbours: Callable[[], list[Column]]
+    name: str, spelling: Spelling, parts: Iterator[Column], neighbours: Callable[[], list[Column]]
 ) -> Spelling:
     """Whether days come before months: from the first telling value, or else the columns beside it."""
     first = next(parts, None)
-    texts = () if first is None else islice(_texts(first), _JUDGED_TEXTS)
+    texts = [] if first is None else list(islice(_texts(first), _JUDGED_TEXTS))
     if spelling.dayfirst is not None or not any(_day_and_month(texts)):
         return spelling
+    if _may_start_with_year(texts):
+        raise InputError(
+            f"The dates in column {name!r}, such as {texts[-1][:60]!r}, may start with their year. Write "
+            "them as 2024-01-31, or pass --dayfirst (in Python, bl.File(path, dayfirst=True))."
+        )
     for part in chain([first], parts):
         if (dayfirst := _order_evidence(part)) is not None:
             return spelling._replace(dayfirst=dayfirst)
     beside = {_order_evidence(column) for column in neighbours() if judge_kind([column], spelling) == "date"}
     beside.discard(None)
     return spelling._replace(dayfirst=beside.pop()) if len(beside) == 1 else spelling
+
+
+def _may_start_with_year(texts: list[str]) -> bool:
+    """Whether dates such as 24/01/28 vary in their last number as days do, and in their first as years do."""
+    found = [re.match(r"\s*(\d\d)[-/.](\d\d)[-/.](\d\d)(?!\d)", text) for text in texts]
+    dates = [own.groups() for own in found if own]
+    if not dates or not all(parse_date(f"{day}/{month}/{year}", True) for year, month, day in dates):
+        return False
+    years, _, days = map(set, zip(*dates, strict=True))
+    return len(days) > len(years) + 2 and max(years) > "12"
 
 
 def _day_and_month(texts: Iterable[str]) -> Iterator[tuple[int, int]]:

@@ -7,7 +7,7 @@ from typing import Any
 from bayeslin.data.cells import Cells, text_of
 from bayeslin.errors import InputError
 from bayeslin.readers.file import File, LocalFile
-from bayeslin.readers.layout import HEAD_ROWS, find_header, refuse_total
+from bayeslin.readers.layout import FOOT_ROWS, HEAD_ROWS, find_header, refuse_total
 from bayeslin.readers.names import Header
 from bayeslin.readers.partition import Batch, MemoryPartition
 
@@ -24,9 +24,11 @@ def open_workbook(local: LocalFile, file: File, expect: Sequence[str]) -> Memory
         with open(local.path, "rb") as stream:
             book = calamine.CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(book, local.label, file, expect)
-        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+        rows = _rows(book, sheet)
     except calamine.CalamineError as error:
-        raise InputError(f"Cannot read {local.label} as a workbook ({error}). Save it as xlsx.") from None
+        raise InputError(
+            f"Cannot read {local.label} as a workbook ({error}). Save it as xlsx, or unpack it."
+        ) from None
     label, skip = f"sheet {sheet!r} of {local.label}", file.skip or 0
     filled = [at for at in range(skip, len(rows)) if any(str(cell).strip() for cell in rows[at])]
     if not filled:
@@ -40,10 +42,28 @@ def open_workbook(local: LocalFile, file: File, expect: Sequence[str]) -> Memory
         lambda row: f"row {body[row] + 1} of {label}",
     )
     if body:
-        ends = [_cells([cell]) for cell in rows[body[-1]]]
-        last = Batch(1, ends, lambda _: f"row {body[-1] + 1} of {label}")
+        ends = body[-FOOT_ROWS:]
+        columns = list(map(_cells, zip(*(rows[at] for at in ends), strict=True)))
+        last = Batch(len(ends), columns, lambda row: f"row {ends[row] + 1} of {label}")
         refuse_total(last, lambda at: next(partition.batches([at], len(body))).columns)
     return partition
+
+
+def _rows(book: Any, name: str, most: int | None = None) -> list[list[Any]]:
+    """A sheet's cells. One that is merged down a column has its value in each of those rows."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, nrows=most)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        # A row with nothing else in it is no observation.
+        for row in (row for row in rows[top + 1 : bottom + 1] if any(map(text_of, row))):
+            row[column : column + 1] = rows[top][column : column + 1]
+    # A workbook stores every number as a float.
+    return [[int(v) if isinstance(v, float) and v.is_integer() else v for v in row] for row in rows]
 
 
 def _choose_sheet(book: Any, label: str, file: File, expect: Sequence[str]) -> str:
@@ -57,7 +77,7 @@ def _choose_sheet(book: Any, label: str, file: File, expect: Sequence[str]) -> s
         raise InputError(f"There is no sheet {file.sheet!r} in {label}. Its sheets are {names}.")
     scores = {}
     for sheet in book.sheets_metadata:
-        rows = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(nrows=HEAD_ROWS)
+        rows = _rows(book, sheet.name, HEAD_ROWS)
         found = find_header(rows, expect, at_top=False).n_expected if rows else -1
         scores[sheet.name] = found, sheet.visible == type(sheet.visible).Visible
     best = [name for name in names if scores[name] == max(scores.values())]
@@ -79,7 +99,7 @@ def _cells(values: Sequence[object]) -> Cells:
             since = (value if isinstance(value, datetime) else datetime.combine(value, time())) - _DAY_ZERO
             # Excel takes 1900 for a leap year.
             value = since + timedelta(days=since.days >= 60) if since.days < 366 else value
-        return text_of(int(value) if isinstance(value, float) and value.is_integer() else value)
+        return text_of(value)
 
     durations = any(isinstance(value, time | timedelta) for value in values)
     return Cells.of_texts(map(text, values))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.data.zones import WITH_OFFSET
 from bayeslin.storage.schema import Record
 
 # In format 1, a factor with more levels than this had another default prior.
@@ -80,8 +81,13 @@ def _state(keys: dict[str, Any]) -> None:
     }
     if points is not None or probabilities is not None:
         keys["nodes"] = Record("nodes", {"points": points, "probabilities": probabilities})
+    survey = keys["tally"].keys["census"].keys["survey"].keys
+    # Times with offsets were levels as they were written.
+    for on, levels in survey["levels"].items() if setup.get("reading") else ():
+        if on not in survey["ranges"] and any(WITH_OFFSET.fullmatch(str(level)) for level in levels):
+            setup["reading"].keys["kinds"][on.strip("`")] = "text"
     # Whether an rbf's span was given or surveyed was not recorded, but a surveyed one is the rows' range.
-    ranges = keys["tally"].keys["census"].keys["survey"].keys["ranges"]
+    ranges = survey["ranges"]
     for own in (record.keys for record in _records(setup["basis"]) if record.kind == "rbf"):
         ons = own["on"] if isinstance(own.get("on"), tuple) else (own.get("on"),)
         if own.get("span") is not None and all(on in ranges for on in ons):

@@ -13,7 +13,7 @@ import numpy as np
 from bayeslin.api.fit import fit
 from bayeslin.api.gaps import Missing
 from bayeslin.api.model import Posterior
-from bayeslin.api.rows import columns_of, training_rows
+from bayeslin.api.rows import columns_of, training_rows, zone_for
 from bayeslin.arrays import Array
 from bayeslin.bases.trend import DAMPINGS, Trend
 from bayeslin.caching import cached_property
@@ -25,6 +25,7 @@ from bayeslin.noise.ar1 import AR1
 from bayeslin.posterior.errors import errors_of
 from bayeslin.posterior.functions import function_at, moments_of
 from bayeslin.priors.stated import Shrink
+from bayeslin.readers.arrow import arrow_times
 from bayeslin.readers.tables import open_table
 from bayeslin.selection.automatic.columns import SearchData, sample_of
 from bayeslin.selection.automatic.search import Specification, search
@@ -165,7 +166,7 @@ def _columns(sample: SearchData, block: Block) -> dict[str, Any]:
         if labels := block.labels.get(on):
             columns[name] = np.append(labels.levels.astype(object), [None])[labels.codes]
         elif sample.table.kind(name) == "date":
-            columns[name] = np.rint(block.vector(on) * 86_400e6).astype("M8[us]")
+            columns[name] = arrow_times(block.vector(on), zone_for(sample.table, {name: "date"}, ()))
         else:
             columns[name] = block.vector(on)
     return columns
