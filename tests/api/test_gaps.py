@@ -120,3 +120,24 @@ def test_a_row_still_needs_its_target_and_its_time():
 def test_refusals(formula, missing, message):
     with pytest.raises(bl.InputError, match=message):
         bl.fit(formula, table(20, z=1), missing=missing)
+
+
+@pytest.mark.parametrize("n_gaps", [2, 3, 6])
+def test_intervals_cover_after_only_a_few_gaps(n_gaps):
+    rng, covered = np.random.default_rng(n_gaps), []
+    for _ in range(80):
+        x, z, e = rng.standard_normal((3, 100))
+        y, z = x + 3 * z + 0.3 * e, np.where(np.arange(100) < 60 - n_gaps, z, np.nan)
+        fit = bl.fit("y ~ x + z", {"x": x[:60], "z": z[:60], "y": y[:60]}, missing="keep")
+        low, high = fit.predict({"x": x[60:], "z": z[60:]}).interval()
+        covered.append((low < y[60:]) & (y[60:] < high))
+    assert 0.92 < np.mean(covered) < 0.985
+
+
+def test_a_new_gap_is_in_the_explanation_and_in_drawn_functions():
+    x, z, e = np.random.default_rng(0).standard_normal((3, 200))
+    fit = bl.fit("y ~ x + z", {"x": x, "z": np.exp(z), "y": x + 3 * np.exp(z) + e}, missing="keep")
+    new = {"x": [0, 0], "z": [None, 1]}
+    function = fit.predict(new, noise=False)
+    np.testing.assert_allclose(fit.explain(new).mean.sum(axis=1), function.mean)
+    np.testing.assert_allclose(fit.sample_functions(4000, rng=0)(new).std(axis=0), function.sd, rtol=0.05)

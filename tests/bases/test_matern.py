@@ -149,3 +149,20 @@ def test_slopes_are_calibrated(fit):
     slopes, true = fit.derivative(rows, "a"), 2 * rows.b * np.cos(2 * rows.a * rows.b) + (rows.g == "u")
     assert np.std((slopes.mean - true) / slopes.sd) == pytest.approx(1, abs=0.2)
     assert np.sqrt(np.mean(slopes.sd**2)) < 1.5 * np.std(slopes.mean - true)
+
+
+def test_an_update_of_a_small_fit_learns_as_a_refit_would():
+    first, more, new = table(40), table(1000, 1), table(300, 2)
+    fit = bl.fit("y ~ gp(a, b, g)", first)
+    scales = [value for name, value in fit.hyperparameters.items() if "length" in name]
+    refit = bl.fit(f"y ~ gp(a, b, g, length_scales={scales})", pd.concat([first, more]))
+    updated = fit.update(more)
+    assert error(updated, new) < 1.1 * error(refit, new)
+    assert updated.noise_sd == pytest.approx(refit.noise_sd, rel=0.05)
+
+
+def test_counts_are_copies():
+    rows = table(80)
+    counted = bl.fit("y ~ gp(a, b, g)", rows, counts=np.full(80, 2))
+    copied = bl.fit("y ~ gp(a, b, g)", pd.concat([rows, rows]))
+    np.testing.assert_allclose(copied.predict(rows).interval(), counted.predict(rows).interval(), atol=1e-5)

@@ -335,3 +335,43 @@ def test_beats_mgcv_on_held_out_rows(name):
         errors += list(held_out[target] - prediction.mean)
     assert np.mean(densities) > mgcv["mean_log_density"] + 0.15
     assert np.sqrt(np.mean(np.square(errors))) < 1.05 * mgcv["rmse"]
+
+
+@pytest.mark.parametrize("wrong", [100, 9999])
+def test_one_wild_row_hides_no_effect(table, wrong):
+    x, z, _, _, e = table
+    y = np.sin(2 * x) + z + 0.3 * e
+    fit = auto({"x": x, "z": z, "y": np.append(wrong, y[1:])})
+    assert terms(fit) == {"s(x)", "z"}
+    assert np.std(fit.predict({"x": x, "z": z}).mean - y) < 0.32
+
+
+def test_copies_of_rows_are_not_taken_for_an_exact_function(table):
+    x, z, _, _, e = (np.tile(own[:150], 2) for own in table)
+    assert auto({"x": x, "z": z, "y": np.sin(2 * x) + z + 0.3 * e}).noise_sd > 0.2
+
+
+def test_a_time_stamp_that_tells_nothing_makes_no_series(table):
+    x, z, _, _, e = table
+    days = np.sort(np.random.default_rng(0).uniform(0, 600, N))
+    rows = {"x": x, "z": z, "y": x + z**2 + 0.3 * e}
+    assert (
+        auto(rows | {"date": pd.Timestamp("2020") + pd.to_timedelta(days, "D")}).formula == auto(rows).formula
+    )
+
+
+def test_numbers_with_a_word_among_them(table):
+    x, _, _, g, e = table
+    size = pd.Series(g).map({"a": "4", "b": "6", "c": "8", "d": "rotary"})
+    fit = auto({"size": size, "y": 3 * (g == "d") + e})
+    assert terms(fit) == {"(1 | size)"}
+    assert fit.predict({"size": ["rotary"]}).mean == pytest.approx([3], abs=0.3)
+    with pytest.raises(bl.InputError, match=r"'x'.*row 1 has 'lost'.*exclude='x'"):
+        auto({"x": ["lost", *map(str, x[1:])], "y": e})
+
+
+def test_a_rival_does_not_predict_below_zero_far_from_positive_rows():
+    animals = tables.load("MASS/Animals")[["body", "brain"]]
+    fitted = np.random.default_rng(0).permutation(len(animals)) % 4 > 0
+    prediction = auto(animals[fitted], "brain").predict(animals[~fitted])
+    assert (prediction.interval()[0] > 0).all()

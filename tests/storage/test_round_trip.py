@@ -140,3 +140,9 @@ def test_a_basis_of_the_users_own_is_refused_before_anything_is_written(tmp_path
 def test_arguments_in_the_wrong_order_are_named():
     with pytest.raises(bl.InputError, match="a fit and then a path"):
         bl.save("model.npz", bl.load(SAMPLES / "linear.npz"))
+
+
+def test_format_1_keeps_times_as_levels_as_they_were_written():
+    fit = bl.load(SAMPLES.with_name("v1_times_as_levels.npz"))
+    new = {"t": ["2024-01-01 00:00:00+01:00", "2024-01-05 00:00:00+01:00"]}
+    assert_allclose(fit.predict(new).mean, [10.4848728, 49.52549547])

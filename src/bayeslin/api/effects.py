@@ -26,6 +26,7 @@ from bayeslin.memory import require_memory, require_room_for_draws
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.posterior.draws import Draws
 from bayeslin.posterior.functions import unseen_of
+from bayeslin.posterior.gaps import with_gaps_in
 from bayeslin.posterior.marginals import Marginals, distribution_of, marginals_of, restored
 from bayeslin.posterior.predictive import extrapolated
 
@@ -85,7 +86,7 @@ def _draw(
 ) -> Array:
     require_room_for_draws(3, count, block.n_rows)
     draws = Draws.of(state, count, rng)
-    return restored(block, np.concatenate([draws.at(ask(run)) for run in runs]).T)
+    return restored(block, np.concatenate([draws.with_gaps(ask(run)) for run in runs]).T)
 
 
 def design_of(basis: Sum, parts: dict[int, Part], n_rows: int, constant: float = 0.0) -> Design:
@@ -161,6 +162,15 @@ def effect_at(state: State, terms: Sequence[int], block: Block) -> Distribution:
     return linear_function(
         state, block, ask, state.plan.row_entries + sum(basis.terms[i].width for i in centred)
     )
+
+
+def _gap_query(state: State, column: str, block: Block, rows: Array) -> Query:
+    return with_gaps_in(state, block.take(rows), Query(design_of(state.setup.basis, {}, len(rows))), [column])
+
+
+def gap_effect(state: State, column: str, block: Block) -> Distribution:
+    """What it adds to the function that a row lacks this column, which the fitted rows all had."""
+    return linear_function(state, block, partial(_gap_query, state, column, block), state.plan.row_entries)
 
 
 def term_indices(state: State, term: str | Sequence[str]) -> list[int]:

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.api.effects import effect_at, rows_for
+from bayeslin.api.effects import effect_at, gap_effect, rows_for
 from bayeslin.arrays import Array
+from bayeslin.data.compiler import gap_of
 from bayeslin.fitting.state import State
 from bayeslin.posterior.distribution import Distribution
+from bayeslin.posterior.gaps import new_gaps
 from bayeslin.text import Paragraph, Printed, TextTable
 
 _MOST_SHOWN = 10
@@ -27,7 +29,8 @@ class Explanation(Printed, Mapping[str, Distribution]):
         terms = {name: [i] for i, name in enumerate(basis.names)}
         if all(term.inputs for term in basis.terms):
             terms = {"Intercept": [], **terms}
-        return Explanation({name: effect_at(state, own, block) for name, own in terms.items()})
+        gaps = {gap_of(column): gap_effect(state, column, block) for column in new_gaps(state, block)}
+        return Explanation({name: effect_at(state, own, block) for name, own in terms.items()} | gaps)
 
     def __getitem__(self, name: str) -> Distribution:
         return self.shares[name]

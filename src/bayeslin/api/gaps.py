@@ -69,7 +69,8 @@ def _extended(setup: Setup, columns: Sequence[str], ratios: Sequence[float], lea
     """With an effect and a noise level for the gaps of each of these columns."""
     basis, before = setup.basis, GapNoise.within(setup.noise)
     names = [gap_of(column) for column in columns if gap_of(column) not in basis.names]
-    part = GapNoise((*before.columns, *columns), np.append(before.ratios, ratios), learning=learning)
+    every = (*before.columns, *columns)
+    part = replace(before, columns=every, ratios=np.append(before.ratios, ratios), learning=learning)
     return replace(
         setup,
         basis=Sum((*basis.terms, *map(Linear, names)), (*basis.names, *names)),

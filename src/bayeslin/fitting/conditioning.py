@@ -131,7 +131,7 @@ def update(state: State, source: Source) -> State:
 def continuing(state: State, source: Source) -> tuple[Setup, Source]:
     """The setup for more rows, with the basis grown and the noise's turns taken on them; and the rows."""
     setup, source, _ = covered(state.setup, source)
-    setup = replace(setup, basis=grown(setup.basis, source))
+    setup = replace(setup, basis=grown(setup.basis, source, state))
     noise, source = learned_noise(replace(setup, noise=setup.noise.resumed(state)), source, state)
     return replace(setup, noise=noise.finished()), source
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ from bayeslin.threads import serial_blas
 _CANDIDATES = 4000
 # Length scales are found on this many rows, and then refined on as many as there may be centres, up to this.
 FIRST_ROWS, _MOST_EXACT_ROWS = 400, 2000
-# Centres are added until what they miss has this share of the variance of the fitted function.
+# Centres are added until what they miss has this share of the variance of the fitted function. An update
+# adds more once that has this share of the noise's.
 _NEGLIGIBLE = 0.1
 
 
@@ -87,6 +89,7 @@ def length_scales(
     kernel: Matern, pilot: State, block: Block, near: LengthScales | None = None
 ) -> LengthScales:
     """In the inputs' own units. The search starts from those that are `near`."""
+    block = _without_copies(kernel, block)
     points, given = kernel.points(block), kernel.length_scales
     count = points.shape[1] - len(kernel.categorical)
     if given is not None and len(given) not in (1, points.shape[1]):
@@ -102,6 +105,17 @@ def length_scales(
         start = near and near._replace(values=near.values / units)
         found = learn_length_scales(rows, None if given is None else given / units, start)
     return found._replace(values=found.values * units)
+
+
+def _without_copies(kernel: Matern, block: Block) -> Block:
+    """Exact copies as counts. As rows of their own, they would show that there is no noise at all."""
+    if len(np.unique(block.target)) == block.n_rows:
+        return block
+    weights = np.ones(block.n_rows) if block.weights is None else block.weights
+    rows = np.column_stack([kernel.points(block), block.target, weights])
+    _, firsts, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    counts = np.bincount(firsts[places.ravel()], block.counts).astype(float)
+    return replace(block.take(np.sort(firsts)), counts=counts[np.sort(firsts)])
 
 
 def _unexplained(pilot: State, block: Block) -> tuple[Array, Array, Array]:
@@ -141,16 +155,27 @@ def _scans(kernel: Matern, found: LengthScales, where: str) -> dict[str, Scan]:
     }
 
 
-def grown(basis: Sum, source: Source) -> Sum:
-    """The basis for an update. A kernel takes more centres if some of the new rows lie beyond its own."""
+def grown(basis: Sum, source: Source, earlier: State) -> Sum:
+    """The basis for an update. A kernel takes more centres if its own represent the new rows badly."""
 
-    def extended(term: Basis) -> Basis:
+    def extended(i: int, term: Basis) -> Basis:
         if not isinstance(term, Matern):
             return term
-        if not any(term.is_beyond(term.points(block)) for block in source.blocks(2**15) if block.n_rows):
+        block, room = sample_rows(source.blocks(2**15), _CANDIDATES).block, MOST_CENTRES - term.width
+        if any(term.is_beyond(term.points(own)) for own in source.blocks(2**15) if own.n_rows):
+            known = term.knowing(block)
+            return known.with_centres(known.points(block), min(term.n, room))
+        prior, unseen = earlier.coordinates.unseen.get(i), term.unseen(block) if block.n_rows else None
+        if not (prior and unseen) or (missed := prior.variances(unseen, earlier.mode).mean()) < _NEGLIGIBLE:
             return term
-        block = sample_rows(source.blocks(2**15), _CANDIDATES).block
-        known = term.knowing(block)
-        return known.with_centres(known.points(block), min(term.n, MOST_CENTRES - term.width))
+        # The process's variance over σ², and then the same rule as in `centred`.
+        signal = missed / unseen.features.power(2).sum(axis=1).mean()
+        enough = _NEGLIGIBLE / signal / (earlier.tally.census.n_rows + source.n_rows)
+        return (
+            term.with_centres(term.points(block), term.n - term.width, enough)
+            if term.width < term.n
+            else term
+        )
 
-    return basis.each(extended)
+    terms = starmap(extended, enumerate(basis.terms))
+    return basis.each(lambda _: next(terms))

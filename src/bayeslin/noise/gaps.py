@@ -20,6 +20,8 @@ from bayeslin.posterior.gaps import effect_of
 _PRIOR_ROWS = 4
 # A squared residual counts for at most this, so that an outlier is not taken for a gap's doing.
 _OUTLYING = 16.0
+# Those of a Student-t with 2.5 degrees of freedom.
+_MOST_DOUBT = 0.8
 # The turns end when no row's variance changes by more than this share.
 _SETTLED = 0.05
 
@@ -33,6 +35,8 @@ class GapNoise(NoiseModel):
 
     columns: tuple[str, ...]
     ratios: Array
+    # For each column, 2/dof of the variance of the rows that lack it.
+    doubts: tuple[float, ...] = field(default=(), kw_only=True, repr=False, compare=False)
     # Whether the ratios are yet to be learned, and what that has cost in log evidence.
     learning: bool = field(default=False, kw_only=True, repr=False, compare=False)
     cost: float = field(default=0.0, kw_only=True, repr=False, compare=False)
@@ -40,7 +44,8 @@ class GapNoise(NoiseModel):
     stage = GAPS
 
     def __post_init__(self) -> None:
-        if self.ratios.shape != (len(self.columns),) or (self.ratios < 0).any():
+        matched = self.ratios.shape == (len(self.columns),) and len(self.doubts) <= len(self.columns)
+        if not matched or min([0, *self.ratios, *self.doubts]) < 0:
             raise InputError("Each column with gaps needs a variance that is not negative.")
 
     @staticmethod
@@ -64,7 +69,15 @@ class GapNoise(NoiseModel):
         return replace(block, weights=weights / (1 + self._gaps(block) @ self.ratios))
 
     def observed(self, fit: State, block: Block, query: Query) -> Query:
-        return query._replace(noise_variance=query.noise_variance * (1 + self._gaps(block) @ self.ratios))
+        gaps, known = self._gaps(block), len(self.doubts)
+        variances = 1 + gaps @ self.ratios
+        doubt = gaps[:, :known] @ (self.doubts * (1 + self.ratios[:known]) ** 2) / variances**2
+        # The tails must leave a variance.
+        room = np.maximum(_MOST_DOUBT - 2 / fit.at_mode.dof - query.noise_doubt, 0)
+        return query._replace(
+            noise_variance=query.noise_variance * variances,
+            noise_doubt=query.noise_doubt + np.minimum(doubt, room),
+        )
 
     @property
     def needs_turns(self) -> bool:
@@ -91,9 +104,15 @@ class GapNoise(NoiseModel):
         weighted = design.T * (freedom * sample.each_count / variances**2)
         expected = np.array([1, *(effect_of(fit, column)[1] for column in self.columns)])
         prior = _PRIOR_ROWS / np.append(1, 1 + np.maximum(expected[1:], self.ratios)) ** 2
-        information = weighted @ design + np.diag(prior)
+        information = weighted @ design
+        # The rows' own degrees of freedom. One or two residuals, small by chance, must not decide.
+        squared = (1 + np.append(0, self.ratios)) ** 2
+        dof = np.maximum(information.diagonal() * squared, 1)
+        prior[1:] = np.maximum(prior, _PRIOR_ROWS / dof**2 / squared)[1:]
+        information += np.diag(prior)
         found = np.linalg.solve(information, weighted @ squares + prior * expected)
         ratios = np.maximum(found[1:], 0) / max(found[0], 0.05)
         cost = float(np.log(prior / information.diagonal())[1:].sum()) / 2
         settled = abs(np.log((1 + ratios) / (1 + self.ratios))).max() < _SETTLED
-        return replace(self, ratios=ratios, cost=cost), bool(settled)
+        doubts = 2 / (information.diagonal() * squared)[1:]
+        return replace(self, ratios=ratios, doubts=tuple(doubts.tolist()), cost=cost), bool(settled)

@@ -88,3 +88,10 @@ class Draws:
             for features, drawn in zip(by_term, normals, strict=True):
                 values[:, own] += features @ drawn[:, own]
         return np.asarray(values + np.reshape(known_part(self.state, query), (-1, 1)))
+
+    def with_gaps(self, query: Query) -> Array:
+        """`at` for a query of the function, whose only noise is what missing predictors leave unknown."""
+        if not np.any(query.noise_variance):
+            return self.at(query)
+        sds = np.reshape(np.sqrt(query.noise_variance), (-1, 1)) * self.noise_sds
+        return np.asarray(self.at(query) + sds * self.normals(0, "\0gap"))

@@ -11,7 +11,7 @@ from bayeslin.fitting.state import Conditional, State
 from bayeslin.fitting.working_rows import WorkingRows
 from bayeslin.linalg.design import compressed_rows
 from bayeslin.memory import require_memory
-from bayeslin.posterior.gaps import with_new_gaps
+from bayeslin.posterior.gaps import new_gaps, with_gaps_in
 
 
 def unseen_of(state: State, term: int, block: Block) -> Unseen | None:
@@ -38,7 +38,8 @@ def _all_unseen(state: State, block: Block) -> list[tuple[int, Unseen]]:
 
 def function_at(state: State, block: Block) -> Query:
     """The function's values at these rows."""
-    return with_new_gaps(state, block, Query(state.setup.basis.rows(block), _all_unseen(state, block)))
+    query = Query(state.setup.basis.rows(block), _all_unseen(state, block))
+    return with_gaps_in(state, block, query, new_gaps(state, block))
 
 
 def working_query(state: State, rows: WorkingRows) -> Query:

@@ -1,5 +1,7 @@
 """What a missing predictor leaves unknown."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayeslin.data.block import Block
@@ -22,13 +24,18 @@ def effect_of(state: State, column: str) -> tuple[float, float]:
     return float(values.mean() - values[TYPICAL // 2]), float(values.var()) / state.noise_sd**2
 
 
-def with_new_gaps(state: State, block: Block, query: Query) -> Query:
-    """A gap in a column that the fitted rows all had stands for any of that column's values."""
-    for column in state.setup.fillable:
-        gaps = block.numbers.get(gap_of(column), 0.0)
-        if np.any(gaps) and not state.tally.census.survey.ranges[gap_of(column)][1]:
-            shift, variance = effect_of(state, column)
-            query = query._replace(
-                offset=query.offset + shift * gaps, noise_variance=query.noise_variance + variance * gaps
-            )
+def new_gaps(state: State, block: Block) -> list[str]:
+    """The columns that some of these rows lack, and that the fitted rows all had."""
+    ranges = state.tally.census.survey.ranges
+    lacking = (column for column in state.setup.fillable if np.any(block.numbers.get(gap_of(column), 0)))
+    return [column for column in lacking if not ranges[gap_of(column)][1]]
+
+
+def with_gaps_in(state: State, block: Block, query: Query, columns: Sequence[str]) -> Query:
+    """A gap in one of these columns stands for any of its values."""
+    for column in columns:
+        (shift, variance), gaps = effect_of(state, column), block.numbers[gap_of(column)]
+        query = query._replace(
+            offset=query.offset + shift * gaps, noise_variance=query.noise_variance + variance * gaps
+        )
     return query

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslin.bases.matern import Matern
+from bayeslin.bases.wandering import Wandering
 from bayeslin.fitting.assembly import coordinate_name
 from bayeslin.fitting.state import State
 from bayeslin.linalg.factors import Imprecise
@@ -46,6 +48,11 @@ def notes_of(state: State) -> list[str]:
         )
     if state.at_rounding_level:
         notes.append("The rows lie exactly on the fit, so the noise is floored at rounding level.")
+    flexible = any(isinstance(factor, Wandering | Matern) for factor in state.setup.basis.factors)
+    if state.at_rounding_level and flexible:
+        notes.append(
+            "Repeated rows and counts= can cause that. Drop the copies, or pass weights= in place of counts."
+        )
     if state.setup.noise.is_logged:
         notes.append("Coefficients and noise are on the log scale; predictions are on the target's own.")
     return notes

@@ -96,7 +96,7 @@ def evaluate(draws: Draws, source: Source) -> Array:
     require_room_for_draws(3, count, source.n_rows)
     rows = max(16, min(state.plan.prediction_rows, 2**22 // (16 * count + 1)))
     return np.hstack(
-        [restored(block, draws.at(function_at(state, block)).T) for block in source.blocks(rows)]
+        [restored(block, draws.with_gaps(function_at(state, block)).T) for block in source.blocks(rows)]
     )
 
 

@@ -1,6 +1,6 @@
 """Predictions that allow for doubt about which model is right."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -11,8 +11,10 @@ from bayeslin.fitting.state import Rivals, State
 from bayeslin.posterior.distribution import Distribution
 from bayeslin.posterior.mixture import Mixture
 
-# A model of log y loses this many nats of its share for each multiple of its limit that it exceeds.
+# A model loses this many nats of its share of a row for each unit of `_excesses`.
 _STEEPNESS = 3.0
+# A model is far less sure than another if its predictions are this many times as wide.
+_WILD = 10.0
 
 
 def log_variances(predictions: Distribution) -> Array:
@@ -29,23 +31,34 @@ def after_search(state: State, search_dof: float) -> State:
 
 
 def with_rivals(state: State, predict: Callable[[State, bool], Distribution], noise: bool) -> Distribution:
-    """`predict` for this fit, mixed with the same for its rivals.
-
-    Far from the rows, a small doubt about log y is a vast one about y. So a model of log y gives up its share
-    of a row at which it is much less sure than at any fitted one.
-    """
+    """`predict` for this fit, mixed with the same for its rivals."""
     if state.rivals is None:
         return predict(state, noise)
-    others, shares, limits = state.rivals
-    parts = [predict(own, noise) for own in (state, *others)]
-    logs = np.log(shares)[:, None] + np.zeros(len(parts[0]))
-    for i in np.flatnonzero(limits).tolist():
-        observations = parts[i] if noise else predict((state, *others)[i], True)
-        excess = np.nan_to_num(log_variances(observations) / limits[i] - 1, nan=np.inf, posinf=np.inf)
-        logs[i] -= _STEEPNESS * np.clip(excess, 0, 1e6)
+    states, (_, shares, limits) = (state, *state.rivals.states), state.rivals
+    parts = [predict(own, noise) for own in states]
+    observations = parts if noise else [predict(own, True) for own in states]
+    logs = np.log(shares)[:, None] - _STEEPNESS * _excesses(states, limits, observations)
     probabilities = np.exp(logs - logs.max(axis=0))
     probabilities[probabilities < 1e-12] = 0
     return Mixture.of(parts, probabilities / probabilities.sum(axis=0))
+
+
+def _excesses(states: Sequence[State], limits: Array, observations: Sequence[Distribution]) -> Array:
+    """How wild each model's prediction of each row is. It is 0 for rows like the fitted ones."""
+    spreads, of_y = np.array([own.scale for own in observations]), limits == 0
+    beyond = np.any([own.extrapolated for own in observations], axis=0)
+    with np.errstate(all="ignore"):
+        # Beyond the fitted ranges, one model may be far less sure than another.
+        found = np.nan_to_num(np.log(spreads / spreads.min(axis=0) / _WILD)).clip(0, 1e3) * beyond
+        surest_of_y = spreads[of_y].min(axis=0) if of_y.any() else 0.0
+        for i in np.flatnonzero(~of_y).tolist():
+            # A small doubt about log y can be a vast one about y, for which a model of y stands by.
+            ratios = np.minimum(log_variances(observations[i]) / limits[i], (spreads[i] / surest_of_y) ** 2)
+            found[i] += np.clip(np.nan_to_num(ratios - 1, nan=np.inf), 0, 1e6)
+    # Where there is a model of log y, every fitted target was positive.
+    for i in np.flatnonzero(of_y & limits.any()).tolist():
+        found[i] += np.fmax(-observations[i].mean, 0) / states[i].noise_sd
+    return np.asarray(found)
 
 
 def updated_rivals(state: State, update: Callable[[State], State]) -> Rivals | None:

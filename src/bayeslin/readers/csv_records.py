@@ -187,7 +187,8 @@ def _commented_row(block: bytes, dialect: Dialect, width: int) -> list[tuple[int
 def _runaway_quote(block: bytes, dialect: Dialect, width: int) -> list[tuple[int, str]]:
     """A quote that was left open, so that it swallowed whole rows and ended at another value's quote."""
     for field in re.finditer(dialect.quoted_field(), block):
-        if lines := field[1].splitlines()[1:]:
+        # One that reaches the end of the block is judged with the next.
+        if field.end() < len(block) and (lines := field[1].splitlines()[1:]):
             # The last line goes on after the quote.
             rest = next(_LINE.finditer(block, field.end()))[0]
             are_rows = all(_is_row(line, dialect, width) for line in [*lines[:-1], lines[-1] + rest] if line)

@@ -81,13 +81,16 @@ def _state(keys: dict[str, Any]) -> None:
     }
     if points is not None or probabilities is not None:
         keys["nodes"] = Record("nodes", {"points": points, "probabilities": probabilities})
-    survey = keys["tally"].keys["census"].keys["survey"].keys
+    ranges = keys["tally"].keys["census"].keys["survey"].keys["ranges"]
     # Times with offsets were levels as they were written.
-    for on, levels in survey["levels"].items() if setup.get("reading") else ():
-        if on not in survey["ranges"] and any(WITH_OFFSET.fullmatch(str(level)) for level in levels):
-            setup["reading"].keys["kinds"][on.strip("`")] = "text"
+    for own in (record.keys for record in _records(setup["basis"]) if record.kind == "categorical"):
+        if (
+            isinstance(own.get("on"), str)
+            and own["on"] not in ranges
+            and WITH_OFFSET.fullmatch(str(own["levels"][0]))
+        ):
+            setup["reading"].keys["kinds"][own["on"].strip("`")] = "text"
     # Whether an rbf's span was given or surveyed was not recorded, but a surveyed one is the rows' range.
-    ranges = survey["ranges"]
     for own in (record.keys for record in _records(setup["basis"]) if record.kind == "rbf"):
         ons = own["on"] if isinstance(own.get("on"), tuple) else (own.get("on"),)
         if own.get("span") is not None and all(on in ranges for on in ons):

@@ -96,7 +96,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "log_scale": (LogScale, ""),
     "ar1": (AR1, "on correlation by nugget step learns signed nugget_stated history complete"),
     "heavy_tails": (HeavyTails, "dof curvature tempering count n_discounted"),
-    "gap_noise": (GapNoise, "columns ratios"),
+    "gap_noise": (GapNoise, "columns ratios doubts"),
     "varying": (Varying, "basis formula fitted centre limits"),
 }
 KINDS = {cls: kind for kind, (cls, _) in SCHEMA.items()} | {TargetMoments: "moments"}

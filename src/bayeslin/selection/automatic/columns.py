@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import starmap, takewhile
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,13 +19,15 @@ from bayeslin.data.gaps import fill_of
 from bayeslin.data.labels import Labels
 from bayeslin.data.sampler import RowSample, sample_rows, trimmed
 from bayeslin.data.source import per_row, screened
-from bayeslin.data.table import Request, Table
+from bayeslin.data.table import Chunk, Kind, Request, Table
 from bayeslin.errors import InputError
 
 # The columns are judged on this many rows. The search takes a share of the table's, within these bounds.
 SAMPLE_ROWS, _FEWEST_SEARCHED, _SEARCHED_SHARE = 10_000, 2500, 0.4
 # With fewer rows than this, a steady count or a perfect correlation can be chance or design.
 _FEWEST_SUSPECT = 20
+# A column of up to this many values that cannot all be read as numbers is one of levels.
+_FEW_VALUES = 12
 # A column gives the target away if it leaves less than this share of the variance of the target's ranks.
 _GIVEAWAY = 0.005
 _ID_WORDS = {"id", "key", "idx", "rowid", "rownames", "unnamed", "uid", "serial"}
@@ -58,6 +63,8 @@ class SearchData:
     """`block` holds every usable column under its `text`. Gaps are filled, and marked by columns is.na()."""
 
     table: Table
+    # How each of the table's columns is read, by its name.
+    kinds: dict[str, Kind]
     target: str
     block: Block
     columns: Sequence[Predictor]
@@ -91,12 +98,21 @@ def sample_of(
         raise InputError(
             f"keep names {name!r}, which is excluded, or is the target, the weights or the counts."
         )
-    scan = _scan(table, target, names, list(named.values()))
+    kinds = {name: table.kind(name) for name in (target, *names, *named.values())}
+    for name in (name for name in kinds if kinds[name] == "text" and name not in names):
+        raise InputError(f"Column {name!r} holds text, but it must hold numbers. Convert it to numbers.")
+    try:
+        scan = _scan(table, target, kinds)
+    except InputError:
+        kinds |= {name: _readable_kind(table, name) for name in names}
+        scan = _scan(table, target, kinds)
     raw, notes = scan.rows.block, []
     if not raw.n_rows:
         raise InputError(f"Column {target!r} has no values, so there is nothing to fit.")
 
-    reasons = {name: _useless(name, table, scan, target, name in keep or len(names) == 1) for name in names}
+    reasons = {
+        name: _useless(name, kinds[name], scan, target, name in keep or len(names) == 1) for name in names
+    }
     for reason in dict.fromkeys(filter(None, reasons.values())):
         notes.append(f"Left out as {reason}: {listed([n for n in names if reasons[n] == reason])}.")
     names = [name for name in names if not reasons[name]]
@@ -124,18 +140,35 @@ def sample_of(
         for text in list(marks.values())[::-1]
         if keeps_gaps
     ]
-    return SearchData(table, quote(target), block, columns, scan.limits[target][0] > 0, notes)
+    return SearchData(table, kinds, quote(target), block, columns, scan.limits[target][0] > 0, notes)
 
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:12]) + f" and {len(names) - 12:,} more" * (len(names) > 12)
 
 
-def _scan(table: Table, target: str, names: list[str], roles: list[str]) -> _FirstPass:
-    requests = [Request(name, table.kind(name)) for name in dict.fromkeys([target, *names, *roles])]
-    for name, kind in requests:
-        if kind == "text" and name not in names:
-            raise InputError(f"Column {name!r} holds text, but it must hold numbers. Convert it to numbers.")
+def _readable_kind(table: Table, name: str) -> Kind:
+    """A few values of which some are no numbers, such as 4, 6 and "rotary", are levels."""
+
+    def read(kind: Kind) -> Iterator[Chunk]:
+        return table.chunks([Request(name, kind)], 2**16)
+
+    try:
+        deque(read(table.kind(name)), maxlen=0)
+    except InputError as error:
+        levels: set[object] = set()
+        with suppress(InputError):
+            for chunk in takewhile(lambda _: len(levels) <= _FEW_VALUES, read("text")):
+                levels.update(chunk.labels[name].present().tolist())
+            if len(levels) <= _FEW_VALUES:
+                return "text"
+        cause = str(error).partition(" Correct the value")[0]
+        raise InputError(f"{cause} Correct the column, or leave it out with exclude={name!r}.") from None
+    return table.kind(name)
+
+
+def _scan(table: Table, target: str, kinds: dict[str, Kind]) -> _FirstPass:
+    requests = list(starmap(Request, kinds.items()))
     limits: dict[On, tuple[float, float]] = {}
     lengths = []
 
@@ -182,7 +215,7 @@ def _named_as_id(name: str) -> bool:
     return bool(_ID_WORDS.intersection(words)) or words in (["index"], ["row"], [])
 
 
-def _useless(name: str, table: Table, scan: _FirstPass, target: str, wanted: bool) -> str | None:
+def _useless(name: str, kind: Kind, scan: _FirstPass, target: str, wanted: bool) -> str | None:
     """Why the column cannot be a predictor, if it cannot."""
     rows = scan.rows
     values = values_of(rows.block, name)[~_gaps(rows.block, name)]
@@ -191,11 +224,11 @@ def _useless(name: str, table: Table, scan: _FirstPass, target: str, wanted: boo
         return "constant" if distinct else "empty"
     if wanted:
         return None
-    if table.kind(name) == "text":
+    if kind == "text":
         # In a sample, even levels that the table repeats are seldom met twice.
         share = 0.9 if rows.n_rows == rows.block.n_rows else 0.995
         return "id-like" if distinct > share * len(values) else None
-    if table.kind(name) != "number" or distinct < max(rows.block.n_rows, _FEWEST_SUSPECT):
+    if kind != "number" or distinct < max(rows.block.n_rows, _FEWEST_SUSPECT):
         return None
     # A count of the rows may be their time. It is not if it is named as an id too, or if they are sorted.
     steps, rises = np.diff(values) / np.diff(rows.positions), np.diff(rows.block.vector(target))
@@ -227,7 +260,7 @@ def _column(name: str, table: Table, scan: _FirstPass, block: Block) -> Predicto
     values, kind = values_of(block, quote(name)), table.kind(name)
     distinct, log = len(np.unique(values)), None
     codes = kind == "number" and 2 < distinct < len(values) and (values == np.rint(values)).all()
-    if codes and _named_as_id(name):
+    if (codes and _named_as_id(name)) or (kind != "text" and quote(name) in block.labels):
         return Predictor(quote(name), "text", values, distinct, is_coded=True)
     if kind == "number" and distinct >= 10 and (least := scan.limits[name][0]) >= 0 and _skew(values) > 1:
         # A round offset below the least positive value leaves room for a zero, and hardly bends the rest.

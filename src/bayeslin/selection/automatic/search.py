@@ -3,6 +3,7 @@
 One for y and one for log y are found stepwise, and a third leaves the shape to a Gaussian process.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from bayeslin.arrays import Array
 from bayeslin.bases.intercept import Intercept
 from bayeslin.bases.matern import Matern
 from bayeslin.bases.sum import Sum
+from bayeslin.data.block import Block
 from bayeslin.data.expression import Expression
 from bayeslin.data.sampler import sample_rows
 from bayeslin.fitting.kernels import FIRST_ROWS, length_scales
@@ -33,6 +35,10 @@ _FEWEST_ROWS = 30
 # Log prior odds against each term of the noise, against heavy tails, against logging the skewed columns of a
 # model of y, against a Gaussian process, and against a column that only that has a use for.
 _NOISE_COST, _TAILS_COST, _LOGS_COST, _KERNEL_COST, _KERNEL_COLUMN_COST = 1.5, 2.0, 4.0, 1.0, 5.0
+# A row is wild if its residual is this many times the usual sd. Each cut in their weights may show more.
+_WILD, _MOST_DISCOUNTS = 8.0, 5
+# A Gaussian process passes through rows that have exact copies, so it is not tried if this share are copies.
+_MOST_COPIES = 0.25
 # A scale of the target is not pursued if it trails the other by this many nats a row.
 _HOPELESS = 0.5
 # How many columns the mean may have beyond its main effects, and how many the noise may have.
@@ -64,6 +70,8 @@ class _Candidate:
     mean: Found
     noise_terms: tuple[MenuTerm, ...] = ()
     heavy_tails: bool = False
+    # The factors by which the weights of wild rows have been cut.
+    discounts: Array | float = 1.0
     # Groups of many levels, whose effects have been taken out of the stepper's target, and what they add to
     # the score.
     groups: tuple[MenuTerm, ...] = ()
@@ -117,11 +125,33 @@ def _additive(sample: SearchData, cache: TermCache, log_target: bool, log_inputs
     setup = Setup(Sum.of(Intercept()), Shrink(), None, "laplace", "dense", Noise((LogScale(),) * log_target))
     most_columns = cache.basis(menu.mains()).width + _MOST_ADDED_COLUMNS
     stepper = Stepper(cache, menu, setup, sample.block, most_columns)
-    model = _Candidate(
-        stepper, stepper.improve(stepper.fit({term.slot: term for term in menu.mains()}), pairs=False)
-    )
-    for group in menu.large_groups(stepper.residuals(model.mean)):
+    model = _without_wild_rows(_Candidate(stepper, stepper.fit({term.slot: term for term in menu.mains()})))
+    model = replace(model, mean=model.stepper.improve(model.mean, pairs=False))
+    for group in menu.large_groups(model.stepper.residuals(model.mean)):
         model = _with_group(model, group)
+    return model
+
+
+def _without_wild_rows(model: _Candidate) -> _Candidate:
+    """With little weight on a few rows that would drown every effect, as Student-t noise would give them."""
+    n_rows = model.stepper.target.n_rows
+    for _ in range(_MOST_DISCOUNTS):
+        stepper, state = model.stepper, model.mean.state
+        if state.at_rounding_level or n_rows < _FEWEST_ROWS / 2 + state.edf:
+            break
+        squares = stepper.residuals(model.mean) ** 2
+        usual = float(np.median(squares)) / 0.455
+        wild = squares > _WILD**2 * usual
+        if not usual or wild.sum() > 1 + n_rows / 50 or squares @ wild < squares.sum() / 2:
+            break
+        cuts = usual / np.where(wild, squares, usual)
+        weights = cuts if stepper.target.weights is None else cuts * stepper.target.weights
+        stepper = replace(stepper, target=replace(stepper.target, weights=weights))
+        # Picking a row out has its price.
+        extra = model.extra - np.count_nonzero(wild & (model.discounts == 1)) * math.log(n_rows)
+        model = _Candidate(
+            stepper, stepper.fit(model.mean.terms), (), True, model.discounts * cuts, extra=extra
+        )
     return model
 
 
@@ -141,9 +171,8 @@ def _with_group(model: _Candidate, group: MenuTerm) -> _Candidate:
     rest = y * np.exp(-effects) if model.is_logged else y - effects
     stepper = replace(stepper, menu=menu, target=replace(stepper.target, y=rest))
     mean = stepper.fit(terms)
-    return _Candidate(
-        stepper, mean, groups=(*model.groups, group), extra=model.extra + trial.score - mean.score
-    )
+    extra = model.extra + trial.score - mean.score
+    return replace(model, stepper=stepper, mean=mean, groups=(*model.groups, group), extra=extra)
 
 
 def _completed(model: _Candidate, graded: bool) -> _Candidate:
@@ -155,8 +184,8 @@ def _completed(model: _Candidate, graded: bool) -> _Candidate:
     model = _with_varying_noise(model)
     state = model.mean.state
     squares, freedom = errors_of(state, state.at_mode, model.stepper.rows(state.setup.basis)).studentised()
-    counts = freedom * model.stepper.target.each_count
-    return replace(model, heavy_tails=log_bayes_factor(squares / state.noise_sd**2, counts) > _TAILS_COST)
+    squares, counts = squares / model.discounts / state.noise_sd**2, freedom * model.stepper.target.each_count
+    return replace(model, heavy_tails=log_bayes_factor(squares, counts) > _TAILS_COST)
 
 
 def _is_closed(model: _Candidate) -> bool:
@@ -215,7 +244,7 @@ def _kernel_columns(model: _Candidate, used: set[str]) -> list[Predictor]:
     stepper, state = model.stepper, model.mean.state
     columns = [c for c in stepper.menu.narrow if c.kind != "date" and not c.marks_gaps]
     columns = sorted(columns, key=lambda column: _source(column.text) not in used)[:_KERNEL_COLUMNS]
-    if len(columns) < 2 or _is_closed(model):
+    if len(columns) < 2 or _is_closed(model) or _share_of_copies(stepper.target, columns) > _MOST_COPIES:
         return []
     # A kernel has its numbers first.
     ordered = sorted(columns, key=lambda column: column.kind == "text")
@@ -233,6 +262,16 @@ def _kernel_columns(model: _Candidate, used: set[str]) -> list[Predictor]:
     ]
 
 
+def _share_of_copies(target: Block, columns: list[Predictor]) -> float:
+    """The share of the distinct inputs that occur more than once, each time with the same target."""
+    inputs = np.column_stack([column.values for column in columns])
+    places = np.unique(inputs, axis=0, return_inverse=True)[1].ravel()
+    pairs = np.unique(np.column_stack([places, target.target]), axis=0)
+    repeated, agree = np.bincount(places, target.counts) > 1, np.bincount(pairs[:, 0].astype(int)) == 1
+    # Any inputs with different targets show that there is noise.
+    return float(repeated.mean()) if agree.all() else 0.0
+
+
 def _kernel_term(columns: Iterable[Predictor], centres: int = Matern.n) -> MenuTerm:
     texts = [f"C({c.text})" if c.kind == "text" and c.is_coded else c.text for c in columns]
     return MenuTerm(f"gp({', '.join(texts)}{f', n={centres}' * (centres != Matern.n)})", ("gp",))
@@ -247,7 +286,7 @@ def _with_kernel(
     most = min(Matern.n, int(round((_KERNEL_WORK / max(sample.table.n_rows, 1)) ** 0.5, -2)))
     # The finer one's noise is left plain: much of what the search saw of it was lack of fit.
     finer = _written(
-        replace(model, noise_terms=(), heavy_tails=False),
+        replace(model, noise_terms=(), heavy_tails=model.heavy_tails and np.ndim(model.discounts) > 0),
         sample,
         used,
         _kernel_term(columns, max(most, _FIRST_CENTRES)),

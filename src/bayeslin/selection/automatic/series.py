@@ -121,6 +121,8 @@ def search_series(sample: SearchData, missing: Missing) -> Specification | None:
     best = own.fit(Form(layout, sample.target, log, damping, seasons_of(layout)))
     if layout.covariates:
         best = _with_covariates(own, best)
+    if best.form.covariates and not layout.groups and _time_is_idle(own, best):
+        return None
     if sample.positive and (frequent or best.form.covariates):
         best = own.better(best, replace(best.form, log=not log), 0.0)
     if best.form.log and not layout.groups and _is_wild(own, best):
@@ -250,6 +252,12 @@ def _with_covariates(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
     if (terms := formula.removeprefix(f"{own.sample.target} ~ ")) == "1":
         return best
     return own.better(best, replace(best.form, covariates=(terms,)), -math.inf if kept else 0.0)
+
+
+def _time_is_idle(own: _SeriesSearch, best: _SeriesFit) -> bool:
+    """Whether the covariates alone do as well, so that the time is no more than a stamp on a table's rows."""
+    alone = fit(best.form.without_time, own.table, prior=Shrink(), missing="keep")
+    return alone.log_evidence > best.fit.log_evidence - _COST
 
 
 def _with_noise(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:

@@ -94,8 +94,15 @@ class Form:
             # What all groups share at one time need not last, and would otherwise pass for the common level.
             terms += [] if step else [f"(1 | {':'.join(clock.columns)})"]
             terms.append(f"({' + '.join(own)} | {self.groups})")
+        return self._written(*terms, *self.covariates)
+
+    @property
+    def without_time(self) -> str:
+        return self._written(*self.covariates)
+
+    def _written(self, *terms: str) -> str:
         target = f"log({self.target})" if self.log else self.target
-        return f"{target} ~ {' + '.join([*terms, *self.covariates])}"
+        return f"{target} ~ {' + '.join(terms)}"
 
 
 def _harmonics(n: int) -> str:

@@ -143,7 +143,7 @@ def _rows(sample: SearchData, clock: Clock) -> Block:
     """The table's rows with a time and a target, gaps and all. A sample would not show that times repeat."""
     texts = [sample.target, *(column.text for column in sample.columns)]
     names = {text: name for text in texts if (name := Expression.parse(text).name) is not None}
-    requests = [Request(name, sample.table.kind(name)) for name in names.values()]
+    requests = [Request(name, sample.kinds[name]) for name in names.values()]
     most, held = _HELD_CELLS // len(texts), list[Block]()
     for chunk in sample.table.chunks(requests, 2**16):
         numbers = {text: chunk.numbers[name] for text, name in names.items() if name in chunk.numbers}

@@ -81,7 +81,7 @@ def _group(column: Predictor, cost: float) -> MenuTerm:
 
 
 def _is_pooled(column: Predictor) -> bool:
-    return column.kind == "text" and column.distinct > 2
+    return column.kind == "text" and (column.distinct > 2 or column.is_coded)
 
 
 def _bends(column: Predictor) -> bool:
