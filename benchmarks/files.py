@@ -119,6 +119,8 @@ def parquet():
         "Arrow": lambda: sum(map(len, pq.ParquetFile(path, pre_buffer=False).iter_batches(2**17))),
     }.items():
         report("Parquet, 10⁸ × 11", ours, f"reading it with {reader}", seconds(read, budget=0)[0], 2, memory)
+    formula = "y ~ s(x0) + x1 + x2 + x3 + x4"
+    row(f"`{formula}`, the same Parquet", *[""] * 4, "300 MB", process_peak(formula, path))
     path.unlink()
 
 

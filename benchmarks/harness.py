@@ -1,5 +1,6 @@
 """Timing, peak memory and the table that reports them."""
 
+import compileall
 import ctypes
 import gc
 import os
@@ -8,6 +9,7 @@ import re
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +53,8 @@ def rscript(code, *arguments):
 
 
 def process(*command):
+    # A checkout may lack the bytecode that an installed copy has, as the peers do.
+    compileall.compile_dir(find_spec("bayeslin").submodule_search_locations[0], quiet=1)
     return lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout
 
 

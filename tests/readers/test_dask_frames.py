@@ -52,7 +52,10 @@ def test_frames_fold_on_the_workers(cluster):
 def test_a_source_says_whether_it_is_on_a_cluster():
     for data, expected in [(FRAME, False), (dd.from_pandas(FRAME, npartitions=2), True)]:
         source = TableSource(open_table(data), [], Reading({}))
-        assert (source.on_cluster, MappedSource(source, lambda block: block).on_cluster) == (
+        assert (
+            source.location == "cluster",
+            MappedSource(source, lambda block: block).location == "cluster",
+        ) == (
             expected,
             expected,
         )

@@ -75,7 +75,8 @@ class TableColumns:
         def column(at: int) -> Column:
             (values,) = self.values([table.names[at]], positions).values()
             if isinstance(values, Labels):
-                return Cells(values.codes, values.levels.astype(str).tolist())
+                levels = values.present()
+                return Cells(values.positions(levels), levels.astype(str).tolist())
             return arrow_times(values, self.zone) if table.kind(table.names[at]) == "date" else values
 
         def declared(at: int) -> ColumnType:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from bayeslin.caching import cached_property
 from bayeslin.checking import as_floats
 from bayeslin.data.block import Block, Input, On, concatenate, describe
 from bayeslin.data.labels import Labels
+from bayeslin.data.table import Location
 from bayeslin.errors import InputError
 from bayeslin.threads import shares, thread_map
 
@@ -30,8 +31,8 @@ class Source(Protocol):
         """The number of rows, or an estimate."""
 
     @property
-    def on_cluster(self) -> bool:
-        """Whether Dask's workers read the rows, which should then not be fetched from them."""
+    def location(self) -> Location:
+        """Rows on a cluster should not be fetched from its workers."""
 
     def blocks(self, rows: int) -> Iterator[Block]:
         """Every row in order, about `rows` at a time. A block may be empty."""
@@ -140,7 +141,7 @@ def as_rows(x: Any) -> Array | Sparse:
 class _InMemory:
     """`blocks` and `reduce` for a source that can cut out any range of its rows."""
 
-    on_cluster = False
+    location: ClassVar[Location] = "memory"
 
     @property
     def n_rows(self) -> int:
@@ -272,8 +273,8 @@ class MappedSource:
         return self.source.n_rows
 
     @property
-    def on_cluster(self) -> bool:
-        return self.source.on_cluster
+    def location(self) -> Location:
+        return self.source.location
 
     def blocks(self, rows: int) -> Iterator[Block]:
         return map(self.change, self.source.blocks(rows))

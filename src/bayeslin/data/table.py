@@ -12,6 +12,9 @@ T = TypeVar("T")
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
 
+Location: TypeAlias = Literal["memory", "files", "cluster"]
+
+
 class Request(NamedTuple):
     """A column, and the kind to read it as."""
 
@@ -46,8 +49,8 @@ class Table(Protocol):
         """The number of rows, or an estimate where counting would take a pass."""
 
     @property
-    def on_cluster(self) -> bool:
-        """Whether `reduce` runs on Dask's workers."""
+    def location(self) -> Location:
+        """On a cluster, `reduce` runs on Dask's workers."""
 
     def resolve(self, name: str) -> str:
         """The table's own spelling of `name`, or an InputError that lists the nearest columns."""

@@ -14,7 +14,7 @@ from bayeslin.data.expression import Expression
 from bayeslin.data.gaps import Fills
 from bayeslin.data.labels import Labels
 from bayeslin.data.source import mapped_fold, screened
-from bayeslin.data.table import Chunk, Kind, Request, Table
+from bayeslin.data.table import Chunk, Kind, Location, Request, Table
 from bayeslin.data.zones import is_offset, local_name, time_zone, utc_offsets
 from bayeslin.errors import InputError
 
@@ -178,8 +178,8 @@ class TableSource:
         return self.table.n_rows
 
     @property
-    def on_cluster(self) -> bool:
-        return self.table.on_cluster
+    def location(self) -> Location:
+        return self.table.location
 
     @cached_property
     def _evaluator(self) -> _Evaluator:

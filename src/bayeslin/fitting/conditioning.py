@@ -167,7 +167,7 @@ def condition(
     seen, settled = setup, _ROUGHLY if trial and setup.for_evidence else SETTLED
     if setup.noise.is_correlated:
         seen = replace(setup, noise=setup.noise.having_seen(read_all(source)))
-    for plan, most in attempts(setup, source.n_rows, earlier.tally if earlier else None, trial):
+    for plan, most in attempts(setup, source, earlier.tally if earlier else None, trial):
         # The first rows of a correlated noise are summed as they are, and then replayed like any others.
         replayed = setup.noise.is_correlated and earlier is None
         if replayed:

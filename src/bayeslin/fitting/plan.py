@@ -16,6 +16,7 @@ from bayeslin.bases.rbf import RBF
 from bayeslin.bases.sum import Sum
 from bayeslin.bases.wandering import wandering_factor
 from bayeslin.data.block import Block
+from bayeslin.data.source import Source
 from bayeslin.errors import InputError
 from bayeslin.fitting.setup import Setup, Solver
 from bayeslin.fitting.tally import Tally
@@ -32,6 +33,8 @@ _SHORT_SERIES = 400
 _COMPILED_ROWS = 50_000
 # The same where no later fit shares the cost, in multiplications over the rows.
 _COMPILED_ONCE = 1e10
+# Loading it also takes 100 MB. A file of this many values does without, unless it has more columns than this.
+_LONG_FILE, _NARROW = 2**24, 100
 # In multiplications over the rows: where QR costs next to nothing, and where it is still worth its time.
 _CHEAP, _AFFORDABLE = 3e7, 2e10
 # How much rounding may be magnified: where QR is cheap, where it is not, and in a trial.
@@ -163,7 +166,7 @@ def choose_solver(setup: Setup, n_rows: int, tallies: Sequence[Tally] = (), hold
     return "function" if width > n_rows and hold_rows else "dense"
 
 
-def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
+def make_plan(setup: Setup, solver: Solver, n_rows: int, in_files: bool = False) -> Plan:
     """For reading this many rows. Refuses in advance a model that the solver cannot hold."""
     basis, width = setup.basis, setup.basis.width
     if solver == "function":
@@ -182,6 +185,7 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
         require_memory(8 * width**2, what, remedy)
         scatter = n_rows >= _COMPILED_ROWS and 3 * basis.nonzeros <= width and not setup.noise.is_correlated
         scatter &= n_rows * width**2 >= _COMPILED_ONCE or not _is_last_fit.get()
+        scatter &= not (in_files and n_rows * len(basis.inputs) > _LONG_FILE and width <= _NARROW)
         rows = block_rows(basis.nonzeros if scatter else width)
         # Many narrow terms each cost Python's overhead once a block.
         rows = max(rows, min(64 * len(basis.terms), 2**21 // max(width, 1)))
@@ -218,15 +222,18 @@ def make_plan(setup: Setup, solver: Solver, n_rows: int) -> Plan:
     )
 
 
-def attempts(setup: Setup, new_rows: int, earlier: Tally | None, trial: bool) -> Iterator[tuple[Plan, float]]:
+def attempts(
+    setup: Setup, source: Source, earlier: Tally | None, trial: bool
+) -> Iterator[tuple[Plan, float]]:
     """The plans to try in turn, each with the most by which it may magnify rounding.
 
     Sums of squares come first, since they are fast. QR follows, for the rows on which they lack the digits.
     """
     tallies, width = [earlier] if earlier else [], setup.basis.width
+    new_rows = source.n_rows
     n_rows = new_rows + rows_in(tallies)
     solver = choose_solver(setup, n_rows, tallies)
-    plan = make_plan(setup, solver, n_rows if solver == "function" else new_rows)
+    plan = make_plan(setup, solver, n_rows if solver == "function" else new_rows, source.location == "files")
     work = new_rows * (width + 2) ** 2
     fixed = not setup.noise.hyperparameters() and all(
         p is not None and not p.searched

@@ -36,7 +36,7 @@ def fit_together(setup: Setup, source: Source, targets: Array) -> list[State | N
     if survey is not None and any(term.choice(survey) for term in setup.basis.terms):
         return states
     setup = replace(setup, basis=setup.compacted(COMPACT))
-    plan, most = next(attempts(setup, source.n_rows, None, trial=False))
+    plan, most = next(attempts(setup, source, None, trial=False))
     if plan.holds_rows or plan.precise:
         return states
     own = targets if len(usable) == len(states) else targets[:, usable]

@@ -63,13 +63,19 @@ def predict(state: State, source: Source, noise: bool) -> Distribution:
     require_memory(
         10 * len(state.probabilities) * n_rows, f"{n_rows:,} predictions", "Predict for fewer rows at a time."
     )
-    if copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED and not source.on_cluster:
+    if (
+        copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED
+        and source.location != "cluster"
+    ):
         source = HeldSource(read_all(source))
     # The doubt is worked out once, before any threads ask for it.
     threads = state.plan.threads and state.nodes is None and (state.doubt is None or n_rows > 10**5)
     fold = partial(_fold, state, noise, n_rows)
+    # Local columns take many short steps, which threads wait for. Dense ones are better kept in cache.
+    local = 2 * state.setup.basis.nonzeros < state.plan.row_entries
+    size = state.plan.prediction_rows * (4 if threads and local else 1)
     # Each row has a derivative by each doubtful hyperparameter.
-    size = min(state.plan.prediction_rows, 2**21 // len(state.doubt.entries) if state.doubt else 2**21)
+    size = min(size, 2**21 // len(state.doubt.entries)) if state.doubt else size
     parts = source.reduce(size, fold, operator.add, threads) or fold(source.blocks(1))
     marginals, outside = zip(*parts, strict=True)
     draw = _PredictiveDraws(

@@ -6,6 +6,7 @@ import os
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, product
 from typing import Any
@@ -20,12 +21,14 @@ from bayeslin.readers.csv_records import UNCLOSED_QUOTE, Dialect, Records, are_b
 from bayeslin.readers.file import File, LocalFile
 from bayeslin.readers.layout import FOOT_ROWS, HEAD_ROWS, HeaderRow, find_header, refuse_total
 from bayeslin.readers.names import Header
-from bayeslin.readers.partition import Batch, Partition, thinned
+from bayeslin.readers.partition import Batch, Convert, Locate, Partition, thinned
 from bayeslin.threads import map_ahead
 
 # Text that is parsed at a time. A file of very many columns takes up to three times as much, since each
 # column of each block costs a call.
 BLOCK_BYTES = 2**20
+# A file of up to this many values is no strain on memory, and takes twice as much, which is a sixth faster.
+_FEW_VALUES = 2**24
 # A quoted value that is longer than this has surely lost its closing quote.
 _LONGEST_VALUE = 2**25
 # The separator of a file with one column, in which a comma can only be part of a value.
@@ -38,8 +41,6 @@ _ENCODING_ADVICE = (
 
 class CsvPartition(Partition):
     """A text file. The names in `expect` tell its header from titles, and its separator from other marks."""
-
-    is_text = True
 
     def __init__(self, local: LocalFile, file: File, expect: Sequence[str]) -> None:
         self._local, self._encoding, skip = local, file.encoding, file.skip or 0
@@ -85,35 +86,56 @@ class CsvPartition(Partition):
         return max(layouts, key=lambda layout: layout[0])[1]
 
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
+        return self.converted(positions, rows, lambda batch: batch)
+
+    def converted(self, positions: Sequence[int], rows: int, convert: Convert) -> Iterator[Batch]:
+        def picked(batch: Batch) -> Batch:
+            return convert(batch._replace(columns=[batch.columns[at] for at in positions]))
+
         ends: deque[Batch] = deque(maxlen=2)
-        for batch in self._batches():
+        for batch, result in self._batches(picked):
             ends.append(batch)
-            yield batch._replace(columns=[batch.columns[at] for at in positions])
+            yield result
         if ends:
             last = Batch.joined([own.cut(max(own.n_rows - FOOT_ROWS, 0), own.n_rows) for own in ends])
-            refuse_total(last, lambda at: (earlier.columns[at] for earlier in self._batches()))
+            refuse_total(last, lambda at: (own.columns[at] for own, _ in self._batches()))
 
     def sample(self, position: int) -> Column:
         return thinned(self._first.columns[position]) if self._first else np.empty(0)
 
     @cached_property
     def _first(self) -> Batch | None:
-        return next(self._batches(map), None)
+        return next((batch for batch, _ in self._batches(apply=map)), None)
 
-    def _batches(self, apply: Callable[..., Iterator[Any]] = map_ahead) -> Iterator[Batch]:
-        """The rows of each block that has any."""
+    def _batches(
+        self, convert: Convert = lambda batch: batch, apply: Callable[..., Iterator[Any]] = map_ahead
+    ) -> Iterator[tuple[Batch, Batch]]:
+        """The rows of each block that has any, and `convert` of them."""
         width, label = len(self.header.names), self._local.label
         split = partial(split_records, dialect=self.dialect, width=width)
-        blocks = self._blocks(self._start, BLOCK_BYTES * min(1 + width // 200, 3))
+
+        def ahead(block: bytes) -> tuple[bytes, Records, Batch, Batch | None]:
+            """In parallel, on the guess that no block starts inside a quoted value."""
+            records = split(block)
+            batch = _rows_of(records)
+            # A bad value is met again in its turn, when the number of its line is known.
+            with suppress(InputError):
+                return block, records, batch, convert(batch)
+            return block, records, batch, None
+
+        def locate(first: int, within: Locate, row: int) -> str:
+            return f"line {first + int(within(row))} of {label}"
+
         line, unfinished = self._first_line, b""
-        # Blocks are split in parallel, on the guess that none starts inside a quoted value.
-        for block, records in apply(lambda text: (text, split(text)), blocks):
-            if unfinished:
-                records = split(unfinished + block)
+        multiple = 1 + (self.n_rows * width <= _FEW_VALUES) + width // 200
+        blocks = self._blocks(self._start, BLOCK_BYTES * min(multiple, 3))
+        for found in apply(ahead, blocks):
+            _, records, batch, result = ahead(unfinished + found[0]) if unfinished else found
             if records.fault:
                 raise InputError(f"Line {line + records.fault[0]} of {label} {records.fault[1]}")
-            if (batch := _rows_of(records, line, label)).n_rows:
-                yield batch
+            batch = batch._replace(locate=partial(locate, line, batch.locate))
+            if batch.n_rows:
+                yield batch, result._replace(locate=batch.locate) if result else convert(batch)
             line, unfinished = line + int(records.lines[-1]), records.unfinished
             if len(unfinished) > _LONGEST_VALUE:
                 break
@@ -148,8 +170,8 @@ def _checked(text: bytes) -> bytes:
     return text if text.isascii() else text.decode().encode()
 
 
-def _rows_of(records: Records, first_line: int, label: str) -> Batch:
-    """The records that are not blank."""
+def _rows_of(records: Records) -> Batch:
+    """The records that are not blank, each located by the number of its line in the block."""
     fields, blank = records.fields, are_blank(records.fields)
     if len(fields) == 1:
         # In a file of one column, "" is how programs write a missing value.
@@ -158,4 +180,4 @@ def _rows_of(records: Records, first_line: int, label: str) -> Batch:
     if blank.any():
         kept = to_arrow(~blank)
         fields, lines = [field.filter(kept) for field in fields], records.lines[:-1][~blank]
-    return Batch(len(fields[0]), fields, lambda row: f"line {first_line + lines[row]} of {label}")
+    return Batch(len(fields[0]), fields, lambda row: str(lines[row]))

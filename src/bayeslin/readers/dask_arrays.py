@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import dask
 import dask.array as da
@@ -13,6 +13,7 @@ import numpy as np
 
 from bayeslin.data.block import Block, Input
 from bayeslin.data.source import ArraySource, per_row
+from bayeslin.data.table import Location
 from bayeslin.errors import InputError
 from bayeslin.readers.alignment import is_dask, require_same_order
 from bayeslin.readers.dask_frames import fold_on_workers
@@ -80,7 +81,7 @@ class DaskArraySource:
     # For each chunk: the position of its first row, then x, y, weights and counts.
     chunks: Sequence[tuple[Any, ...]]
 
-    on_cluster = True
+    location: ClassVar[Location] = "cluster"
 
     @staticmethod
     def of(

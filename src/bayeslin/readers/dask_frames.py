@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.caching import cached_property
-from bayeslin.data.table import Chunk, Request, Table
+from bayeslin.data.table import Chunk, Location, Request, Table
 from bayeslin.errors import InputError
 from bayeslin.readers.alignment import is_dask, is_instance, require_same_order
 from bayeslin.readers.arrow import ColumnType
@@ -85,7 +85,11 @@ def _read(
 class ClusterTable(PartitionedTable):
     """Files that the workers read for themselves, at the same paths."""
 
-    kept_cells, on_cluster = 0, True
+    kept_cells = 0
+
+    @property
+    def location(self) -> Location:
+        return "cluster"
 
     def tasks(self, positions: Sequence[int]) -> list[Any]:
         """A delayed partition or pandas frame for each task, with the columns at these positions."""

@@ -5,7 +5,7 @@ pandas and Arrow are read directly, because Narwhals refuses a frame in which an
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,17 @@ def is_frame(data: Any) -> bool:
 
 def frame_partition(frame: Any, locate: Locate = row_number) -> MemoryPartition:
     if is_instance(frame, "pandas", "DataFrame"):
-        header, dtypes = Header([str(name) for name in frame.columns.tolist()]), frame.dtypes.tolist()
+        labels = frame.columns.tolist()
+        # A column is found several times as fast by its label as by its position.
+        by_label = frame.columns.is_unique and all(isinstance(label, str) for label in labels)
+        series = cache(lambda at: frame[labels[at]] if by_label else frame.iloc[:, at])
         return MemoryPartition(
-            header, range(len(frame)), lambda at: _pandas_column(frame.iloc[:, at]), locate,
-            lambda at: _categories(dtypes[at]),
-        )  # fmt: skip
+            Header(list(map(str, labels))),
+            range(len(frame)),
+            lambda at: _pandas_column(series(at)),
+            locate,
+            lambda at: _categories(series(at).dtype),
+        )
     if is_instance(frame, "pyarrow", "Table", "RecordBatch"):
         index, categorical = pandas_notes(frame.schema)
         header, column = Header(frame.schema.names, index=index), partial(column_of, frame)

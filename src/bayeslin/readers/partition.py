@@ -54,6 +54,9 @@ class Batch(NamedTuple):
         return Batch(starts[-1], columns, locate)
 
 
+Convert: TypeAlias = Callable[[Batch], Batch]
+
+
 def _joined(parts: Sequence[Column]) -> Column:
     if is_arrow(parts[0]):
         return pa.concat_arrays(parts)
@@ -73,14 +76,16 @@ class Partition(ABC):
 
     header: Header
     n_rows: int
-    # Whether its columns are parsed from text, which is slow enough to share among threads.
-    is_text = False
     # What stands between its fields, if it is text.
     separator = ""
 
     @abstractmethod
     def batches(self, positions: Sequence[int], rows: int) -> Iterator[Batch]:
         """The columns at these positions, about `rows` at a time."""
+
+    def converted(self, positions: Sequence[int], rows: int, convert: Convert) -> Iterator[Batch]:
+        """`convert` of each of `batches`."""
+        return map(convert, self.batches(positions, rows))
 
     def column_type(self, position: int) -> ColumnType:
         return ColumnType()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from bayeslin.caching import cached_property
 from bayeslin.data.labels import level_name
-from bayeslin.data.table import Chunk, Kind, Request
+from bayeslin.data.table import Chunk, Kind, Location, Request
 from bayeslin.data.zones import zone_of_offsets
 from bayeslin.errors import InputError
 from bayeslin.progress import with_progress
@@ -25,7 +25,7 @@ from bayeslin.readers.spelling import (
     settle_order,
     zoned_times,
 )
-from bayeslin.threads import divided, map_ahead, thread_map, workers
+from bayeslin.threads import divided, thread_map, workers
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class PartitionedTable:
     `inherited(position, kind)` gives the spelling that was settled for the whole.
     """
 
-    kept_cells, on_cluster = KEPT_CELLS, False
+    kept_cells = KEPT_CELLS
 
     def __init__(
         self,
@@ -61,6 +61,10 @@ class PartitionedTable:
     @property
     def names(self) -> tuple[str, ...]:
         return self.header.variables
+
+    @property
+    def location(self) -> Location:
+        return "files" if self.spelling.in_file else "memory"
 
     @property
     def n_rows(self) -> int:
@@ -149,7 +153,7 @@ class PartitionedTable:
         """The columns at these positions, as they are stored."""
         for partition in self.partitions:
             batches = partition.batches([self._position_in(partition, at) for at in positions], rows)
-            yield from _lengthened(batches, rows) if partition.is_text else batches
+            yield from _lengthened(batches, rows) if partition.separator else batches
 
     def _position_in(self, partition: Partition, position: int) -> int:
         same = partition.header is self.header or partition.header.names == self.header.names
@@ -225,8 +229,8 @@ def converted(partitions: Sequence[Partition], converters: list[Converter], rows
     """The partitions' rows as numbers and labels."""
     size = rows * max(1, BATCH_CELLS // (rows * max(1, len(converters))))
     for partition in partitions:
-        stored = partition.batches([partition.header.position(c.name) for c in converters], size)
-        yield from (map_ahead if partition.is_text else map)(partial(convert_batch, converters), stored)
+        positions = [partition.header.position(converter.name) for converter in converters]
+        yield from partition.converted(positions, size, partial(convert_batch, converters))
 
 
 def _lengthened(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
