@@ -149,6 +149,13 @@ def slopes_on_a_year(rng):
     return Study("y ~ x + (x | g)", {"x": 2010 + age, "g": g, "y": y}, 1, "x")
 
 
+@coefficient
+def slopes_that_fan_out(rng):
+    g, x = np.divmod(np.arange(40), 8)
+    y = rng.normal(0, 0.3, 5)[g] + rng.normal(1, 1, 5)[g] * x + rng.normal(size=40)
+    return Study("y ~ x + (x | g)", {"x": x, "g": g, "y": y}, 1, "x")
+
+
 # Smooths
 
 

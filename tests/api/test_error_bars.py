@@ -60,6 +60,15 @@ def test_a_treatment_given_by_group_is_a_t_test_on_the_group_means(design):
     assert_allclose(np.ptp(found.interval(0.95)), np.ptp(want.interval(0.95)), rtol=0.15)
 
 
+def test_a_slope_that_varies_by_group_is_nearly_a_t_test_on_the_groups_slopes():
+    study = one(designs.slopes_that_fan_out)
+    slopes = np.polyfit(np.arange(8), study.data["y"].to_numpy().reshape(5, 8).T, 1)[0]
+    want = bl.fit("b ~ 1", {"b": slopes}, prior=bl.Flat()).coef["Intercept"]
+    found = study.fit().coef["x"]
+    assert_allclose(found.mean, want.mean, rtol=1e-6)
+    assert_allclose(np.ptp(found.interval(0.95)), np.ptp(want.interval(0.95)), rtol=0.1)
+
+
 @pytest.mark.parametrize("nuisance", [10, 1e3, 1e6])
 def test_a_nuisance_effect_does_not_sway_a_bayes_factor(nuisance):
     def log_bayes_factors(data):

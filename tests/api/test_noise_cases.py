@@ -64,3 +64,10 @@ def test_each_of_thousands_of_groups_has_its_own_noise():
     assert covered.mean() == pytest.approx(0.95, abs=0.02)
     # Pooling draws the noisiest groups toward the rest, so even the true model covers under 95% of them.
     assert covered[sd[g] > np.quantile(sd, 0.9)].mean() > 0.9
+
+
+def test_the_mean_of_a_logged_target_follows_its_weights():
+    x, e = np.random.default_rng(0).standard_normal((2, 200))
+    w = np.tile([1, 10], 100)
+    fit = bl.fit("log(y) ~ x", {"x": x, "w": w, "y": np.exp(x + e / np.sqrt(w))}, weights="w")
+    np.testing.assert_allclose(fit.predict_mean({"x": [0, 0], "w": [1, 10]}), np.exp([0.5, 0.05]), rtol=0.1)

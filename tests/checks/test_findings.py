@@ -241,3 +241,10 @@ def test_co2_is_correlated():
     (finding,) = bl.check(bl.fit(formula, path), path).findings
     assert 'noise="ar1(date)"' in finding.text
     assert "correlated" not in str(bl.check(bl.fit(formula, path, noise="ar1(date)"), path))
+
+
+def test_a_top_bracket_is_no_code():
+    births = tables.load("wooldridge/bwght")
+    assert "code" not in [
+        finding.kind for finding in bl.check(bl.fit("bwght ~ cigs + faminc", births), births)
+    ]

@@ -135,7 +135,9 @@ def test_calendar_agrees_with_datetime():
         ("I(x*z)", {"x": 1, "z": 1}),
         ("-3*x/sqrt(2)", {"x": 1}),
         ("x*(x*z^2)^(1 + 2)", {"x": 4, "z": 6}),
-        *[(text, None) for text in ["x + 1", "x/z", "1/x", "x**0.5", "x**-1", "2**x", "log(x)", "x > 0"]],
+        ("(x - 3)^2*log(z)^3", {"x": 2, "log(z)": 3}),
+        ("x + z", {"x + z": 1}),
+        *[(text, {text: 1}) for text in ["x/z", "1/x", "x**0.5", "2**x", "log(x)", "x > 0"]],
     ],
 )
 def test_powers(text, powers):

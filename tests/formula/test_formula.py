@@ -37,6 +37,9 @@ class Columns:
     def declared_levels(self, name):
         return None
 
+    def zone(self, name):
+        return None
+
 
 def numbers(*names):
     return Columns(dict.fromkeys(names, "number"))

@@ -130,3 +130,16 @@ def test_what_was_stated_of_the_noise_stays_stated(data, noise, tmp_path):
     bl.save(bl.fit("y ~ z", data[:100], noise=noise).update(data[100:]), tmp_path / "fit.npz")
     state = bl.load(tmp_path / "fit.npz").state
     assert repr(state.setup.noise.unfitted(state).parts) == repr((noise,))
+
+
+@pytest.mark.parametrize("unit", [1, 1e4])
+def test_the_square_of_a_logarithm_contains_it_in_any_units(unit):
+    jobs = tables.load("carData/Prestige")
+    stored = bl.anova(bl.fit("prestige ~ u + I(u^2)", jobs.assign(u=np.log(jobs.income))))
+    found = bl.anova(bl.fit("prestige ~ log(u) + I(log(u)^2)", jobs.assign(u=jobs.income / unit)))
+    assert list(found.log_bayes_factors.values()) == pytest.approx(list(stored.log_bayes_factors.values()))
+
+
+def test_a_smooth_contains_its_line():
+    found = bl.anova(bl.fit("prestige ~ education + s(education)", tables.load("carData/Prestige")))
+    assert found.left_out == {"education": ["s(education)"], "s(education)": []}

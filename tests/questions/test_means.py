@@ -194,3 +194,29 @@ def test_rows_with_gaps_are_averaged_as_they_are_predicted(tmp_path):
     assert bl.means(fit, birds, "species", by="sex", at=["Gentoo"]).mean == pytest.approx(want)
     page = bl.report(fit, birds, tmp_path / "page.html").read_text("utf-8")
     assert "missing=&#39;keep&#39;" in page
+
+
+@pytest.mark.parametrize(
+    "groups", ["1 | recipe:replicate", "1 | replicate:recipe", "temp | recipe:replicate"]
+)
+def test_units_within_a_treatment_are_at_their_population_s_mean(groups):
+    cake = tables.load("lme4/cake")
+    fit = bl.fit(f"angle ~ recipe + temp + ({groups})", cake)
+    found = np.array(bl.contrasts(fit, cake, "recipe").interval())[:, 0]
+    np.testing.assert_allclose(found, np.ravel(fit.coef["recipe[B]"].interval()))
+
+
+def test_a_step_has_no_slope():
+    teeth = tables.load("datasets/ToothGrowth")
+    with pytest.raises(bl.InputError, match=r"no slope along 'dose'.*at="):
+        bl.contrasts(bl.fit("len ~ I(dose > 0.7)", teeth), teeth, "dose")
+
+
+def test_a_slope_that_the_rows_do_not_determine_is_named():
+    pups = tables.load("nlme/RatPupWeight")
+    assert bl.contrasts(bl.fit("weight ~ Lsize + factor(Litter)", pups), pups, "Lsize").undetermined == [
+        "Lsize"
+    ]
+    assert not bl.contrasts(
+        bl.fit("weight ~ Lsize + sex + I(sex == 'Male')", pups), pups, "Lsize"
+    ).undetermined

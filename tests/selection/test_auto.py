@@ -375,3 +375,18 @@ def test_a_rival_does_not_predict_below_zero_far_from_positive_rows():
     fitted = np.random.default_rng(0).permutation(len(animals)) % 4 > 0
     prediction = auto(animals[fitted], "brain").predict(animals[~fitted])
     assert (prediction.interval()[0] > 0).all()
+
+
+def test_codes_with_digits_in_them_are_levels(table):
+    _, _, _, _, e = table
+    width = 150 + 5 * (np.arange(N) % 20)
+    assert terms(auto({"tyre": [f"{w}/60" for w in width], "y": np.sin(width) + e / 4})) == {"(1 | tyre)"}
+    with pytest.raises(bl.InputError, match="exclude='load'"):
+        auto({"load": [f"{i} kg" for i in range(N)], "y": e})
+
+
+def test_the_mean_of_a_logged_target_does_not_run_wild_among_the_rows():
+    patients = tables.load("mstate/ebmt3")
+    held = np.arange(len(patients)) % 4 == 0
+    errors = auto(patients[~held], "rfstime").predict(patients[held]).mean - patients.rfstime[held]
+    assert errors.std() < patients.rfstime.std()

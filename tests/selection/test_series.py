@@ -157,3 +157,31 @@ def test_other_tables_are_no_series(when):
         "y": rng.normal(size=200),
     }
     assert series_layout.layout_of(sample_of(open_table(data), "y", None, None, (), (), True)) is None
+
+
+@pytest.mark.parametrize("n_rows", [200, 4000])
+@pytest.mark.parametrize(("start", "step"), [(1, 1), (1981, 1 / 365)])
+def test_a_count_that_is_named_as_a_time_gets_a_trend(start, step, n_rows):
+    y = np.random.default_rng(0).normal(size=n_rows).cumsum()
+    fit = bl.auto({"time": start + step * np.arange(n_rows), "y": y - y.mean()}, "y", quiet=True)
+    assert fit.formula.startswith("y ~ trend(time")
+
+
+def test_a_run_in_weekly_prices_is_not_carried_on_exponentially():
+    prices = tables.load("quantreg/gasprice")
+    forecast = bl.auto(prices[:-60], "value", quiet=True).predict(prices[-60:]).mean
+    assert forecast.max() < 1.5 * prices.value.max()
+
+
+def test_a_large_group_of_a_panel_is_not_taken_for_noise():
+    cars = tables.load("stevedata/mvprod").dropna()
+    fit = bl.auto(cars[cars.year <= 2016], "value", quiet=True)
+    largest = cars[cars.year == 2017].nlargest(1, "value")
+    assert fit.predict(largest).mean == pytest.approx(largest.value, rel=0.2)
+
+
+def test_iso_weeks_are_dates():
+    fit = bl.fit(
+        "y ~ week", {"week": ["1991 W06", "1991-W07", "1991W08", "1991 W10"] * 2, "y": [0, 7, 14, 28] * 2}
+    )
+    assert fit.coef["week"].mean == pytest.approx([1])

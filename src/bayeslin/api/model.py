@@ -282,7 +282,7 @@ class Posterior:
 
     def predict_mean(self, x: Any) -> Array:
         """`predict(x).mean` alone, which takes less work."""
-        if self.state.rivals:
+        if self.state.rivals or self.state.setup.noise.parts:
             return self.predict(x).mean
         return predictive.predict_mean(self.state, input_rows(self.state.setup, x))
 

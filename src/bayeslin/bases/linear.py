@@ -9,7 +9,7 @@ from bayeslin.arrays import Array, Sparse
 from bayeslin.bases.basis import Basis, Sparsity, checked_on, matrix_of
 from bayeslin.checking import settle
 from bayeslin.data.block import Block, Input, On
-from bayeslin.data.expression import Expression, quote
+from bayeslin.data.expression import Expression
 from bayeslin.linalg.design import Compressed, Full, Part
 
 
@@ -27,6 +27,9 @@ class Linear(Basis):
     on: On | tuple[On, ...] = None
     n_columns: int | None = field(default=None, kw_only=True, repr=False)
     is_sparse: bool = field(default=False, kw_only=True, repr=False)
+
+    # False in files of format 1, unless it is a product of columns: nothing else contained simpler terms.
+    nests: bool = field(default=True, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         settle(self, on=checked_on(self.on, several=True))
@@ -62,7 +65,5 @@ class Linear(Basis):
         return [f"x{on}" if isinstance(on, int) else str(on) for on, _ in self.inputs]
 
     def powers(self) -> dict[object, int]:
-        powers = Expression.parse(self.on).powers if isinstance(self.on, str) else None
-        if not powers or min(powers.values()) < 1:
-            return super().powers()
-        return {Input(quote(name)): power for name, power in powers.items()}
+        powers = Expression.parse(self.on).powers if isinstance(self.on, str) and self.nests else {}
+        return {Input(text): power for text, power in powers.items()} or super().powers()

@@ -18,6 +18,10 @@ _PILE = 0.1
 _NINES = re.compile(r"-9|-?9+[789](\.9+)?")
 
 
+# Others are such as 777 and 1000.
+_ROUND = re.compile(r"(\d)\1+|\d0{3,}")
+
+
 class Unsuited(NamedTuple):
     """What sort of target it is, and the kind of model that suits it."""
 
@@ -62,7 +66,7 @@ def suspected_codes(values: Array) -> list[float]:
     """The least and the greatest value, if they stand apart from the rest and look like codes for "missing".
 
     Such a value is written with nines, or it repeats and is either the only negative one or far more
-    common than the others.
+    common than the others, and round or far from them.
     """
     distinct, sizes = np.unique(values[np.isfinite(values)], return_counts=True)
     if len(distinct) < 3 or len(values) < LEAST_ROWS:
@@ -77,6 +81,8 @@ def suspected_codes(values: Array) -> list[float]:
         gap, tail = abs(code - rest[0]), abs(rest[0] - rest[near]) * min(1, 10 / near)
         lone_negative = code < 0 <= rest.min() and code.is_integer()
         common = counts[0] >= 3 * counts[1:].mean() or (counts[0] > 1 and counts[1:].max() == 1)
+        # A ceiling, such as the top bracket of an income, is common too.
+        common &= bool(code <= 0 or _ROUND.fullmatch(f"{code:.10g}") or gap > np.ptp(rest))
         if _NINES.fullmatch(f"{code:.10g}"):
             suspect = gap > (tail if counts[0] > 1 else np.ptp(rest))
         else:

@@ -112,10 +112,11 @@ def fault(case: Case, symptom: Symptom) -> str:
         line, levels = (name(case, factor) for factor in axis.factors)
         return f"The slope along {line} differs between the levels of {levels}"
     if symptom.kind == "curve":
-        share = f"({min(best_curve(scores, axis).share, 0.99):.0%} of their variance)"
+        share = min(best_curve(scores, axis).share, 0.99)
+        size = f" ({share:.0%} of their variance)" * (share >= 0.01)
         if axis.kind == "product":
-            return f"Residuals follow {along} {share}, so the two interact"
-        return f"Residuals follow a curve along {along} {share}"
+            return f"Residuals follow {along}{size}, so the two interact"
+        return f"Residuals follow a curve along {along}{size}"
     if symptom.kind == "groups":
         how = f"within the groups of {along} (two rows of a group have correlation {symptom.signal.size:.2f})"
     elif symptom.within:

@@ -114,7 +114,7 @@ class _Compiled(NamedTuple):
     text: str
     precedence: int
     program: tuple[Step, ...]
-    powers: dict[str, int] | None
+    powers: dict[str, int]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -135,12 +135,12 @@ def _number(value: float) -> _Compiled:
 
 
 def _powers(operation: str, parts: Sequence[_Compiled]) -> dict[str, int] | None:
-    """The exponents of the result, if it is a monomial."""
+    """The result's degree in each of its factors, by their text. None if it is a factor of its own."""
     first, last = parts[0].powers, parts[-1].powers
-    if first is None or last is None:
-        return None
-    if not (first or last) or operation in ("I", "negate") or (operation == "/" and not last):
+    if not any(part.powers for part in parts) or operation in ("I", "negate", "scale", "scale by"):
         return first
+    if (operation == "/" and not last) or (operation in ("+", "-") and not (first and last)):
+        return first or last
     if operation == "*":
         return {name: first.get(name, 0) + last.get(name, 0) for name in first | last}
     if operation == "**" and not last:
@@ -148,6 +148,11 @@ def _powers(operation: str, parts: Sequence[_Compiled]) -> dict[str, int] | None
         if exponent > 0 and exponent.is_integer():
             return {name: power * int(exponent) for name, power in first.items()}
     return None
+
+
+def only_multiplies(program: Sequence[Step]) -> bool:
+    """Whether its steps are only products, quotients and powers."""
+    return all(step[1] in ("I", "negate", "*", "/", "**") for step in program if step[0] == "apply")
 
 
 @dataclass(frozen=True)
@@ -234,7 +239,7 @@ class Compiler:
                 return self._apply(token, "I", [test], f"I({test.text})", _ATOM)
             case ast.Call(ast.Name(), [ast.Name() as column], []) if token[:2] == ("name", "is.na"):
                 name = self._token(column).value
-                return _Compiled(gap_of(name), _ATOM, (("gap", name),), None)
+                return _Compiled(gap_of(name), _ATOM, (("gap", name),), {gap_of(name): 1})
             case ast.Call(ast.Name(), [values, *rest], keywords) if token[:2] == ("name", "scale"):
                 given = dict(zip(("center", "scale", "more"), rest, strict=False))
                 given |= {self._token(keyword).value: keyword.value for keyword in keywords}
@@ -267,7 +272,7 @@ class Compiler:
         mark = "'" if '"' in level else '"'
         program: tuple[Step, ...] = (("level", (name.value, level)),)
         written = f"{quote(name.value)} {'==' if equal else '!='} {mark}{level}{mark}"
-        return _Compiled(written, _COMPARISON, program if equal else (*program, ("apply", "!")), None)
+        return _Compiled(written, _COMPARISON, program if equal else (*program, ("apply", "!")), {written: 1})
 
     def _binary(self, token: Token, operator: ast.AST, a: _Compiled, b: _Compiled) -> _Compiled:
         symbol, level = _OPERATORS[type(operator)]
@@ -284,7 +289,7 @@ class Compiler:
         if is_constant(token):
             return _Compiled(token.value, _ATOM, (("number", CONSTANTS[token.value]),), {})
         if token.kind != "number":
-            return _Compiled(quote(token.value), _ATOM, (("column", token.value),), {token.value: 1})
+            return _Compiled(quote(token.value), _ATOM, (("column", token.value),), {quote(token.value): 1})
         value = float(token.value)
         if math.isinf(value):
             raise token.error("This number is too large for a float")
@@ -330,8 +335,9 @@ class Compiler:
     def _apply(
         self, token: Token, operation: str, parts: list[_Compiled], text: str, level: int
     ) -> _Compiled:
-        powers = _powers(operation, parts)
-        if powers and max(powers.values()) > MAX_POWER:
+        program, powers = sum((part.program for part in parts), ()), _powers(operation, parts)
+        if powers is None:
+            powers = {text: 1}
+        if max(powers.values(), default=0) > MAX_POWER and only_multiplies(program):
             raise token.error(f"A column may be raised to the power {MAX_POWER} at most")
-        program = sum((part.program for part in parts), ())
         return _Compiled(text, level, (*program, ("apply", operation)), powers)

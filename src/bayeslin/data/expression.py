@@ -22,8 +22,8 @@ class Expression:
 
     text: str
     columns: tuple[str, ...] = field(compare=False, repr=False)
-    # The exponent of each column, if the expression is a constant times a product of their powers.
-    powers: dict[str, int] | None = field(compare=False, repr=False)
+    # Its degree in each factor, by that one's text: (x - 1)*log(z)**2 has 1 in x, and 2 in log(z).
+    powers: dict[str, int] = field(compare=False, repr=False)
     program: tuple[Step, ...] = field(compare=False, repr=False)
 
     @staticmethod
@@ -48,7 +48,7 @@ class Expression:
 
     @staticmethod
     def column(name: str) -> "Expression":
-        return Expression(quote(name), (name,), {name: 1}, (("column", name),))
+        return Expression(quote(name), (name,), {quote(name): 1}, (("column", name),))
 
     @property
     def name(self) -> str | None:

@@ -246,6 +246,9 @@ def attempts(
         has_no_qr = solver == "sparse" and (work > _AFFORDABLE or bool(earlier) or setup.solver != "auto")
         yield plan, np.inf if has_no_qr else _ROUGH if trial else _FINE if work < _CHEAP else FAIR
         if solver == "sparse" and not has_no_qr:
+            # Before QR of a series' many knots, the covariance of its fewer rows is worth a try.
+            if setup.noise.is_plain and 2 * n_rows <= width <= 20 * _SHORT_SERIES:
+                yield make_plan(setup, "function", n_rows), _ROUGH
             plan = make_plan(setup, "dense", n_rows)
     yield plan.by_qr(), np.inf
 

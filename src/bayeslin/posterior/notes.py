@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslin.bases.basis import factors_of
 from bayeslin.bases.matern import Matern
 from bayeslin.bases.wandering import Wandering
 from bayeslin.fitting.assembly import coordinate_name
@@ -70,7 +71,12 @@ def _inseparable(state: State) -> list[str]:
         names = dict.fromkeys(coordinate_name(state.setup, coordinates, i) for i in some.tolist())
         others = [name for name in names if name not in (own, "Intercept")]
         if not others and coordinates.constant is not None:
-            others = ["the intercept"]
+            is_product = len(factors_of(state.setup.basis.terms[coordinates.terms[at]])) > 1
+            others = [
+                "simpler terms, as when a combination of levels has no rows"
+                if is_product
+                else "the intercept"
+            ]
         listed = ", ".join(others[:_MOST_NAMED]) + ", …" * (len(others) > _MOST_NAMED)
         notes.append(
             f"In these rows, {'part of ' * _is_part(state, at, own)}{own} cannot be told "

@@ -89,9 +89,7 @@ def _fold_means(state: State, coefficients: Array, blocks: Iterator[Block]) -> l
 
 
 def predict_mean(state: State, source: Source) -> Array:
-    """The mean of a new observation, without the work for its spread where the noise does not bear on it."""
-    if state.setup.noise.parts:
-        return predict(state, source, noise=True).mean
+    """The mean of the function, without the work for its spread."""
     fold = partial(_fold_means, state, mean_coefficients(state))
     return np.concatenate([np.empty(0), *source.reduce(state.plan.prediction_rows, fold, operator.add, True)])
 

@@ -20,6 +20,9 @@ from bayeslin.priors.scales import Scales
 
 # Fisher's z is searched for up to this size, at which 1 − r² is 5e-7.
 _WIDEST_Z = 8.0
+# A prior that is flat in z has REML's mode. Each unit of this shape costs a strong correlation two groups'
+# worth of variance, and so narrows the intervals of few groups.
+_NEARLY_FLAT = 0.1
 
 
 class LevelDirections(NamedTuple):
@@ -64,8 +67,9 @@ def add_group(scales: Scales, i: int, levels: Levels) -> None:
         Hyperparameter(f"{name}, standardised", prior=scales.hyperprior(i, n_levels)) for name in names[:size]
     ]
     for name, (_, k) in zip(names[size:], pairs, strict=True):
-        # These priors on partial correlations make the correlation matrix LKJ(½), which pulls it little.
-        prior = Hyperprior((size - 1 - k) / 2, (size - 1 - k) / 2, stretch=2.0)
+        # The second shape, for each partial correlation, makes the correlation matrix LKJ(½).
+        shape = _NEARLY_FLAT if scales.purposes[i] == "estimates" else (size - 1 - k) / 2
+        prior = Hyperprior(shape, shape, stretch=2.0)
         own.append(
             Hyperparameter(f"{name}, standardised", "correlation", prior, limits=(-_WIDEST_Z, _WIDEST_Z))
         )

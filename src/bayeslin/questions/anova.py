@@ -15,7 +15,10 @@ from bayeslin.api.written import as_written
 from bayeslin.bases.basis import Basis, is_pooled, same
 from bayeslin.bases.categorical import Categorical
 from bayeslin.bases.intercept import Intercept
+from bayeslin.bases.linear import Linear
+from bayeslin.bases.polynomial import Polynomial
 from bayeslin.bases.product import Product
+from bayeslin.bases.spline import Spline
 from bayeslin.bases.sum import Sum
 from bayeslin.checks.residuals import state_of
 from bayeslin.data.block import Input
@@ -109,8 +112,14 @@ def anova(
     if refit is not None and data is not None:
         _require_same_rows(state, without(frozenset()).state)
     plain = {i: term.powers() for i, term in enumerate(basis.terms) if not is_pooled(term)}
+    curves = {i for i in plain if isinstance(basis.terms[i], Spline | Polynomial)}
+
+    def contains(j: int, i: int) -> bool:
+        is_its_line = j in curves and isinstance(basis.terms[i], Linear) and plain[i] == plain[j]
+        return is_its_line or divides(plain[i], plain[j])
+
     for i in _tested(basis):
-        name, larger = basis.names[i], [j for j in plain if i in plain and divides(plain[i], plain[j])]
+        name, larger = basis.names[i], [j for j in plain if i in plain and contains(j, i)]
         try:
             both = without(frozenset(larger)), without(frozenset([*larger, i]))
             require_comparable({"the model with it": both[0], "the model without it": both[1]})

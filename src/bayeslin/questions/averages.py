@@ -102,7 +102,7 @@ class Averages:
     def _counts(self, term: Basis) -> bool:
         """Pooled groups are at their population's mean, which is zero, unless they are asked about."""
         asked = [self.axis] if self.by is None else [self.axis, self.by]
-        groups = [factor.inputs[0] for factor in factors_of(term) if is_pooled(factor)]
+        groups = [wanted for factor in factors_of(term) if is_pooled(factor) for wanted in factor.inputs]
         if not (term.width and all(any(axis.feeds(group) for axis in asked) for group in groups)):
             return False
         return not self.slope or any(self.axis.feeds(wanted) and not wanted.levels for wanted in term.inputs)

@@ -1,6 +1,7 @@
 """Marginal means, their differences, and average slopes."""
 
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -117,9 +118,10 @@ def contrasts_of(averages: Averages) -> Estimates:
     axis, n_groups, logged = averages.axis, averages.n_groups, is_logged(averages.population.state)
     if averages.slope:
         kind = "Ratios of {} for one unit more" if logged else "Slopes of {}"
-        if not any(axis.feeds(w) and not w.levels for w in averages.population.state.setup.basis.inputs):
+        found = _estimates(averages, selection(np.arange(n_groups), n_groups), [axis.name], kind, 0.0)
+        if (found.estimate == found.null).all() and not found.scale.any():
             raise InputError(f"The function has no slope along {axis.name!r}. Give values to compare in at=.")
-        return _estimates(averages, selection(np.arange(n_groups), n_groups), [axis.name], kind, 0.0)
+        return found
     if len(axis) < 2:
         raise InputError(f"{axis.name!r} has the one value {axis.texts[0]}, so there is nothing to compare.")
     if (count := n_groups * len(axis) * (len(axis) - 1) // 2) > MOST_PAIRS:
@@ -155,9 +157,12 @@ def _estimates(averages: Averages, matrix: Sparse, names: list[str], kind: str, 
     over = "a balanced grid" if averages.balanced else "the rows"
     names = names if by is None else [f"{name} | {text}" for text in by.texts for name in names]
     undetermined = []
-    if ALIASED in state.objective.hyperparameters and not averages.slope:
+    if ALIASED in state.objective.hyperparameters:
         # The prior on what the rows cannot separate is many times wider than the target.
-        undetermined = [names[i] for i in np.flatnonzero(found.sd**2 > state.row_statistics.variances[-1])]
+        population = averages.population
+        step = population.column(axis.on).values(population.sample).std() if averages.slope else 1.0
+        wide = (found.sd * step) ** 2 > state.row_statistics.variances[-1]
+        undetermined = list(compress(names, wide))
     return Estimates(
         state.setup.noise.on_target_scale(found),
         names,

@@ -29,6 +29,7 @@ _FORMS = (
     rf"{_FULL_YEAR}[-/m](?P<month>0[1-9]|1[0-2])",
     rf"(?P<month>0?[1-9]|1[0-2])[-/]{_FULL_YEAR}",
     rf"{_FULL_YEAR}[- ]?q(?P<quarter>[1-4])",
+    rf"{_FULL_YEAR}[- ]?w(?P<week>\d\d)",
 )
 
 
@@ -67,6 +68,8 @@ def _moment(fields: dict[str, str], dayfirst: bool) -> datetime | None:
         if 30 <= year < 69:
             return None
         year += 2000 if year < 30 else 1900
+    if "week" in fields:
+        return datetime.fromisocalendar(year, int(fields["week"]), 1)
     day = int(fields.get("day", 1))
     if "first" in fields:
         day, month = (int(fields[part]) for part in (("first", "next") if dayfirst else ("next", "first")))

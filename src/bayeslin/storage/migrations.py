@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.data.compiler import only_multiplies
+from bayeslin.data.expression import Expression, quote
 from bayeslin.data.zones import WITH_OFFSET
 from bayeslin.storage.schema import Record
 
@@ -35,6 +37,12 @@ def _product(keys: dict[str, Any]) -> None:
     for kind, own in keys["factors"]:
         if kind == "categorical" and len(own["levels"]) > _FEW_LEVELS:
             own["pooled"] = True
+
+
+def _linear(keys: dict[str, Any]) -> None:
+    if isinstance(keys.get("on"), str):
+        own = Expression.parse(keys["on"])
+        keys["nests"] = only_multiplies(own.program) and own.powers.keys() <= set(map(quote, own.columns))
 
 
 def _ar1(keys: dict[str, Any]) -> None:
@@ -102,6 +110,7 @@ _FROM_VERSION_1 = {
     "categorical": lambda keys: keys.update(centred=False),
     "census": lambda keys: keys.update(count_digest=None),
     "product": _product,
+    "linear": _linear,
     "ar1": _ar1,
     "setup": _setup,
     "state": _state,

@@ -73,7 +73,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "group": (Group, "effects groups name ranges"),
     "combinations": (Combinations, "margins codes"),
     "intercept": (Intercept, ""),
-    "linear": (Linear, "on n_columns is_sparse"),
+    "linear": (Linear, "on n_columns is_sparse nests"),
     "polynomial": (Polynomial, "degree on raw constant domain"),
     "spline": (Spline, "k span knots on grown spacing"),
     "cardinal_spline": (CardinalSpline, "k span knots on cyclic derivative zero means"),

@@ -28,6 +28,8 @@ SAMPLE_ROWS, _FEWEST_SEARCHED, _SEARCHED_SHARE = 10_000, 2500, 0.4
 _FEWEST_SUSPECT = 20
 # A column of up to this many values that cannot all be read as numbers is one of levels.
 _FEW_VALUES = 12
+# One number, perhaps with a unit or a sign such as <.
+_MEASUREMENT = re.compile(r"\W*\d[\d.,' ]*(?:[eE][-+]?\d+)?\D*")
 # A column gives the target away if it leaves less than this share of the variance of the target's ranks.
 _GIVEAWAY = 0.005
 _ID_WORDS = {"id", "key", "idx", "rowid", "rownames", "unnamed", "uid", "serial"}
@@ -116,7 +118,8 @@ def sample_of(
     for reason in dict.fromkeys(filter(None, reasons.values())):
         notes.append(f"Left out as {reason}: {listed([n for n in names if reasons[n] == reason])}.")
     names = [name for name in names if not reasons[name]]
-    if telling := [name for name in names if len(names) > 1 and _gives_away(raw, name, target)]:
+    suspects = [name for name in names if len(names) > 1 and kinds[name] != "date"]
+    if telling := [name for name in suspects if _gives_away(raw, name, target)]:
         notes.append(
             f"The target is all but given away by {listed(telling)}. If that is not known until the "
             f"target is, pass exclude={telling[:12]!r}."
@@ -148,7 +151,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _readable_kind(table: Table, name: str) -> Kind:
-    """A few values of which some are no numbers, such as 4, 6 and "rotary", are levels."""
+    """Codes such as 195/60 are levels. So are a few values of which some are no numbers: 4, 6, "rotary"."""
 
     def read(kind: Kind) -> Iterator[Chunk]:
         return table.chunks([Request(name, kind)], 2**16)
@@ -156,11 +159,13 @@ def _readable_kind(table: Table, name: str) -> Kind:
     try:
         deque(read(table.kind(name)), maxlen=0)
     except InputError as error:
-        levels: set[object] = set()
+        levels: set[str] = set()
         with suppress(InputError):
             for chunk in takewhile(lambda _: len(levels) <= _FEW_VALUES, read("text")):
-                levels.update(chunk.labels[name].present().tolist())
-            if len(levels) <= _FEW_VALUES:
+                levels.update(map(str, chunk.labels[name].present().tolist()))
+            n_measured = len(list(filter(_MEASUREMENT.fullmatch, levels)))
+            are_codes = table.kind(name) == "number" and 2 * n_measured < len(levels)
+            if are_codes or len(levels) <= _FEW_VALUES:
                 return "text"
         cause = str(error).partition(" Correct the value")[0]
         raise InputError(f"{cause} Correct the column, or leave it out with exclude={name!r}.") from None

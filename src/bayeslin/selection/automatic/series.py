@@ -17,6 +17,7 @@ from bayeslin.api.rows import columns_of, training_rows, zone_for
 from bayeslin.arrays import Array
 from bayeslin.bases.trend import DAMPINGS, Trend
 from bayeslin.caching import cached_property
+from bayeslin.checks.deletion import slack
 from bayeslin.data.block import Block
 from bayeslin.data.source import read_all
 from bayeslin.data.table import Table
@@ -48,6 +49,8 @@ _STRAIGHT, _VERY_STRAIGHT = 0.98, 0.995
 _MOST_LOG_VARIANCE = 0.2
 # With fewer rows than this, a noise model cannot be told from chance.
 _FEWEST_FOR_NOISE = 100
+# A noise level for each group is refused if it multiplies the squared error by this much.
+_SWALLOWED = 4.0
 # Heavy tails are tried if a row lies this many sds from what the others predict.
 _OUTLYING = 5.0
 
@@ -78,6 +81,13 @@ class _SeriesFit:
         """Those of the common trend's level and slope."""
         name, values = self.fit.state.setup.basis.names[self.trend], self.fit.hyperparameters
         return values[f"{name}[level]"], values[f"{name}[slope]"]
+
+    @cached_property
+    def squared_error(self) -> float:
+        """That of each row's prediction from the others, on the scale on which y is modelled."""
+        state = self.fit.state
+        errors = errors_of(state, state.at_mode, self.rows)
+        return float(np.sum((errors.values / np.maximum(slack(errors, self.rows), 1e-6)) ** 2))
 
     def effect(self, term: int) -> Array:
         """A term's value at each row, up to a constant."""
@@ -182,6 +192,12 @@ def _is_multiplicative(layout: Layout) -> bool:
     return bool(logged < plain)
 
 
+def _runs_away(trial: _SeriesFit) -> bool:
+    """Whether a usual slope of log y, carried on while it fades, gives a forecast too large a variance."""
+    steps = trial.form.damping / trial.form.layout.step
+    return trial.form.log and (trial.sds[1] * steps) ** 2 > _MOST_LOG_VARIANCE
+
+
 def _is_wild(own: _SeriesSearch, trial: _SeriesFit) -> bool:
     """Whether a forecast of log y, some way after the last row, has too large a variance."""
     state, layout = trial.fit.state, own.layout
@@ -224,10 +240,13 @@ def _with_seasons(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
 
 def _with_damping(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
     """Ever longer dampings while the evidence rises. A shorter one would only stand in for the noise."""
+    if _runs_away(best):
+        return own.fit(replace(best.form, damping=DAMPINGS[0] * own.layout.step))
     for steps in DAMPINGS[2:]:
         if (damping := steps * own.layout.step) > 2 * own.layout.span:
             break
-        if (longer := own.better(best, replace(best.form, damping=damping))) is best:
+        longer = own.better(best, replace(best.form, damping=damping))
+        if longer is best or _runs_away(longer):
             break
         best = longer
     return best
@@ -264,7 +283,9 @@ def _with_noise(own: _SeriesSearch, best: _SeriesFit) -> _SeriesFit:
     """A noise level for each group of a panel; correlation or heavy tails for a series."""
     form, state, by_turns = best.form, best.fit.state, own.layout.block.n_rows <= MOST_ROWS
     if form.groups:
-        return own.better(best, replace(form, noise=(f"~ (1 | {form.groups})",))) if by_turns else best
+        varying = own.better(best, replace(form, noise=(f"~ (1 | {form.groups})",))) if by_turns else best
+        # Groups share their trends' sds, so the whole course of a far larger one can pass for its noise.
+        return varying if varying.squared_error <= _SWALLOWED * best.squared_error else best
     squares = errors_of(state, state.at_mode, best.rows).studentised()[0]
     if own.sample.block.counts is None:
         best = own.better(best, replace(form, noise=(f"ar1({own.layout.clock.text})",)))

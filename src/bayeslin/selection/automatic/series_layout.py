@@ -26,6 +26,7 @@ _ALONE = 0.95
 _FILLED = 0.25
 # Pairs of columns are tried as a panel's groups among this many columns with the fewest levels.
 _MOST_PAIRED = 6
+_TIME_NAMES = "t|time|date|period|year|yr|quarter|month|week|day|hour"
 _PARTS_OF_YEAR = {"month|mon|mo": 12, "quarter|qtr|q": 4}
 
 
@@ -33,7 +34,7 @@ class Clock(NamedTuple):
     """A time: as a formula spells it, and the columns that it is made of."""
 
     text: str
-    # Whether it counts days, as dates do. Otherwise it counts years.
+    # Whether it counts days, as dates do. Otherwise it counts years, or cycles as R's time() does.
     dated: bool
     columns: tuple[str, ...]
     # For a year and its month or quarter: how many of those a year has.
@@ -87,7 +88,7 @@ def layout_of(sample: SearchData) -> Layout | None:
 def _clocks(sample: SearchData) -> list[Clock]:
     found: list[tuple[float, Clock]] = []
     for column in sample.columns:
-        if column.kind == "date" or (column.kind == "number" and _are_years(column.values)):
+        if column.kind == "date" or (column.kind == "number" and (_are_years(column) or _is_time(column))):
             found.append((column.distinct, Clock(column.text, column.kind == "date", (column.text,))))
     for (_, year), other in itertools.product(list(found), sample.columns):
         for names, parts in _PARTS_OF_YEAR.items():
@@ -101,14 +102,26 @@ def _clocks(sample: SearchData) -> list[Clock]:
     return [clock for _, clock in sorted(found, key=lambda pair: -pair[0])]
 
 
-def _are_years(values: Array) -> bool:
-    """Whether these look like calendar years, whole or decimal, at even steps with few gaps."""
-    years = np.unique(values[~np.isnan(values)])
+def _are_years(column: Predictor) -> bool:
+    """Whether it looks like calendar years, whole or decimal: at even steps with few gaps, or so named."""
+    years = np.unique(column.values[~np.isnan(column.values)])
     if len(years) < 2 or not 1500 <= years[0] < years[-1] <= 2200:
         return False
     gaps = np.diff(years)
     step = float(np.median(gaps))
-    return step <= 10 and bool(np.mean(abs(gaps - step) < step / 8) >= 0.75)
+    even = np.mean(abs(gaps - step) < step / 8) >= 0.75
+    return step <= 10 and bool(even or re.fullmatch(_TIME_NAMES, column.text, re.IGNORECASE))
+
+
+def _is_time(column: Predictor) -> bool:
+    """Whether it is named as a time, and has one row at each of some even steps. These may be a sample."""
+    if column.distinct < max(len(column.values), 3) or not re.fullmatch(
+        _TIME_NAMES, column.text, re.IGNORECASE
+    ):
+        return False
+    gaps = np.diff(np.sort(column.values))
+    steps = gaps / np.quantile(gaps, 0.1)
+    return bool((abs(steps - np.maximum(np.rint(steps), 1)) < 1 / 8).all())
 
 
 def _tells_time(column: Predictor, times: Array) -> bool:

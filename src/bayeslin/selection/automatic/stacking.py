@@ -28,6 +28,10 @@ _FAIR_SHARE = 0.4
 _PRIOR_WEIGHT = 0.02
 # A rival is not worth its cost with less than this share, or than this if it has yet to read all the rows.
 _LEAST_SHARE, _LEAST_SHARE_IF_LONG = 0.05, 0.25
+# The limits on a model of log y that are tried, and how much more squared error than the best they may have.
+_LIMIT_QUANTILES, _FAR_WORSE = (0.99, 0.9, 0.75, 0.5, 0.25, 0.01), 1.5
+# A noise variance under this share of the target's is next to none.
+_EXACT = 1e-8
 
 
 class _Trial(NamedTuple):
@@ -37,14 +41,20 @@ class _Trial(NamedTuple):
     # The fit to the rows that are compared, and whether those are all the rows.
     state: State
     whole: bool
-    # Each row's leave-one-out log density, and its count.
+    # Each row's leave-one-out log density and squared error, and its count.
     log_densities: Array
+    squares: Array
     counts: Array
-    # For a model of log y: the variance of log y that hardly any of those predictions exceeds.
-    limit: float
+    # For a model of log y: the variance of log y in each of those predictions.
+    log_variances: Array | None
 
     def finished(self) -> State:
         return self.state if self.whole else _fitted(self.setup, self.source)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether most rows have next to no noise, so that more columns could gain nothing."""
+        return bool(self.state.noise_sd**2 < _EXACT * self.state.row_statistics.variances[-1])
 
     @property
     def lacks_centres(self) -> bool:
@@ -60,10 +70,29 @@ def _trial(choice: Specification, setup: Setup, source: Source) -> _Trial:
     block = read_all(source) if whole else sample_rows(source.blocks(2**15), _COMPARED_ROWS).block
     state, block = _fitted(setup, HeldSource(block)), replace(block, kept=None)
     predictions = left_out(state, block)
-    limit = float(np.nanquantile(log_variances(predictions), 0.99)) if setup.noise.is_logged else 0.0
-    return _Trial(
-        choice, setup, source, state, whole, predictions.logpdf(block.target), block.each_count, limit
-    )
+    densities, variances = predictions.logpdf(block.target), log_variances(predictions)
+    with np.errstate(over="ignore"):
+        squares = (predictions.mean - block.target) ** 2
+    logged = variances if setup.noise.is_logged else None
+    return _Trial(choice, setup, source, state, whole, densities, squares, block.each_count, logged)
+
+
+def _limit(trial: _Trial, trials: list[_Trial]) -> float:
+    """For a model of log y, the most variance of log y at which it keeps a row; otherwise 0.
+
+    That is what hardly any fitted row exceeds, or less if a model of y has far smaller errors beyond it.
+    """
+    if (variances := trial.log_variances) is None:
+        return 0.0
+    if not (known := np.isfinite(variances)).any():
+        return 1.0
+    limits = np.quantile(variances[known], _LIMIT_QUANTILES)
+    if of_y := [own.squares for own in trials if own.log_variances is None]:
+        errors = np.nansum(
+            np.where(variances <= limits[:, None], trial.squares, of_y[0]) * trial.counts, axis=1
+        )
+        limits = limits[errors <= _FAR_WORSE * errors.min()]
+    return float(limits[0])
 
 
 def stacked(
@@ -79,7 +108,7 @@ def stacked(
     # Only the last can have a finer form. It earns a trial by leading, in evidence or in its share.
     last, leads = trials[-1], shares[-1] > _FAIR_SHARE
     leads |= last is max(trials, key=lambda trial: trial.state.log_evidence)
-    if last.choice.finer and leads and (last.lacks_centres or last.choice.noise):
+    if last.choice.finer and leads and (last.lacks_centres or last.choice.noise) and not last.is_exact:
         finer = _trial(last.choice.finer, *prepared(last.choice.finer))
         if finer.state.log_evidence > last.state.log_evidence:
             shares = _shares(trials := [*trials[:-1], finer])
@@ -88,13 +117,14 @@ def stacked(
     order = np.lexsort(([-trial.state.log_evidence for trial in trials], shares < shares.max() / 3))
     trials, shares = [trials[i] for i in order], shares[order]
     kept = shares >= min(_LEAST_SHARE if trials[0].whole else _LEAST_SHARE_IF_LONG, shares[0])
-    if all(trial.limit for trial in compress(trials, kept)):
+    limits = np.array([_limit(trial, trials) for trial in trials])
+    if limits[kept].all():
         # A model of y must stand by for the rows at which those of log y run wild. Its noise matters little.
-        at = int(np.argmax(shares * [not trial.limit for trial in trials]))
+        at = int(np.argmax(shares * (limits == 0)))
         kept[at], trials[at] = True, trials[at]._replace(setup=replace(trials[at].setup, noise=Noise()))
     trials = list(compress(trials, kept))
     state, *others = (trial.finished() for trial in trials)
-    rivals = Rivals(tuple(others), shares[kept] / shares[kept].sum(), np.array([t.limit for t in trials]))
+    rivals = Rivals(tuple(others), shares[kept] / shares[kept].sum(), limits[kept])
     return trials[0].choice, state.but(rivals=rivals if others else None)
 
 
