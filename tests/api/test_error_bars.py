@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import bayeslin as bl
 from tests import designs, tables
@@ -43,6 +44,18 @@ def test_intervals_cover_the_truth(design, runs):
 def test_useless_covariates_do_not_bias_a_treatment():
     # Each estimate has a standard error of 0.23, and so their mean has one of 0.023.
     assert abs(designs.calibration(designs.simulate(designs.useless_covariates, 100)).bias) < 0.07
+
+
+def test_a_latin_square_with_two_residual_degrees_of_freedom_gets_the_classical_interval():
+    row, column = np.divmod(np.arange(9), 3)
+    t = (row + column) % 3
+    y = 3.0 * (t == 1) + np.random.default_rng(0).normal(size=9)
+    row_means, column_means, t_means = (np.bincount(own, y) / 3 for own in (row, column, t))
+    errors = y - row_means[row] - column_means[column] - t_means[t] + 2 * y.mean()
+    half_width = stats.t.ppf(0.975, 2) * np.sqrt(errors @ errors / 3)
+    fit = bl.fit("y ~ C(row) + C(column) + C(t)", {"row": row, "column": column, "t": t, "y": y})
+    found = np.array(fit.coef.interval(0.95))[:, -2]
+    assert_allclose(found, t_means[1] - t_means[0] + np.array([-half_width, half_width]))
 
 
 def test_a_panel_with_fixed_effects():

@@ -22,9 +22,9 @@ from bayeslin.priors.defaults import add_defaults, with_strata
 from bayeslin.priors.mapping import add_stated
 from bayeslin.priors.scales import Purpose
 
-# With fewer residual degrees of freedom than this, least squares has no finite variance, and plain terms are
-# shrunk.
-LEAST_RESIDUAL_DOF = 3
+# Plain terms are shrunk with fewer residual degrees of freedom than this, where flat priors leave no mean.
+# So is the one effect of four rows, which then gains a finite sd and, sharing no scale, is still covered.
+_LEAST_RESIDUAL_DOF, _LEAST_ROWS = 2, 5
 
 
 class Assembly(NamedTuple):
@@ -52,7 +52,7 @@ def assemble(
         coordinates, system = _solvable(setup, coordinates, statistics, n_rows)
         # A stream keeps the prior that it began with.
         can_shrink = bool(coordinates.expendable.any()) and setup.held is None
-        too_few_rows = can_shrink and n_rows - coordinates.n_flat < LEAST_RESIDUAL_DOF
+        too_few_rows = can_shrink and n_rows < max(coordinates.n_flat + _LEAST_RESIDUAL_DOF, _LEAST_ROWS)
     if too_few_rows:
         shrunk = _coordinates(setup, standard, n_rows, "shrink")
         coordinates, system = _solvable(setup, shrunk, statistics, n_rows)
