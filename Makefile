@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Without bytecode, every process that a test starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-oldest lint docs bench clean
 
@@ -9,7 +11,7 @@ demo: $(VENV)/.base
 	$(BIN)/bayeslin demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # The tests again, with the oldest version that pyproject.toml allows of each library.
 test-oldest:
@@ -51,6 +53,7 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# Each of these extras includes the tests'. Few of their modules are ever imported, so none is compiled ahead.
 $(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
-	touch $@
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
+	touch $@ $(VENV)/.test

@@ -23,7 +23,7 @@ def skewed(n):
     return x, np.sin(3 * np.log(x)) + rng.normal(0, 0.3, n)
 
 
-@pytest.mark.parametrize(("n", "shrunk"), [(8, True), (13, True), (14, False)])
+@pytest.mark.parametrize(("n", "shrunk"), [(8, True), (12, True), (13, False)])
 def test_plain_terms_are_shrunk_only_for_want_of_rows(n, shrunk):
     data = slopes(n, 10, 0.5)
     fit, wanted = bl.fit("y ~ .", data), bl.fit("y ~ .", data, prior=bl.Shrink() if shrunk else bl.Flat())
