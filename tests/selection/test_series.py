@@ -175,7 +175,7 @@ def test_a_run_in_weekly_prices_is_not_carried_on_exponentially():
 
 def test_a_large_group_of_a_panel_is_not_taken_for_noise():
     cars = tables.load("stevedata/mvprod").dropna()
-    fit = bl.auto(cars[cars.year <= 2016], "value", quiet=True)
+    fit = bl.auto(cars[cars.year.between(2000, 2016)], "value", quiet=True)
     largest = cars[cars.year == 2017].nlargest(1, "value")
     assert fit.predict(largest).mean == pytest.approx(largest.value, rel=0.2)
 
