@@ -176,12 +176,7 @@ def target_name(state: State, modelled: bool = False) -> str:
     """What the target is called; with `modelled`, on the scale on which it is fitted."""
     reading = state.setup.reading
     name = name_of(reading.target) if reading and reading.target else "y"
-    return f"log({name})" if modelled and is_logged(state) else name
-
-
-def is_logged(state: State) -> bool:
-    """Whether the model is one of the target's logarithm, so that effects are ratios."""
-    return state.setup.noise.is_logged
+    return f"log({name})" if modelled and state.setup.noise.is_logged else name
 
 
 def r_squared(state: State) -> float:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.api.summary import is_logged
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of, is_pooled, same
 from bayeslin.bases.categorical import Categorical
@@ -86,7 +85,7 @@ def logarithms(case: Case) -> Iterator[Proposal]:
     """The logarithm of a positive target: alone, with those of skewed predictors, and in a power law."""
     y, setup = case.block.target, case.state.setup
     symptom = next((own.kind for own in case.symptoms if own.kind in wording.BRIEFLY), None)
-    if not symptom or not 0 < 1.5 * y.min() < y.max() or is_logged(case.state):
+    if not symptom or not 0 < 1.5 * y.min() < y.max() or case.state.setup.noise.is_logged:
         return
     if any(term.is_offset for term in setup.basis.terms):
         return

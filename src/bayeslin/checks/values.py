@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayeslin.api.summary import is_logged
 from bayeslin.arrays import Array
 from bayeslin.checks.residuals import Residuals
 
@@ -43,7 +42,7 @@ def unsuited_target(residuals: Residuals) -> Unsuited | None:
     # Ratings, such as 1 to 7, are whole numbers too, but have no zero.
     whole = (distinct == np.round(distinct)).all()
     counted = whole and (distinct[0] == 0 or 0 < distinct[0] < distinct[-1] - 7)
-    if counted and shares[distinct < 10].sum() > 0.5 and not is_logged(residuals.state):
+    if counted and shares[distinct < 10].sum() > 0.5 and not residuals.state.setup.noise.is_logged:
         sds = residuals.state.noise_sd / np.sqrt(residuals.errors.precision)
         if (negative := np.average(special.ndtr(-residuals.fitted / sds), weights=counts)) > 0.01:
             return Unsuited(

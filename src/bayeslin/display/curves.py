@@ -9,7 +9,7 @@ import numpy as np
 from bayeslin.api.effects import with_columns
 from bayeslin.api.model import Model, Posterior
 from bayeslin.api.rows import input_rows, sized
-from bayeslin.api.summary import is_logged, name_of, target_name
+from bayeslin.api.summary import name_of, target_name
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import Basis, factors_of, matrix_of
 from bayeslin.data.expression import Expression
@@ -75,7 +75,7 @@ def resolution(terms: Sequence[Basis], variable: Variable) -> int:
 
 
 def _centre(sample: Sample, distribution: Distribution) -> Array:
-    return distribution.quantile(0.5) if is_logged(sample.state) else distribution.mean
+    return distribution.quantile(0.5) if sample.state.setup.noise.is_logged else distribution.mean
 
 
 def _curve(sample: Sample, ax: "Axes", variable: Variable) -> str:
@@ -151,7 +151,7 @@ def _against_predicted(sample: Sample, ax: "Axes") -> str:
     entries = [(style.dots(ax, centre, observed), sample.label), (bars, "95% for a new observation")]
     ends = [centre.min(), centre.max()]
     entries.append((ax.plot(ends, ends, color=BLUE, linewidth=1.2)[0], "observed = predicted"))
-    if is_logged(sample.state) and ends[1] > 30 * ends[0]:
+    if sample.state.setup.noise.is_logged and ends[1] > 30 * ends[0]:
         style.log_scale(ax.xaxis)
         style.log_scale(ax.yaxis)
     style.legend(ax, entries)

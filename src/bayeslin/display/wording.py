@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from bayeslin.api.summary import is_logged, name_of, target_name
+from bayeslin.api.summary import name_of, target_name
 from bayeslin.arrays import Array
 from bayeslin.bases.basis import factors_of, is_pooled
 from bayeslin.bases.group import Group
@@ -54,7 +54,9 @@ def overview(sample: Sample) -> str:
     prediction = sample.predict(block.take(slice(None, None, block.n_rows // 500 + 1)), noise=True)
     low, high = (prediction.log if isinstance(prediction, Exponentiated) else prediction).interval(LEVEL)
     half = float(np.median(high - low)) / 2
-    within = f"a factor of {number(_exp(half), half / 3)}" if is_logged(state) else f"±{number(half)}"
+    within = (
+        f"a factor of {number(_exp(half), half / 3)}" if state.setup.noise.is_logged else f"±{number(half)}"
+    )
     sentences.append(f"A typical new value of {name} lies within {within} of its prediction, 19 times in 20.")
     return " ".join(sentences)
 
@@ -166,7 +168,7 @@ def _finding(panel: Panel, variable: Variable) -> str:
     along = variable.names is None and not panel.period
     if steady := along and abs(means[-1] - means[0]) > 0.85 * (means[top] - means[bottom]):
         top, bottom = -1, 0
-    ends, unit = values[[bottom, top]], "%" * is_logged(panel.sample.state)
+    ends, unit = values[[bottom, top]], "%" * panel.sample.state.setup.noise.is_logged
     ((mean, low, high),) = _changes(_contrast(panel, variable, ends)).tolist()
     if (clear := low > 0 or high < 0) and mean < 0:
         low, high = -high, -low

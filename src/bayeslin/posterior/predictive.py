@@ -63,10 +63,8 @@ def predict(state: State, source: Source, noise: bool) -> Distribution:
     require_memory(
         10 * len(state.probabilities) * n_rows, f"{n_rows:,} predictions", "Predict for fewer rows at a time."
     )
-    if (
-        copied := n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED
-        and source.location != "cluster"
-    ):
+    copied = n_rows * max(width, len(state.setup.inputs)) <= _MOST_COPIED and source.location != "cluster"
+    if copied:
         source = HeldSource(read_all(source))
     # The doubt is worked out once, before any threads ask for it.
     threads = state.plan.threads and state.nodes is None and (state.doubt is None or n_rows > 10**5)

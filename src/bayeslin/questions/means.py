@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslin.api.effects import linear_function
 from bayeslin.api.model import Posterior
-from bayeslin.api.summary import is_logged, target_name
+from bayeslin.api.summary import target_name
 from bayeslin.arrays import Sparse
 from bayeslin.checks.residuals import state_of
 from bayeslin.data.block import Block
@@ -110,12 +110,12 @@ def _groups_of(population: Population, by: Any, balanced: bool) -> ColumnValues:
 
 def means_of(averages: Averages) -> Estimates:
     size = averages.n_groups * averages.n_values
-    kind = "Geometric means of {}" if is_logged(averages.population.state) else "Means of {}"
+    kind = "Geometric means of {}" if averages.population.state.setup.noise.is_logged else "Means of {}"
     return _estimates(averages, selection(np.arange(size), size), list(averages.axis.texts), kind, 1.0)
 
 
 def contrasts_of(averages: Averages) -> Estimates:
-    axis, n_groups, logged = averages.axis, averages.n_groups, is_logged(averages.population.state)
+    axis, n_groups, logged = averages.axis, averages.n_groups, averages.population.state.setup.noise.is_logged
     if averages.slope:
         kind = "Ratios of {} for one unit more" if logged else "Slopes of {}"
         found = _estimates(averages, selection(np.arange(n_groups), n_groups), [axis.name], kind, 0.0)
@@ -168,6 +168,6 @@ def _estimates(averages: Averages, matrix: Sparse, names: list[str], kind: str, 
         names,
         f"{kind.format(target_name(state))}, averaged over {over}",
         axis.name if by is None else f"{axis.name} | {by.name}",
-        float(is_logged(state) and not constant),
+        float(state.setup.noise.is_logged and not constant),
         undetermined,
     )
